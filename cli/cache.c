@@ -1,4 +1,5 @@
 /* opscope-cache: looks after the cache, and exports kernel libraries from it. */
+#include <ctype.h>
 #include <math.h>
 #include <string.h>
 
@@ -23,7 +24,7 @@ typedef enum {
 typedef enum { NO_OPERANDS, KEYS, SOME_KEYS, FOLDERS } operand_kind_t;
 
 typedef struct {
-    const char *name, *usage;
+    const char *name, *summary, *example; /* the last follows the command's name */
     unsigned groups;
     operand_kind_t operands;
     status_t (*run)(cache_command_t *self, json_t *report);
@@ -31,20 +32,23 @@ typedef struct {
 } command_t;
 
 static const command_t commands[] = {
-    {"list", "list the searches, and how much room the cache takes", FILTER, KEYS,
+    {"list", "list the searches, and the cache's size", "--format 'int4*' --batch 1", FILTER, KEYS,
      cache_command_list, write_cache_list_text},
-    {"show", "show searches in full, with every candidate's time", FILTER, SOME_KEYS,
-     cache_command_show, write_cache_searches_text},
-    {"verify", "check every entry, and verify every winner again", FILTER | TESTING | VERIFYING,
-     KEYS, cache_command_verify, write_cache_inspect_text},
+    {"show", "show searches in full, with every candidate's time", "--shape 4096x4096 --batch 1",
+     FILTER, SOME_KEYS, cache_command_show, write_cache_searches_text},
+    {"verify", "check every entry's checksum, and verify each search's best kernel again",
+     "--remove", FILTER | TESTING | VERIFYING, KEYS, cache_command_verify,
+     write_cache_inspect_text},
     {"prune", "remove damaged entries, and those that meet all the conditions given",
-     FILTER | PRUNING, KEYS, cache_command_prune, write_cache_prune_text},
-    {"merge", "take in the searches and formats of other caches", 0, FOLDERS, cache_command_merge,
-     write_cache_merge_text},
-    {"key", "print a key under which a CI system can keep this machine's cache", TUNING,
-     NO_OPERANDS, cache_command_key, write_cache_key_text},
-    {"export", "write the winners as one kernel library, for any weights that fit them",
-     FILTER | TESTING | EXPORTING, KEYS, cache_command_export, write_cache_export_text}};
+     "--older-than 30 --dry-run", FILTER | PRUNING, KEYS, cache_command_prune,
+     write_cache_prune_text},
+    {"merge", "copy in the searches and format choices of other caches", "shard1 shard2", 0,
+     FOLDERS, cache_command_merge, write_cache_merge_text},
+    {"key", "print a key under which a CI system can store this machine's cache", "--threads 4",
+     TUNING, NO_OPERANDS, cache_command_key, write_cache_key_text},
+    {"export", "write the best kernels as one library, for any weights of their formats and shapes",
+     "--format int8 -o kernels.opscope", FILTER | TESTING | EXPORTING, KEYS, cache_command_export,
+     write_cache_export_text}};
 
 typedef struct {
     cache_command_options_t stock;
@@ -125,7 +129,7 @@ static status_t parse_size(const char *text, void *into) {
     return OK;
 }
 
-enum { MAX_OWN_OPTIONS = 32 };
+enum { MAX_OWN_OPTIONS = 40 };
 
 static void gather_options(unsigned groups, arguments_t *out, option_t *options) {
     cache_command_options_t *own = &out->stock;
@@ -135,32 +139,30 @@ static void gather_options(unsigned groups, arguments_t *out, option_t *options)
         unsigned groups;
         option_t row;
     } all[] = {
-        {ANY_COMMAND,
-         {"cache-dir", 0, "DIR", "the cache (~/.cache/opscope)", .text = &shop->cache_folder}},
-        {ANY_COMMAND,
-         {"shared-cache", 0, NULL,
-          "trust a cache that others can write to, and keep it open to them",
-          .set = &out->shares_cache}},
+        {FILTER, OPTION_GROUP("Which searches (a KEY from opscope-cache list also picks one)")},
         {FILTER,
-         {"target", 0, "LIST", "only searches for cpu, cuda or vulkan", .parse = parse_targets,
+         {"target", 0, "LIST", "only for cpu, cuda or vulkan", .parse = parse_targets,
           &filter->targets}},
         {FILTER,
          {"arch", 0, "LIST", "only for these architectures", .parse = parse_architectures,
           &filter->architectures}},
         {FILTER,
-         {"format", 0, "GLOB", "only of this format, such as 'int4*'; may be repeated",
+         {"format", 0, "GLOB", "only for this format, such as 'int4*'; may be repeated",
           .parse = parse_repeated_text, &filter->formats}},
         {FILTER,
-         {"shape", 0, "LIST", "only of these shapes, each RxC", .parse = parse_shapes,
+         {"shape", 0, "LIST", "only for these shapes, each NxK", .parse = parse_shapes,
           &filter->shapes}},
         {FILTER,
-         {"batch", 0, "LIST", "only for these sizes of M", .parse = parse_batches, &out->batches}},
+         {"batch", 0, "LIST", "only for these values of M", .parse = parse_batches, &out->batches}},
         {FILTER,
-         {"threads", 0, "N", "only for this many of a CPU's threads", .parse = parse_threads,
+         {"threads", 0, "N", "only for this number of CPU threads", .parse = parse_threads,
           &filter->threads}},
         {FILTER,
-         {"io-type", 0, "T", "only for X and Y of f32, f16 or bf16", .parse = parse_io_types,
+         {"io-type", 0, "TYPE", "only for X and Y of f32, f16 or bf16", .parse = parse_io_types,
           &filter->io_types}},
+        {TUNING, OPTION_GROUP("What opscope-gen will tune for")},
+        {TESTING, OPTION_GROUP("Verification")},
+        {PRUNING, OPTION_GROUP("What to remove")},
         {TUNING,
          {"target", 0, "LIST", "cpu, cuda, vulkan, or several (cpu)", .parse = parse_targets,
           &shop->targets}},
@@ -172,32 +174,47 @@ static void gather_options(unsigned groups, arguments_t *out, option_t *options)
           &shop->threads}},
         {TUNING | TESTING,
          {"device", 0, "N", "which GPU (0)", .parse = parse_device, &shop->device}},
-        {TUNING | TESTING | PRUNING,
-         {"template-dir", 0, "DIR", "templates to use in place of the built-in ones",
-          .text = &shop->template_folder}},
         {TESTING,
-         {"require-verified", 0, "HOW",
-          "where kernels must have run: device, any or none (any; on CPUs or for verify, none)",
+         {"require-verified", 0, "WHERE",
+          "device: every kernel must pass on real hardware; any: a simulator or an emulator "
+          "will do; none: allow kernels that cannot run here (any; on CPUs or for verify, none)",
           .parse = parse_require_verified, &shop->required_verification}},
         {VERIFYING,
-         {"remove", 0, NULL, "remove what is damaged or wrong", .set = &own->removes_bad}},
+         {"remove", 0, NULL, "remove the entries that are damaged or wrong",
+          .set = &own->removes_bad}},
         {PRUNING,
-         {"stale", 0, NULL, "only searches by another version, compiler or templates",
+         {"stale", 0, NULL, "only searches made with another version, compiler or templates",
           .set = &own->prunes_stale}},
         {PRUNING,
          {"older-than", 0, "DAYS", "only entries unused for this long", .parse = parse_days,
           &own->min_days}},
         {PRUNING,
-         {"max-size", 0, "SIZE", "only until the cache fits in this, such as 500M",
+         {"max-size", 0, "SIZE", "only until the cache fits in this size, such as 500M",
           .parse = parse_size, &own->max_bytes}},
         {PRUNING,
          {"all", 0, NULL, "with no other condition, remove every entry", .set = &own->prunes_all}},
         {PRUNING,
-         {"dry-run", 0, NULL, "say what would go, and remove nothing", .set = &own->is_dry_run}},
+         {"dry-run", 0, NULL, "say what would be removed, and remove nothing",
+          .set = &own->is_dry_run}},
+        {EXPORTING, OPTION_GROUP("Output")},
         {EXPORTING,
          {"output", 'o', "DIR", "the library to write (exported.opscope)", .text = &own->output}},
         {EXPORTING,
-         {"bundle-name", 0, "NAME", "its name (the folder's stem)", .text = &own->library_name}}};
+         {"bundle-name", 0, "NAME",
+          "the NAME in libopscope-NAME.a (exported, for exported.opscope)",
+          .text = &own->library_name}},
+        {ANY_COMMAND, OPTION_GROUP("The cache")},
+        {ANY_COMMAND,
+         {"cache-dir", 0, "DIR", "the cache's folder (~/.cache/opscope)",
+          .text = &shop->cache_folder}},
+        {ANY_COMMAND,
+         {"shared-cache", 0, NULL,
+          "trust a cache that other users can write to, and keep it open to them",
+          .set = &out->shares_cache}},
+        {TUNING | TESTING | PRUNING,
+         {"template-dir", 0, "DIR",
+          "the kernel templates that opscope-gen was given (the built-in ones)",
+          .text = &shop->template_folder}}};
     _Static_assert(COUNT_OF(all) < MAX_OWN_OPTIONS, "a list of options ends with an empty one");
     for (size_t i = 0; i < COUNT_OF(all); i++)
         if (all[i].groups & (groups | ANY_COMMAND))
@@ -230,14 +247,16 @@ static status_t read_arguments(const command_t *chosen, int argc, char **argv, a
         [NO_OPERANDS] = "", [KEYS] = " [KEY]...", [SOME_KEYS] = " [KEY]...", [FOLDERS] = " DIR..."};
     option_t options[MAX_OWN_OPTIONS] = {0};
     gather_options(chosen->groups, out, options);
-    short_name_t name = {0}, usage = {0};
+    short_name_t name = {0};
     name_append(&name, "opscope-cache %s", chosen->name);
-    name_append(&usage, "Usage: %s [OPTION]...%s\n%c%s.", name.text,
-                operand_names[chosen->operands], chosen->usage[0] & ~' ', chosen->usage + 1);
+    SCOPED(buffer_free) buffer_t usage = {0};
+    buffer_printf(&usage, "Usage: %s [OPTION]...%s\n%c%s.\n\nExamples:\n  %s %s", name.text,
+                  operand_names[chosen->operands], toupper(chosen->summary[0]), chosen->summary + 1,
+                  name.text, chosen->example);
     operands_t rest;
     TRY(parse_arguments(
-        &(program_t){name.text, usage.text, options, chosen->operands ? SIZE_MAX : 0}, argc, argv,
-        &rest));
+        &(program_t){name.text, buffer_text(&usage), options, chosen->operands ? SIZE_MAX : 0},
+        argc, argv, &rest));
     if (out->shares_cache)
         cache_allow_sharing();
     out->stock.filter.includes_gpus = chosen->groups & EXPORTING;
@@ -249,15 +268,30 @@ static status_t read_arguments(const command_t *chosen, int argc, char **argv, a
     return read_operands(chosen, rest, &out->stock);
 }
 
+// clang-format off
+static const char overview[] =
+    "Usage: opscope-cache COMMAND [OPTION]...\n"
+    "Lists, checks, prunes and merges opscope-gen's cache, and exports kernel libraries from\n"
+    "it. The cache holds searches: a search is the autotuning of one format and shape, for one\n"
+    "batch size and device. opscope-gen needs no help to use its cache, and it is safe to\n"
+    "delete. opscope-cache COMMAND --help lists a command's options.\n"
+    "\n"
+    "Examples:\n"
+    "  # See what has been tuned\n"
+    "  opscope-cache list\n"
+    "  # Shrink the cache to 500 MiB\n"
+    "  opscope-cache prune --max-size 500M\n"
+    "  # Combine what two machines tuned, then make a library of the int8 kernels\n"
+    "  opscope-cache merge shard1 shard2\n"
+    "  opscope-cache export --format int8 -o kernels.opscope";
+// clang-format on
+
 /* Answers --help and --version, and otherwise says what is amiss. */
 static status_t do_without_command(int argc, char **argv) {
     SCOPED(buffer_free) buffer_t usage = {0};
-    buffer_printf(&usage,
-                  "Usage: opscope-cache COMMAND [OPTION]...\n"
-                  "Looks after the cache of opscope-gen, and exports kernel libraries from it.\n"
-                  "opscope-cache COMMAND --help lists a command's options.\n\nCommands:");
+    buffer_printf(&usage, "%s\n\nCommands:", overview);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        buffer_printf(&usage, "\n  %-8s %s", commands[i].name, commands[i].usage);
+        buffer_printf(&usage, "\n  %-8s %s", commands[i].name, commands[i].summary);
     operands_t rest;
     if (argc > 1 && argv[1][0] != '-')
         return FAIL(BAD_INPUT, "unknown command '%s'; see opscope-cache --help", argv[1]);

@@ -54,8 +54,8 @@ void gen_arguments_free(gen_arguments_t *given) {
 }
 
 static status_t check_modes(const pipeline_options_t *job) {
-    if (!job->weights.path)
-        return FAIL(BAD_INPUT, "no weights were given; use --tensor PATH, or see --help");
+    if (!job->weights.path || !*job->weights.path)
+        return FAIL(BAD_INPUT, "no weights were given; run opscope-gen PATH, or see --help");
     if (job->weights.raw.type_name && !job->weights.raw.rows)
         return FAIL(BAD_INPUT, "--dtype describes a file with no header, so it needs --shape RxC");
     if (job->is_locked && !job->lock_path)
@@ -87,108 +87,191 @@ static status_t settle_tolerances(gen_arguments_t *given) {
     return OK;
 }
 
-static status_t parse_options(const option_t *options, int argc, char **argv) {
-    const program_t self = {
-        "opscope-gen",
-        "Usage: opscope-gen --tensor PATH [OPTION]...\n"
-        "Chooses a format for each matrix, then generates, verifies and tunes matmul kernels\n"
-        "for it, and writes them as a bundle to link. Defaults are in parentheses.",
-        options, 1};
-    operands_t rest;
-    TRY(parse_arguments(&self, argc, argv, &rest));
-    if (rest.count)
-        return FAIL(BAD_INPUT, "unexpected argument '%s'; the weights are given as --tensor PATH",
-                    rest.items[0]);
+// clang-format off
+static const char usage[] =
+    "Usage: opscope-gen PATH [OPTION]...\n"
+    "Generates, verifies and autotunes matmul kernels for the weights at PATH, and writes a\n"
+    "bundle: a folder with the packed weights and a library to link. The kernels compute\n"
+    "Y[M,N] = X[M,K] W[N,K]^T for any number of tokens M.\n"
+    "\n"
+    "Start with no options. That targets this CPU, keeps quantized weights as they are, and\n"
+    "gives float weights the smallest format within 2% error, which is usually int8. Then:\n"
+    "raise --max-error for smaller weights (0.1 gives about 4 bits); set --batch and --threads\n"
+    "to what your program will use; and add --effort quick or --time-limit to finish sooner.\n"
+    "Tuning is cached, so a second run is fast. Defaults are in parentheses.\n"
+    "\n"
+    "Examples:\n"
+    "  # Tune a whole model for this CPU, in about a minute\n"
+    "  opscope-gen model.gguf --time-limit 60\n"
+    "  # Allow more error for smaller weights, and see why each other format lost\n"
+    "  opscope-gen w.npy --max-error 0.1 --explain\n"
+    "  # Force a format, and tune only for decoding one token on 4 threads\n"
+    "  opscope-gen model.safetensors --format int4-g32 --batch 1 --threads 4\n"
+    "  # Make one bundle for two kinds of x86 CPU\n"
+    "  opscope-gen w.npy --arch avx512,avx2 -o x86.opscope";
+// clang-format on
+
+static status_t take_weights_path(operands_t paths, gen_arguments_t *out) {
+    const char **path = &out->job.weights.path;
+    out->weights_argument = paths.count ? "PATH" : "--tensor";
+    if (!paths.count)
+        return OK;
+    if (*path)
+        return FAIL(BAD_INPUT,
+                    "the weights were given twice, as '%s' and as --tensor '%s'; give only one",
+                    paths.items[0], *path);
+    if (paths.count > 1)
+        return FAIL(BAD_INPUT,
+                    "two paths were given, '%s' and '%s'; give one, which for a model in several "
+                    "files is its folder. Use -o to name the output",
+                    paths.items[0], paths.items[1]);
+    *path = paths.items[0];
     return OK;
 }
 
-static status_t read_options(int argc, char **argv, gen_arguments_t *out) {
+/* The options are in three tables. Each function copies one to `next`, and returns its end. */
+enum { MAX_ROWS_PER_TABLE = 20 };
+
+static option_t *add_weight_options(gen_arguments_t *out, option_t *next) {
     pipeline_options_t *job = &out->job;
     weights_request_t *weights = &job->weights;
-    bool shares_cache = false;
     const option_t options[] = {
+        OPTION_GROUP("Which weights"),
         {"tensor", 0, "PATH",
-         "a model folder, or a GGUF, safetensors, .npz, .npy, .bin or raw file",
+         "the same as PATH: a model folder, or a GGUF, safetensors, .npz, .npy, .bin or raw file",
          .text = &weights->path},
         {"name", 0, "GLOB", "take only these tensors; may be repeated",
          .parse = parse_repeated_text, &weights->names},
         {"exclude", 0, "GLOB", "leave these tensors out; may be repeated",
          .parse = parse_repeated_text, &weights->excluded},
-        {"transpose", 0, NULL, "the file's rows are inputs, not outputs",
-         .set = &weights->transpose},
-        IMPORT_OPTION_ROWS(&weights->import_options),
-        {"shape", 0, "RxC", "the shape of a file with no header", .parse = parse_shape,
+        {"transpose", 0, NULL, "the file stores K x N, not N x K", .set = &weights->transpose},
+        {"shape", 0, "RxC", "the rows and columns of a raw file, such as 4096x1024",
+         .parse = parse_shape, &weights->raw},
+        {"dtype", 0, "TYPE", "the element type of a raw file (f32)", .parse = parse_dtype,
          &weights->raw},
-        {"dtype", 0, "T", "its element type (f32)", .parse = parse_dtype, &weights->raw},
-        {"target", 0, "LIST", "cpu, cuda, vulkan, or several (cpu)", .parse = parse_comma_list,
-         &job->tuning.targets},
-        {"arch", 0, "LIST",
-         "avx2, avx-vnni, avx512, neon, neon-i8mm, portable; sm_75 to sm_120; core to matrix_int8 "
-         "(the device's)",
-         .parse = parse_comma_list, &job->tuning.architectures},
-        {"device", 0, "N", "which GPU, or list to see them (0)", .parse = parse_device_or_list,
-         out},
-        {"io-type", 0, "T", "the type of X and Y: f32, f16 or bf16 (f32; on cuda the model's)",
-         .parse = parse_job_io_type, job},
-        {"format", 0, "NAME", "force a format, such as int4-g32 (auto)", .parse = parse_format,
-         &job->choice},
+
+        OPTION_GROUP("Size and accuracy"),
         {"max-error", 0, "E",
-         "the relative error allowed, of the whole and of its rows and columns (0.02)",
+         "pick the smallest format with at most this relative error, over the whole matrix and in "
+         "its typical row and column; 0 is lossless (0.02)",
          .parse = parse_max_error, &job->choice},
-        {"activations", 0, "TYPE", "float, int8, int8-b256, int8-row, fp8, mx-e4m3, ... (auto)",
+        {"format", 0, "NAME",
+         "force a format, such as int8, int4-g32, lut4, sparse24-int8, fp8-e4m3 or f16 (auto)",
+         .parse = parse_format, &job->choice},
+        {"activations", 0, "TYPE",
+         "what the kernels quantize X to: float, which leaves it as it is; int8, int8-b256, "
+         "int8-row, fp8, mx-e4m3 and others (auto: int8 for integer weights on a CPU, else float)",
          .parse = parse_activations, &job->choice},
-        {"overrides", 0, "FILE",
-         "lines such as '*.mlp.* format=int4-g32' or 'lm_head* max-error=0.01'",
-         .text = &out->override_file},
-        {"calibration", 0, "PATH", "real inputs, M x K; the budget then bounds the output's error",
+        {"calibration", 0, "PATH",
+         "sample activations, M x K; --max-error then bounds the error of Y, not of W",
          .text = &job->calibration},
-        {"batch", 0, "LIST", "the sizes of M to tune for (1,8,64,512)", .parse = parse_batches,
-         &out->batches},
-        {"threads", 0, "N", "the threads to tune for (one for each CPU)", .parse = parse_threads,
-         &job->tuning.threads},
-        {"effort", 0, "LEVEL", "quick, normal or exhaustive (normal)", .parse = parse_effort,
-         &job->effort},
-        {"time-limit", 0, "SECONDS", "then ship the best verified kernels so far",
+        {"overrides", 0, "FILE",
+         "settings for some tensors, in lines such as '*.mlp.* format=int4-g32' or 'lm_head* "
+         "max-error=0.01'",
+         .text = &out->override_file},
+        {"explain", 0, NULL, "list each candidate format's size and error, and why it lost",
+         .set = &out->explain}};
+    _Static_assert(COUNT_OF(options) <= MAX_ROWS_PER_TABLE, "raise MAX_ROWS_PER_TABLE");
+    return mempcpy(next, options, sizeof options);
+}
+
+static option_t *add_kernel_options(gen_arguments_t *out, option_t *next) {
+    pipeline_options_t *job = &out->job;
+    const option_t options[] = {
+        OPTION_GROUP("Hardware"),
+        {"target", 0, "LIST", "cpu, cuda, vulkan, or several with commas (cpu)",
+         .parse = parse_comma_list, &job->tuning.targets},
+        {"arch", 0, "LIST",
+         "what to build for. CPU: avx512, avx-vnni, avx2, neon-i8mm, neon, portable. CUDA: sm_75 "
+         "to sm_120. Vulkan: core, subgroup, dot, matrix, matrix_int8 (the device's)",
+         .parse = parse_comma_list, &job->tuning.architectures},
+        {"device", 0, "N", "which GPU; 'list' prints the devices (0)",
+         .parse = parse_device_or_list, out},
+        {"io-type", 0, "TYPE",
+         "the type of X and Y in your program: f32, f16 or bf16 (f32; on CUDA, the model's)",
+         .parse = parse_job_io_type, job},
+
+        OPTION_GROUP("Tuning"),
+        {"batch", 0, "LIST",
+         "the values of M to tune for: 1 for decoding, 64 or more for prompts. Every other M "
+         "still works (1,8,64,512)",
+         .parse = parse_batches, &out->batches},
+        {"threads", 0, "N", "the number of threads that your program will use (one for each CPU)",
+         .parse = parse_threads, &job->tuning.threads},
+        {"effort", 0, "LEVEL",
+         "how many kernels to try for each shape and M: quick (3), normal (about 15) or exhaustive "
+         "(all). The default is normal",
+         .parse = parse_effort, &job->effort},
+        {"time-limit", 0, "SECONDS",
+         "stop tuning in time to finish by then, and keep the best verified kernels so far",
          .parse = parse_seconds, &job->time_limit},
-        {"cache-dir", 0, "DIR", "where results are kept (~/.cache/opscope)",
+        {"cache-dir", 0, "DIR", "where tuning results are kept (~/.cache/opscope)",
          .text = &job->tuning.cache_folder},
-        {"shared-cache", 0, NULL,
-         "trust a cache that others can write to, and keep it open to them", .set = &shares_cache},
-        {"cache-only", 0, NULL, "fail rather than tune", .set = &job->cache_only},
-        {"shard", 0, "I/N", "tune share I of N into the cache, and write no bundle",
-         .parse = parse_shard, &job->shard},
-        {"lock", 0, "FILE", "keep the winners in this lock file, and record new ones",
+
+        OPTION_GROUP("Output"),
+        {"output", 'o', "DIR", "the bundle to write (model.opscope, for model.gguf)",
+         .text = &job->output},
+        {"bundle-name", 0, "NAME",
+         "the NAME in libopscope-NAME.a and opscope-NAME.h (model, for model.opscope)",
+         .text = &job->bundle_name},
+        {"weights-only", 0, NULL, "write only the packed weights, which needs no compiler",
+         .set = &job->weights_only},
+        {"kernels", 0, "DIR",
+         "with --weights-only, use only formats that this kernel library has kernels for",
+         .text = &job->kernels_folder},
+        {"html", 0, "FILE", "also write the report as a web page with plots",
+         .text = &out->report_files.html},
+        {"markdown", 0, "FILE", "also write the report as Markdown",
+         .text = &out->report_files.markdown},
+        {"junit", 0, "FILE", "also write the report as JUnit XML",
+         .text = &out->report_files.junit}};
+    _Static_assert(COUNT_OF(options) <= MAX_ROWS_PER_TABLE, "raise MAX_ROWS_PER_TABLE");
+    return mempcpy(next, options, sizeof options);
+}
+
+static option_t *add_advanced_options(gen_arguments_t *out, option_t *next) {
+    pipeline_options_t *job = &out->job;
+    const option_t options[] = {
+        OPTION_GROUP("CI and reproducible builds"),
+        {"lock", 0, "FILE", "reuse the kernels that this lock file names, and add new ones to it",
          .text = &job->lock_path},
-        {"locked", 0, NULL, "rebuild from the lock file, and fail if anything has drifted",
+        {"locked", 0, NULL, "rebuild from the lock file, and fail if it would have to change",
          .set = &job->is_locked},
         {"baseline", 0, "REPORT", "fail if errors or speeds are worse than in this --json report",
          .text = &out->baseline_file},
-        {"speed-tolerance", 0, "F", "the share of its speed that a kernel may lose, or off (0.12)",
+        {"speed-tolerance", 0, "F",
+         "the fraction of its baseline speed that a kernel may lose, or off (0.12)",
          .parse = parse_tolerance, &out->tolerances.speed},
-        {"error-tolerance", 0, "F", "the share by which an error may grow, or off (0.05)",
+        {"error-tolerance", 0, "F", "the fraction by which an error may grow, or off (0.05)",
          .parse = parse_tolerance, &out->tolerances.error},
-        {"require-verified", 0, "HOW",
-         "where kernels must have run: device, any, or none (any; on CPUs, none)",
+        {"require-verified", 0, "WHERE",
+         "device: every kernel must pass on real hardware; any: a simulator or an emulator will "
+         "do; none: allow kernels that cannot run here (any; on CPUs, none)",
          .parse = parse_require_verified, &job->tuning.required_verification},
-        {"template-dir", 0, "DIR", "templates to use in place of the built-in ones",
-         .text = &job->tuning.template_folder},
-        {"output", 'o', "DIR", "the bundle to write (STEM.opscope)", .text = &job->output},
-        {"bundle-name", 0, "NAME", "the library's name (the bundle's stem)",
-         .text = &job->bundle_name},
-        {"weights-only", 0, NULL, "write only the packed weights; needs no compiler",
-         .set = &job->weights_only},
-        {"kernels", 0, "DIR", "with that, use only formats that this library has plans for",
-         .text = &job->kernels_folder},
-        {"explain", 0, NULL, "list each format's size and error, and why it lost",
-         .set = &out->explain},
-        {"junit", 0, "FILE", "also write the report as JUnit XML",
-         .text = &out->report_files.junit},
-        {"markdown", 0, "FILE", "also write it as Markdown", .text = &out->report_files.markdown},
-        {"html", 0, "FILE", "also write it as a web page with plots",
-         .text = &out->report_files.html},
-        {0}};
-    TRY(parse_options(options, argc, argv));
-    if (shares_cache)
+        {"shard", 0, "I/N", "tune only part I of N into the cache, and write no bundle",
+         .parse = parse_shard, &job->shard},
+        {"cache-only", 0, NULL, "fail rather than tune what the cache lacks",
+         .set = &job->cache_only},
+        {"shared-cache", 0, NULL,
+         "trust a cache that other users can write to, and keep it open to them",
+         .set = &out->shares_cache},
+
+        IMPORT_OPTION_ROWS(&job->weights.import_options),
+
+        OPTION_GROUP("Kernel development"),
+        {"template-dir", 0, "DIR", "kernel templates to use in place of the built-in ones",
+         .text = &job->tuning.template_folder}};
+    _Static_assert(COUNT_OF(options) <= MAX_ROWS_PER_TABLE, "raise MAX_ROWS_PER_TABLE");
+    return mempcpy(next, options, sizeof options);
+}
+
+static status_t read_options(int argc, char **argv, gen_arguments_t *out) {
+    option_t options[3 * MAX_ROWS_PER_TABLE + 1] = {0};
+    add_advanced_options(out, add_kernel_options(out, add_weight_options(out, options)));
+    operands_t paths;
+    TRY(parse_arguments(&(program_t){"opscope-gen", usage, options, SIZE_MAX}, argc, argv, &paths));
+    TRY(take_weights_path(paths, out));
+    if (out->shares_cache)
         cache_allow_sharing();
     return OK;
 }
@@ -196,7 +279,7 @@ static status_t read_options(int argc, char **argv, gen_arguments_t *out) {
 static status_t check_files(const gen_arguments_t *given) {
     const pipeline_options_t *job = &given->job;
     const path_argument_t files[] = {
-        {"--tensor", job->weights.path, FILE_READ},
+        {given->weights_argument, job->weights.path, FILE_READ},
         {"--calibration", job->calibration, FILE_READ},
         {"--overrides", given->override_file, FILE_READ},
         {"--baseline", given->baseline_file, FILE_READ},

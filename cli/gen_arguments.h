@@ -10,10 +10,11 @@
 typedef struct {
     pipeline_options_t job;
     batch_list_t batches;
+    const char *weights_argument; /* for messages: "PATH" or "--tensor" */
     const char *override_file, *baseline_file;
     tolerances_t tolerances;
     report_files_t report_files;
-    bool explain, list_devices;
+    bool explain, list_devices, shares_cache;
 } gen_arguments_t;
 
 /* Also checks that the options go together, and that the files to be written can be. What killed

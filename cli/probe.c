@@ -44,42 +44,65 @@ static status_t parse_seed(const char *text, void *into) {
     return parse_whole_number(text, 0, SIZE_MAX - 1, into);
 }
 
+// clang-format off
+static const char usage[] =
+    "Usage: opscope-probe [PATH [ROWS COLS]] [OPTION]...\n"
+    "       opscope-probe --synth KIND --shape RxC [--seed S] -o FILE\n"
+    "       opscope-probe --identity-gap IN OUT\n"
+    "Measures the structure of the weights at PATH (rank, sparsity, outliers, quantization\n"
+    "errors), and says which format opscope-gen would pick. It compiles nothing, so use it to\n"
+    "settle on a --max-error before you tune. With no PATH it shows a table of synthetic\n"
+    "matrices. ROWS and COLS are the shape of a raw file. Defaults are in parentheses.\n"
+    "\n"
+    "Examples:\n"
+    "  # See which format wins, and why each other one lost\n"
+    "  opscope-probe w.npy --explain\n"
+    "  # See what a larger error would buy for some of a model's tensors\n"
+    "  opscope-probe model.safetensors --name '*.mlp.*' --max-error 0.1\n"
+    "  # Make a matrix to try the other programs on\n"
+    "  opscope-probe --synth sparse24 --shape 512x512 -o w.npy";
+// clang-format on
+
 static status_t read_arguments(int argc, char **argv, arguments_t *out) {
     weights_request_t *weights = &out->weights;
     const option_t options[] = {
+        OPTION_GROUP("Which weights"),
         {"name", 0, "GLOB", "probe only these tensors; may be repeated",
          .parse = parse_repeated_text, &weights->names},
         {"exclude", 0, "GLOB", "leave these tensors out; may be repeated",
          .parse = parse_repeated_text, &weights->excluded},
-        {"transpose", 0, NULL, "the file's rows are inputs, not outputs",
-         .set = &weights->transpose},
-        IMPORT_OPTION_ROWS(&weights->import_options),
-        {"shape", 0, "RxC", "the shape to make, or of a file with no header", .parse = parse_shape,
+        {"transpose", 0, NULL, "the file stores K x N, not N x K", .set = &weights->transpose},
+        {"shape", 0, "RxC",
+         "the rows and columns of a raw file, or of synthetic matrices (128x128)",
+         .parse = parse_shape, &weights->raw},
+        {"dtype", 0, "TYPE", "the element type of a raw file (f32)", .parse = parse_dtype,
          &weights->raw},
-        {"dtype", 0, "T", "the element type of such a file (f32)", .parse = parse_dtype,
-         &weights->raw},
+
+        OPTION_GROUP("What to measure"),
         {"max-error", 0, "E",
-         "the relative error allowed, of the whole and of its rows and columns (0.02)",
+         "pick the smallest format with at most this relative error, as opscope-gen does (0.02)",
          .parse = parse_max_error, &out->probing.choice},
-        {"nm", 0, "N:M", "also probe keeping N of each M", .parse = parse_pattern,
-         &out->probing.pattern},
-        {"explain", 0, NULL, "list each format's size and error, and why it lost",
+        {"explain", 0, NULL, "list each candidate format's size and error, and why it lost",
          .set = &out->probing.explain},
-        {"identity-gap", 0, "IN OUT", "|out - in| / |in| of a block's activations",
+        {"nm", 0, "N:M", "also measure the error of N:M pruning, such as 4:8",
+         .parse = parse_pattern, &out->probing.pattern},
+        {"identity-gap", 0, "IN OUT",
+         "print |OUT - IN| / |IN| for the activations that enter and leave a block; near 0, the "
+         "block changes little",
          .text = &out->gap_input},
-        {"synth", 0, "KIND", "write a matrix of a kind that the table lists", .text = &out->kind},
-        {"seed", 0, "S", "its seed (0)", .parse = parse_seed, &out->seed},
-        {"output", 'o', "FILE", "where: .npy if so named, else .bin", .text = &out->output},
+
+        OPTION_GROUP("Synthetic weights"),
+        {"synth", 0, "KIND",
+         "write a matrix of this kind, such as gaussian, lowrank or sparse24; the table that is "
+         "shown with no PATH has them all",
+         .text = &out->kind},
+        {"seed", 0, "S", "the random seed (0)", .parse = parse_seed, &out->seed},
+        {"output", 'o', "FILE", "the file to write: .npy if so named, else .bin",
+         .text = &out->output},
+
+        IMPORT_OPTION_ROWS(&weights->import_options),
         {0}};
-    const program_t self = {
-        "opscope-probe",
-        "Usage: opscope-probe [PATH [ROWS COLS]] [OPTION]...\n"
-        "       opscope-probe --synth KIND --shape RxC [--seed S] -o FILE\n"
-        "       opscope-probe --identity-gap IN OUT\n"
-        "Measures the structure of weights, and says which format they would get. With no PATH it\n"
-        "shows a table of synthetic matrices. Defaults are in parentheses.",
-        options, 3};
-    TRY(parse_arguments(&self, argc, argv, &out->rest));
+    TRY(parse_arguments(&(program_t){"opscope-probe", usage, options, 3}, argc, argv, &out->rest));
     const operands_t *rest = &out->rest;
     if (!out->kind != !out->output || (out->kind && (rest->count || out->gap_input)))
         return FAIL(BAD_INPUT, "--synth KIND and -o FILE go together, and take no other file");

@@ -14,11 +14,12 @@
 #include "config.h"
 #include "tuner/timing/kernel_report.h"
 
-enum { MAX_OPTIONS = 64, FIRST_CODE = 256, HELP_COLUMN = 30 };
+enum { MAX_OPTIONS = 64, FIRST_CODE = 256, HELP_COLUMN = 28, HELP_WIDTH = 96 };
+enum { OPERAND_CODE = 1 }; /* getopt_long's, for an argument that is no option */
 
 typedef struct {
     bool help, version, json, quiet, verbose;
-    size_t count;
+    size_t count, first_common; /* the common options follow the program's own */
     option_t all[MAX_OPTIONS];
 } option_table_t;
 
@@ -28,21 +29,51 @@ static void gather_options(const program_t *self, option_table_t *table) {
                                {"verbose", 'v', NULL, "show every step", .set = &table->verbose},
                                {"help", 'h', NULL, "show this help", .set = &table->help},
                                {"version", 0, NULL, "show the version", .set = &table->version}};
-    for (const option_t *each = self->options; each->name; each++)
-        table->all[table->count++] = *each;
+    for (const option_t *option = self->options; option->help; option++)
+        if (option->name)
+            table->all[table->count++] = *option;
+    table->first_common = table->count;
     for (size_t i = 0; i < COUNT_OF(common); i++)
         table->all[table->count++] = common[i];
 }
 
-static void print_help(const program_t *self, const option_table_t *table) {
-    printf("%s\n\nOptions:\n", self->usage);
-    for (const option_t *each = table->all; each < table->all + table->count; each++) {
-        int width = each->letter ? printf("  -%c, ", each->letter) : printf("  ");
-        width += printf("--%s %s", each->name, each->value_name ? each->value_name : "");
-        printf("%*s%s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 2, "", each->help);
+/* The description starts at HELP_COLUMN, and wraps at spaces. */
+static void print_option(const option_t *option) {
+    int column = option->letter ? printf("  -%c, ", option->letter) : printf("  ");
+    column += printf("--%s %s", option->name, option->value_name ? option->value_name : "");
+    int gap = column + 2 < HELP_COLUMN ? HELP_COLUMN - column : 2;
+    for (const char *word = option->help; *word; gap = 1) {
+        const int length = (int)strcspn(word, " ");
+        if (column + gap + length > HELP_WIDTH) {
+            printf("\n");
+            column = 0;
+            gap = HELP_COLUMN;
+        }
+        column += printf("%*s%.*s", gap, "", length, word);
+        word += length + (word[length] == ' ');
     }
-    printf("\nExit status: 0 done; 1 verification or a gate failed; 2 bad arguments or input;\n"
-           "3 a toolchain or device is missing; 4 a system error.\n");
+    printf("\n");
+}
+
+static void print_help(const program_t *self, const option_table_t *table) {
+    printf("%s\n", self->usage);
+    if (self->options->name)
+        printf("\nOptions:\n");
+    for (const option_t *option = self->options; option->help; option++) {
+        if (option->name)
+            print_option(option);
+        else
+            printf("\n%s:\n", option->help);
+    }
+    printf("\nGeneral options:\n");
+    for (size_t i = table->first_common; i < table->count; i++)
+        print_option(&table->all[i]);
+    printf("\nExit status:\n"
+           "  0  success\n"
+           "  1  verification failed, or a check that an option asked for\n"
+           "  2  bad arguments or input\n"
+           "  3  a compiler or a device is missing\n"
+           "  4  a system error, such as a full disk\n");
 }
 
 /* getopt_long takes any unambiguous prefix, which a later release's new option could break. */
@@ -69,17 +100,24 @@ static const option_t *find_option(const option_table_t *table, int code) {
     return NULL;
 }
 
+/* Moves the operands to the front of `argv`. The leading '-' lets options follow them, even with
+ * POSIXLY_CORRECT set. */
 static status_t read_options(const program_t *self, const option_table_t *table, int argc,
-                             char **argv) {
+                             char **argv, operands_t *operands) {
     struct option longs[MAX_OPTIONS + 1] = {0};
-    short_name_t letters = {":"};
+    short_name_t letters = {"-:"};
     for (size_t i = 0; i < table->count; i++) {
         const option_t *each = &table->all[i];
         longs[i] = (struct option){each->name, each->value_name != NULL, NULL, FIRST_CODE + (int)i};
         if (each->letter)
             name_append(&letters, each->value_name ? "%c:" : "%c", each->letter);
     }
+    *operands = (operands_t){0, argv + 1};
     for (int code; (code = getopt_long(argc, argv, letters.text, longs, NULL)) != -1;) {
+        if (code == OPERAND_CODE) {
+            operands->items[operands->count++] = optarg;
+            continue;
+        }
         const option_t *found = find_option(table, code == ':' ? optopt : code);
         const char *word = argv[optind - 1 - (found && code != ':' && optarg == argv[optind - 1])];
         if (!found && optopt > 0 && optopt < FIRST_CODE)
@@ -88,6 +126,8 @@ static status_t read_options(const program_t *self, const option_table_t *table,
             return FAIL(BAD_INPUT, "unknown option '%s'; see %s --help", word, self->name);
         TRY(apply(found, code == ':' || !optarg ? "" : optarg));
     }
+    while (optind < argc) /* those after "--" */
+        operands->items[operands->count++] = argv[optind++];
     return OK;
 }
 
@@ -108,7 +148,7 @@ status_t parse_arguments(const program_t *self, int argc, char **argv, operands_
     adapt_to_memory_limit(self->name, wants_json(argc, argv) ? json_head : NULL);
     option_table_t table = {0};
     gather_options(self, &table);
-    TRY(read_options(self, &table, argc, argv));
+    TRY(read_options(self, &table, argc, argv, out));
     if (table.help)
         print_help(self, &table);
     else if (table.version)
@@ -116,7 +156,6 @@ status_t parse_arguments(const program_t *self, int argc, char **argv, operands_
     if (table.help || table.version)
         exit(finish_program(self->name, false, OK));
     log_set_level(table.verbose ? LOG_VERBOSE : table.quiet ? LOG_QUIET : LOG_NORMAL);
-    *out = (operands_t){(size_t)(argc - optind), argv + optind};
     if (out->count > self->max_operands)
         return FAIL(BAD_INPUT, "unexpected argument '%s'; see %s --help",
                     out->items[self->max_operands], self->name);

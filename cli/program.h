@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 
-/* One row of a program's options. Exactly one of `set`, `text` and `parse` is given. */
+/* One row of a program's table of options. Exactly one of `set`, `text` and `parse` is given. */
 typedef struct {
     const char *name; /* after "--" */
     char letter;
@@ -15,9 +15,15 @@ typedef struct {
     void *destination;
 } option_t;
 
+/* A row that starts a titled group in --help. */
+#define OPTION_GROUP(title) {.help = (title)}
+
+/* packaging/manual.sh and completion.bash parse --help, so `usage` keeps to this form: "Usage:"
+ * lines, the description, and then sections that each open with a title and a colon, such as
+ * "Examples:". It is printed as it stands, so its lines must fit in 100 columns. */
 typedef struct {
     const char *name, *usage;
-    const option_t *options; /* ends with one that has no name */
+    const option_t *options; /* ends with {0} */
     size_t max_operands;
 } program_t;
 

@@ -21,41 +21,65 @@ static status_t parse_io_types(const char *text, void *bits) {
     return OK;
 }
 
+// clang-format off
+static const char usage[] =
+    "Usage: opscope-run BUNDLE --input X.npy --output Y.npy [OPTION]...\n"
+    "       opscope-run BUNDLE --verify | --bench | --decode W.npy [OPTION]...\n"
+    "Runs, verifies or times a bundle that opscope-gen wrote. It needs no compiler, so use it\n"
+    "to check a bundle on the machine that will run it. Defaults are in parentheses.\n"
+    "\n"
+    "Examples:\n"
+    "  # Check a bundle that was made on another machine\n"
+    "  opscope-run model.opscope --verify\n"
+    "  # Time decoding (M = 1) and a prompt of 64 tokens\n"
+    "  opscope-run model.opscope --bench --batch 1,64\n"
+    "  # Compute Y = X W^T, where X is M x K\n"
+    "  opscope-run w.opscope --input x.npy --output y.npy";
+// clang-format on
+
 static status_t read_arguments(int argc, char **argv, arguments_t *out) {
     const option_t options[] = {
-        {"input", 0, "X.npy", "multiply these rows by the weights", .text = &out->input},
-        {"output", 'o', "Y.npy", "and write the result here, as f32", .text = &out->output},
-        {"decode", 0, "W.npy", "write the weights that the bundle holds", .text = &out->decoded},
-        {"verify", 0, NULL, "check the files, and every kernel on this machine",
+        OPTION_GROUP("What to do (give one)"),
+        {"input", 0, "X.npy", "multiply these activations, M x K, by the weights",
+         .text = &out->input},
+        {"output", 'o', "Y.npy", "with --input, where to write the result, M x N, as f32",
+         .text = &out->output},
+        {"verify", 0, NULL, "check the files' checksums, and every kernel that runs here",
          .set = &out->verify},
-        {"bench", 0, NULL, "time the kernels, and a sweep of every tensor", .set = &out->bench},
-        {"batch", 0, "LIST", "the sizes of M to time (1,8,64,512)", .parse = parse_batches,
-         &out->batches},
-        {"name", 0, "TENSOR", "which tensor; a glob for --verify and --bench (all)",
-         .text = &out->bundle.name},
-        {"kernels", 0, "DIR", "take the kernels from this library or bundle (the bundle's own)",
-         .text = &out->bundle.kernels},
-        {"io-type", 0, "TYPE", "f32, f16 or bf16, if the library has several (f32; f16 on cuda)",
-         .parse = parse_io_types, &out->bundle.io_types},
-        {"target", 0, "T", "cpu, cuda or vulkan (the bundle's first)", .text = &out->bundle.target},
-        {"device", 0, "N", "which GPU (0; on cuda with none, the simulator)", .parse = parse_device,
-         &out->bundle.device},
-        {"arch", 0, "ARCH", "which of the bundle's architectures (the best that runs)",
-         .text = &out->bundle.arch},
-        {"threads", 0, "N", "threads to use (one for each CPU)", .parse = parse_threads,
-         &out->bundle.threads},
-        {"simulator-folder", 0, NULL, "print the folder of the stand-in CUDA driver, and exit",
+        {"bench", 0, NULL, "time each kernel, and one pass through all the tensors",
+         .set = &out->bench},
+        {"decode", 0, "W.npy", "write the dequantized weights, N x K, as f32",
+         .text = &out->decoded},
+        {"simulator-folder", 0, NULL,
+         "print the folder of the simulator's libcuda; needs no BUNDLE",
          .set = &out->prints_folder},
+
+        OPTION_GROUP("Which tensors and kernels"),
+        {"name", 0, "TENSOR",
+         "the tensor to use, if there are several; --verify and --bench also take a glob (all)",
+         .text = &out->bundle.name},
+        {"batch", 0, "LIST", "the values of M that --bench times (1,8,64,512)",
+         .parse = parse_batches, &out->batches},
+        {"kernels", 0, "DIR",
+         "take the kernels from this library or bundle. BUNDLE may then be a folder of weights "
+         "alone, or a weights.opw",
+         .text = &out->bundle.kernels},
+        {"io-type", 0, "TYPE",
+         "the kernels' type of X and Y, if there are several: f32, f16 or bf16 (f32; on CUDA, f16)",
+         .parse = parse_io_types, &out->bundle.io_types},
+
+        OPTION_GROUP("Hardware"),
+        {"target", 0, "NAME", "cpu, cuda or vulkan (the bundle's first)",
+         .text = &out->bundle.target},
+        {"arch", 0, "ARCH", "which of the bundle's architectures (the best that runs here)",
+         .text = &out->bundle.arch},
+        {"device", 0, "N", "which GPU (0; on CUDA with no GPU, the simulator)",
+         .parse = parse_device, &out->bundle.device},
+        {"threads", 0, "N", "the number of threads (one for each CPU)", .parse = parse_threads,
+         &out->bundle.threads},
         {0}};
-    const program_t self = {
-        "opscope-run",
-        "Usage: opscope-run BUNDLE --input X.npy --output Y.npy | --decode W.npy "
-        "| --verify | --bench\n"
-        "Runs a bundle that opscope-gen wrote; or, with --kernels, a folder from\n"
-        "--weights-only or a weights.opw. Defaults are in parentheses.",
-        options, 1};
     operands_t rest;
-    TRY(parse_arguments(&self, argc, argv, &rest));
+    TRY(parse_arguments(&(program_t){"opscope-run", usage, options, 1}, argc, argv, &rest));
     if (out->prints_folder)
         return OK;
     if (rest.count == 0)

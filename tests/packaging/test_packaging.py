@@ -52,8 +52,9 @@ def rendered(page):
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_a_page_says_all_that_help_does(program):
     page, helps = rendered(f"{program}.1"), "\n".join(helps_of(program).values())
-    for line in re.split(r"\n|; (?=\d )", re.sub(r"Usage:|Exit status:|(?m:^\w+:$)", "", helps)):
-        assert " ".join(line.split()).rstrip(".;") in page
+    sections = r"(?m)^Usage:|^(?:Exit status|Examples|Commands):$|:$|^  # "
+    for line in re.sub(sections, "", helps).splitlines():
+        assert " ".join(line.split()) in page
     assert set(re.findall(r"--[a-z-]+", page)) <= {
         *re.findall(r"--[a-z-]+", helps),
         "--cflags",
@@ -91,6 +92,9 @@ def test_completion_offers_every_command_and_option(program):
     [
         ("opscope-gen --ten", "--tensor"),
         ("opscope-gen --tensor w", "<default>"),
+        ("opscope-gen w", "<default>"),
+        ("opscope-gen --explain w", "<default>"),
+        ("opscope-gen w.npy --eff", "--effort"),
         ("opscope-gen -o ", "<dirnames>"),
         ("opscope-gen --effort = q", "quick"),
         ("opscope-gen --target cpu,v", "cpu,vulkan"),
