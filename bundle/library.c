@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "bundle/source_names.h"
 #include "config.h"
 #include "jit/cpu/clang.h"
 #include "jit/cpu/linker.h"
@@ -186,8 +187,7 @@ static status_t add_object(assembly_t *whole, const char *unit, const buffer_t *
     TRY(path_printf(&name, "objects/%s.o", unit));
     TRY(staging_write(whole->stage, name.text, object->data, object->size));
     TRY(path_printf(&name, "%s/objects/%s.o", whole->stage->folder.text, unit));
-    if (!list->size || !memmem(list->data, list->size, name.text, strlen(name.text) + 1))
-        buffer_append(list, name.text, strlen(name.text) + 1);
+    buffer_append(list, name.text, strlen(name.text) + 1);
     return buffer_status(list);
 }
 
@@ -213,25 +213,36 @@ static void shipment_free(artifact_t *shipped) {
     buffer_free(&shipped->module_source);
 }
 
-static status_t add_unit(assembly_t *whole, const library_plan_t *plan, size_t unit,
-                         toolchain_t *tools) {
-    short_name_t name = {0};
-    name_append(&name, "%s-%.24s", plan->arch->name, plan->generated.source_digests[unit].hex);
+/* The heading is added only here, so it changes neither the compiled text nor its cache key. */
+static status_t add_kernel_source(const staging_t *stage, const source_label_t *label,
+                                  const char *extension, const char *source) {
+    SCOPED(buffer_free) buffer_t text = {0};
+    source_with_heading(source, label, &text);
+    TRY(buffer_status(&text));
+    return add_source(stage, label->file_name.data, extension, text.data, text.size);
+}
+
+static status_t add_unit(assembly_t *whole, const kernel_library_t *library,
+                         const library_plan_t *plan, size_t unit, toolchain_t *tools) {
+    SCOPED(source_label_free) source_label_t label = {0};
+    TRY(source_label_create(library, plan, unit, &label));
+    short_name_t object_name = {0};
+    name_append(&object_name, "%s-%.24s", plan->arch->name,
+                plan->generated.source_digests[unit].hex);
     SCOPED(shipment_free) artifact_t shipped = {0};
     TRY(tools->backend->make_artifact(plan, unit, &shipped));
     for (size_t i = 0; i < COUNT_OF(shipped.sources) && shipped.sources[i].text; i++)
-        TRY(add_source(whole->stage, name.text, shipped.sources[i].extension,
-                       shipped.sources[i].text, strlen(shipped.sources[i].text)));
+        TRY(add_kernel_source(whole->stage, &label, shipped.sources[i].extension,
+                              shipped.sources[i].text));
     if (shipped.object_extension)
-        TRY(add_source(whole->stage, name.text, shipped.object_extension, plan->objects[unit].data,
-                       plan->objects[unit].size));
+        TRY(add_source(whole->stage, label.file_name.data, shipped.object_extension,
+                       plan->objects[unit].data, plan->objects[unit].size));
     if (!shipped.module_source.size)
-        return add_object(whole, name.text, &plan->objects[unit]);
-    TRY(add_source(whole->stage, name.text, "c", shipped.module_source.data,
-                   shipped.module_source.size));
+        return add_object(whole, object_name.text, &plan->objects[unit]);
+    TRY(add_kernel_source(whole->stage, &label, "c", shipped.module_source.data));
     SCOPED(buffer_free) buffer_t module = {0};
     TRY(compile_data(tools, whole->family, &shipped.module_source, &module));
-    return add_object(whole, name.text, &module);
+    return add_object(whole, object_name.text, &module);
 }
 
 static status_t merge_objects(const assembly_t *whole, const char *merged) {
@@ -286,6 +297,7 @@ status_t library_write(const staging_t *stage, const char *name, const kernel_li
     TRY(add_table(&whole, library, &tools[library->plans->target]));
     for (const library_plan_t *plan = library->plans; plan < end; plan++)
         for (size_t unit = 0; unit < plan->generated.unit_count; unit++)
-            TRY(add_unit(&whole, plan, unit, &tools[plan->target]));
+            if (source_is_first_use(library, plan, unit))
+                TRY(add_unit(&whole, library, plan, unit, &tools[plan->target]));
     return link_libraries(&whole);
 }

@@ -4,4 +4,5 @@ libtools_a_SOURCES += \
     bundle/destination.c bundle/destination.h \
     bundle/library.c bundle/library.h \
     bundle/manifest.c bundle/manifest.h \
+    bundle/source_names.c bundle/source_names.h \
     bundle/staging.c bundle/staging.h
