@@ -278,7 +278,11 @@ static status_t read_options(int argc, char **argv, gen_arguments_t *out) {
 
 static status_t check_files(const gen_arguments_t *given) {
     const pipeline_options_t *job = &given->job;
+    destination_t where;
+    TRY(pipeline_destination(job, &where));
+    staging_clean_abandoned(where.folder.text); /* even if the bundle proves to be up to date */
     const path_argument_t files[] = {
+        {"--output", where.folder.text, BUNDLE_FOLDER},
         {given->weights_argument, job->weights.path, FILE_READ},
         {"--calibration", job->calibration, FILE_READ},
         {"--overrides", given->override_file, FILE_READ},
@@ -287,10 +291,7 @@ static status_t check_files(const gen_arguments_t *given) {
         {"--junit", given->report_files.junit, FILE_REPLACED},
         {"--markdown", given->report_files.markdown, FILE_REPLACED},
         {"--html", given->report_files.html, FILE_REPLACED}};
-    destination_t where;
-    TRY(pipeline_destination(job, &where));
-    staging_clean_abandoned(where.folder.text); /* even if the bundle proves to be up to date */
-    return check_output_paths(files, COUNT_OF(files), where.folder.text);
+    return check_output_paths(files, COUNT_OF(files));
 }
 
 status_t gen_arguments_read(int argc, char **argv, gen_arguments_t *out) {

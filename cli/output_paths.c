@@ -37,18 +37,24 @@ static bool may_be_of_a_model(const char *name) {
     return false;
 }
 
-static status_t check_output(const path_argument_t *own, const path_argument_t *files, size_t count,
-                             const char *bundle) {
+static bool is_inside(const char *path, const char *folder) {
+    return strncmp(path, folder, strlen(folder)) == 0 && path[strlen(folder)] == '/';
+}
+
+static status_t check_output(const path_argument_t *own, const path_argument_t *files,
+                             size_t count) {
     path_t place, other;
     TRY(resolve(own->name, &place));
-    for (const path_argument_t *each = files; each < files + count; each++)
-        if (each != own && each->name && resolve(each->name, &other) == OK &&
-            strcmp(other.text, place.text) == 0)
+    for (const path_argument_t *each = files; each < files + count; each++) {
+        if (each == own || !each->name || resolve(each->name, &other) != OK)
+            continue;
+        if (strcmp(other.text, place.text) == 0)
             return FAIL(BAD_INPUT, "%s also names %s; give each a file of its own", each->option,
                         own->name);
-    if (resolve(bundle, &other) == OK && strncmp(place.text, other.text, strlen(other.text)) == 0 &&
-        strchr("/", place.text[strlen(other.text)]))
-        return FAIL(BAD_INPUT, "%s may hold only the bundle; name a file outside it", bundle);
+        if (each->use == BUNDLE_FOLDER && is_inside(place.text, other.text))
+            return FAIL(BAD_INPUT, "%s may hold only the bundle; name a file outside it",
+                        each->name);
+    }
     if (own->use == FILE_REPLACED && may_be_of_a_model(own->name))
         return FAIL(BAD_INPUT,
                     "%s may be part of a model, so it was left untouched; name another file",
@@ -56,9 +62,9 @@ static status_t check_output(const path_argument_t *own, const path_argument_t *
     return try_writing(own->name);
 }
 
-status_t check_output_paths(const path_argument_t *files, size_t count, const char *bundle) {
+status_t check_output_paths(const path_argument_t *files, size_t count) {
     for (const path_argument_t *each = files; each < files + count; each++)
-        if (each->name && each->use != FILE_READ)
-            TRY(with_context(each->option, check_output(each, files, count, bundle)));
+        if (each->name && each->use != FILE_READ && each->use != BUNDLE_FOLDER)
+            TRY(with_context(each->option, check_output(each, files, count)));
     return OK;
 }

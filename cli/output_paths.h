@@ -4,9 +4,13 @@
 
 #include "base/files.h"
 
-/* One that is updated is read first, and so known to be of its kind. An array may replace another,
- * which a report may not. */
-typedef enum { FILE_READ, FILE_UPDATED, FILE_REPLACED, FILE_ARRAY } file_use_t;
+typedef enum {
+    FILE_READ,
+    FILE_UPDATED,  /* read first, and so known to be of the right kind */
+    FILE_REPLACED, /* a report, which may not replace what could be part of a model */
+    FILE_ARRAY,    /* a .npy, which may replace another */
+    BUNDLE_FOLDER  /* a bundle or a kernel library, in which no other file may be written */
+} file_use_t;
 
 /* A path that an option gave, or NULL. */
 typedef struct {
@@ -14,7 +18,8 @@ typedef struct {
     file_use_t use;
 } path_argument_t;
 
-/* Each file that is written must be writable, be none of the others, and lie outside the bundle. */
-status_t check_output_paths(const path_argument_t *files, size_t count, const char *bundle);
+/* Each file that is written must be writable, be none of the others, and lie outside the bundles.
+ */
+status_t check_output_paths(const path_argument_t *files, size_t count);
 
 #endif

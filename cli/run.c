@@ -96,13 +96,12 @@ static status_t read_arguments(int argc, char **argv, arguments_t *out) {
 }
 
 static status_t check_files(const arguments_t *given) {
-    const path_argument_t files[] = {{"the bundle", given->bundle.folder, FILE_READ},
+    const path_argument_t files[] = {{"the bundle", given->bundle.folder, BUNDLE_FOLDER},
+                                     {"--kernels", given->bundle.kernels, BUNDLE_FOLDER},
                                      {"--input", given->input, FILE_READ},
                                      {"--output", given->output, FILE_ARRAY},
                                      {"--decode", given->decoded, FILE_ARRAY}};
-    TRY(check_output_paths(files, COUNT_OF(files), given->bundle.folder));
-    return given->bundle.kernels ? check_output_paths(files, COUNT_OF(files), given->bundle.kernels)
-                                 : OK;
+    return check_output_paths(files, COUNT_OF(files));
 }
 
 static status_t act(const arguments_t *given, const loaded_bundle_t *bundle, json_t **report,

@@ -362,6 +362,7 @@ def test_an_array_replaces_nothing_that_the_run_reads(scene):
     weights = scene.bundle / "weights.opw"
     for arguments, complaint in (
         ((scene.bundle, "--decode", weights), "may hold only the bundle"),
+        (("other.opw", "--kernels", scene.bundle, "--decode", weights), "may hold only the bundle"),
         ((weights, "--decode", weights), "the bundle also names"),
         ((scene.bundle, "--input", "x.npy", "--output", "./x.npy"), "--input also names"),
     ):
