@@ -273,7 +273,7 @@ static const char overview[] =
     "Usage: opscope-cache COMMAND [OPTION]...\n"
     "Lists, checks, prunes and merges opscope-gen's cache, and exports kernel libraries from\n"
     "it. The cache holds searches: a search is the autotuning of one format and shape, for one\n"
-    "batch size and device. opscope-gen needs no help to use its cache, and it is safe to\n"
+    "batch size and device. opscope-gen fills and reads the cache by itself, and it is safe to\n"
     "delete. opscope-cache COMMAND --help lists a command's options.\n"
     "\n"
     "Examples:\n"

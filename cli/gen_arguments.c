@@ -101,7 +101,7 @@ static const char usage[] =
     "Tuning is cached, so a second run is fast. Defaults are in parentheses.\n"
     "\n"
     "Examples:\n"
-    "  # Tune a whole model for this CPU, in about a minute\n"
+    "  # Convert a whole model for this CPU, and stop tuning after a minute\n"
     "  opscope-gen model.gguf --time-limit 60\n"
     "  # Allow more error for smaller weights, and see why each other format lost\n"
     "  opscope-gen w.npy --max-error 0.1 --explain\n"
