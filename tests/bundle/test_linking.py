@@ -23,7 +23,7 @@ from support.helpers import (
 )
 from support.lavapipe import lavapipe, needs_vulkan, silent
 
-CALLERS, EXAMPLES = SOURCE / "tests/linking", SOURCE / "examples"
+CALLERS, EXAMPLES = SOURCE / "tests/bundle/linking", SOURCE / "examples"
 RUNTIME = "src/libopscope.c"
 M, N, K = 16, 256, 512  # as in caller.h
 STRICT = ("-pedantic", "-Wall", "-Wextra", "-Wconversion", "-Werror")
