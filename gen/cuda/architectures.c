@@ -1,7 +1,7 @@
-/* The CUDA architectures. Rates are from the datasheet of one card each, and are those of mma with
- * f32 sums; sm_90 and sm_100 reach theirs only through instructions that are not used here, so they
- * are marked down, and run fp8 as f16. No datasheet gives L2's rate: it is taken as 2.5 times
- * DRAM's. */
+/* The CUDA architectures. Rates come from the datasheet of one reference GPU each, and are those of
+ * mma with f32 accumulators. sm_90 and sm_100 reach theirs only through instructions that are not
+ * used here, so they are marked down, and run fp8 as f16. No datasheet gives L2's bandwidth, so it
+ * is taken as 2.5 times DRAM's. */
 #include "gen/cuda/kernel.h"
 
 #define KIB ((size_t)1024)

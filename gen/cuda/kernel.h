@@ -6,23 +6,29 @@
 #include "gen/gpu/plan.h"
 #include "weights/layout/fragments.h"
 
-/* A candidate has these parameters for each part. templates/cuda/mainloop/ shows what each does. */
+/* A candidate has these parameters for each part. The block tile is WARPS_M x WARPS_N warp tiles,
+ * and templates/cuda/mainloop/tensor_core.cuh draws the hierarchy. */
 enum {
-    WARP_N_FRAGS,
+    WARP_N_FRAGS, /* the warp tile's N, in fragments of 16 channels */
     WARP_M,
-    WARPS_N,    /* a team's warps, along W */
-    WARPS_M,    /* and along X */
-    SLICE_K,    /* which share out K within a block */
-    STAGES,     /* 0 asks for CUDA cores */
-    SPLIT_K,    /* blocks that share out K */
-    UPCAST_FP8, /* to f16, though it could be multiplied as it is */
+    WARPS_N,
+    WARPS_M,
+    SLICE_K,    /* sets of warps that split K within a block */
+    STAGES,     /* of the cp.async pipeline; 0 selects CUDA cores */
+    SPLIT_K,    /* blocks that split K */
+    UPCAST_FP8, /* to f16, even where fp8 mma exists */
     CUDA_PARAMETER_COUNT
 };
 
 enum { PACK_X_THREADS = 128, PACK_X_BLOCK_K = 16 * PACK_X_THREADS };
 enum { REDUCE_THREADS = 64, REDUCE_BLOCK_N = 4 * REDUCE_THREADS };
 
-typedef enum { X_IN_PLACE, X_REALIGNED, X_CONVERTED } x_packing_t;
+/* What PACK_X does. */
+typedef enum {
+    X_IN_PLACE,  /* it never runs */
+    X_REALIGNED, /* it copies X, unless that is already 16-byte aligned */
+    X_CONVERTED  /* it gathers, scales, quantizes or splits X */
+} x_packing_t;
 
 typedef struct {
     part_shape_t shape;
@@ -38,42 +44,41 @@ typedef struct {
     size_t lut_bytes, stage_bytes, shared_bytes;
 } cuda_kernel_t;
 
-/* Parts with no tiling yet. Returns how many. */
-size_t cuda_untiled_kernels(const problem_t *subject, cuda_kernel_t out[MAX_PARTS]);
-void cuda_apply_tiling(cuda_kernel_t *subject, const unsigned parameters[CUDA_PARAMETER_COUNT],
-                       unsigned failed_gates);
-size_t cuda_kernels(const problem_t *subject, const candidate_t *point,
+/* A kernel for each part, with no tiling yet. Returns how many. */
+size_t cuda_untiled_kernels(const problem_t *problem, cuda_kernel_t out[MAX_PARTS]);
+void cuda_apply_tiling(cuda_kernel_t *kernel, const unsigned parameters[CUDA_PARAMETER_COUNT],
+                       unsigned failed_selftests);
+/* Both of those: each part's kernel, with the candidate's tiling. */
+size_t cuda_kernels(const problem_t *problem, const candidate_t *candidate,
                     cuda_kernel_t out[MAX_PARTS]);
 
-/* Whether a palette is looked up two codes at a time. */
-bool uses_pair_lut(const cuda_kernel_t *subject);
+/* Whether a lookup table is read two codes at a time. */
+bool uses_pair_lut(const cuda_kernel_t *kernel);
 
-/* A list of columns is twice the size of an f16 token, so tokens share the reading of it. */
-static inline size_t pack_x_block_m(const cuda_kernel_t *subject) {
-    return subject->shape.encoding.gathered ? 2 : 1;
+/* The gather indices are twice the size of an f16 token, so two tokens share each read of them. */
+static inline size_t pack_x_block_m(const cuda_kernel_t *kernel) {
+    return kernel->shape.encoding.gathered ? 2 : 1;
 }
 
-static inline size_t column_tasks(const cuda_kernel_t *subject) {
-    return divide_up(subject->layout.n_frags, subject->block_n_frags) *
-           subject->parameters[SPLIT_K];
+static inline size_t blocks_per_m_tile(const cuda_kernel_t *kernel) {
+    return divide_up(kernel->layout.n_frags, kernel->block_n_frags) * kernel->parameters[SPLIT_K];
 }
 
-/* Gives the text and the digest that its entry points are named by. No side of the matrix is in it.
- */
-status_t cuda_source(const cuda_kernel_t *subject, const template_set_t *templates, buffer_t *out,
-                     digest_t *name);
+/* Writes the source, and the digest that names its entry points. Neither depends on N or K. */
+status_t cuda_source(const cuda_kernel_t *kernel, const template_set_t *templates, buffer_t *out,
+                     digest_t *source_digest);
 
 short_name_t cuda_symbol(const digest_t *source_digest, gpu_step_kind_t kind);
 
-/* Seconds, roughly; infinite if it would spill or cannot be resident. */
-double cuda_cost_model(const cuda_kernel_t *subject, size_t batch);
+/* Estimated seconds; infinite if the kernel would spill or cannot be resident. */
+double cuda_cost_model(const cuda_kernel_t *kernel, size_t batch);
 
 /* Members of cuda_generator. */
-status_t cuda_space(const problem_t *subject, size_t batch, search_space_t *out);
-candidate_t cuda_untuned(const problem_t *subject);
-problem_t cuda_proxy_problem(const problem_t *subject, const candidate_t *point);
+status_t cuda_search_space(const problem_t *problem, size_t batch, search_space_t *out);
+candidate_t cuda_untuned(const problem_t *problem);
+problem_t cuda_proxy_problem(const problem_t *problem, const candidate_t *candidate);
 bool cuda_selftest(const architecture_t *arch, unsigned index, selftest_t *out);
-numerics_t cuda_arithmetic(const problem_t *subject);
+numerics_t cuda_numerics(const problem_t *problem);
 extern const architecture_t cuda_architectures[];
 
 #endif

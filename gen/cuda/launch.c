@@ -30,7 +30,7 @@ static opscope_step pack_x_launch(const cuda_kernel_t *kernel) {
 
 static opscope_step gemm_launch(const cuda_kernel_t *kernel) {
     opscope_step launch =
-        launch_of(kernel, kernel->block_threads, kernel->block_m, column_tasks(kernel));
+        launch_of(kernel, kernel->block_threads, kernel->block_m, blocks_per_m_tile(kernel));
     launch.shared_bytes = kernel->shared_bytes;
     launch.tile_columns = kernel->block_n_frags * FRAGMENT_N;
     launch.tile_splits = kernel->parameters[SPLIT_K];
@@ -46,7 +46,7 @@ static opscope_step reduce_launch(const cuda_kernel_t *kernel) {
 }
 
 static gpu_part_t describe_part(const cuda_kernel_t *kernel) {
-    const size_t x_size = element_bytes(kernel->operands.x_type), k = padded_k(kernel);
+    const size_t x_size = operand_bytes(kernel->operands.x_type), k = padded_k(kernel);
     const size_t scales = kernel->activations.kind == ACTIVATIONS_FLOAT ? 0 : k / X_SCALE_K;
     const size_t packed_x_bytes = k * x_size * kernel->operands.x_terms + scales * sizeof(float);
     return (gpu_part_t){.n = kernel->shape.n,
@@ -79,9 +79,9 @@ static status_t emit(const problem_t *problem, const candidate_t *candidate,
 }
 
 const generator_t cuda_generator = {.architectures = cuda_architectures,
-                                    .search_space = cuda_space,
+                                    .search_space = cuda_search_space,
                                     .untuned = cuda_untuned,
                                     .emit = emit,
                                     .proxy_problem = cuda_proxy_problem,
                                     .selftest = cuda_selftest,
-                                    .numerics = cuda_arithmetic};
+                                    .numerics = cuda_numerics};

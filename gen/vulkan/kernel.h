@@ -1,29 +1,30 @@
-/* One Vulkan kernel: a loop, an operand class and a tiling, applied to one part of a format. */
+/* One Vulkan kernel: a mainloop, an operand type and a tiling, applied to one part of a format. */
 #ifndef GEN_VULKAN_KERNEL_H
 #define GEN_VULKAN_KERNEL_H
 
 #include "gen/gpu/plan.h"
 #include "weights/layout/strips.h"
 
-/* templates/glsl/mainloop/ and operands/ show what each does. */
+/* Each has a file in templates/glsl/mainloop/ or templates/glsl/operands/. */
 typedef enum { MAINLOOP_GEMV, MAINLOOP_SIMT, MAINLOOP_COOPMAT } vulkan_mainloop_t;
 typedef enum { OPERANDS_F32, OPERANDS_INT8, OPERANDS_F16 } vulkan_operands_t;
 
-/* A candidate has these parameters for each part. A worker is a thread, or for matrices a subgroup.
- */
+/* A candidate has these parameters for each part. A workgroup's tile is SUBTILES_M x SUBTILES_N
+ * subtiles. A thread computes one subtile; with cooperative matrices, a subgroup does. */
 enum {
     VULKAN_MAINLOOP,
     VULKAN_OPERANDS,
-    SUBTILE_N_VECS,
+    SUBTILE_N_VECS, /* the subtile's N, in vectors of 4 channels */
     SUBTILE_M,
-    SUBTILES_N,     /* along W */
-    SUBTILES_M,     /* along X; or along K, when streaming */
-    VULKAN_BLOCK_K, /* whose products are summed before they are scaled */
-    VULKAN_SPLIT_K, /* workgroups that share out K */
-    VULKAN_PARAMETER_COUNT
+    SUBTILES_N,
+    SUBTILES_M,
+    VULKAN_BLOCK_K, /* columns whose products are summed before they are scaled */
+    VULKAN_SPLIT_K, /* workgroups that split K */
+    VULKAN_PARAMETER_COUNT,
+    GEMV_SLICE_K = SUBTILES_M /* the GEMV has one subtile along M, and slices K instead */
 };
 
-/* What a device may lack or get wrong, in the order of the gates. */
+/* What a device may lack or get wrong, in the order of the self-tests. */
 typedef enum {
     SUBGROUP_SHUFFLE,
     PACKED_DOT,
@@ -32,7 +33,8 @@ typedef enum {
     VULKAN_INSTRUCTION_COUNT
 } vulkan_instruction_t;
 
-/* Every device has workgroups of 128 threads. */
+/* The workgroups of PACK_X and REDUCE. Every device allows 128 threads, and each takes 4
+ * elements. */
 enum { ELEMENTWISE_THREADS = 128, ELEMENTWISE_BLOCK = 4 * ELEMENTWISE_THREADS };
 
 /* The values of opscope_type, and one more. */
@@ -43,45 +45,44 @@ typedef struct {
     strip_layout_t layout;
     activations_t activations;
     opscope_type x_type, output_type;
-    unsigned usable_instructions; /* a bit for each vulkan_instruction */
+    unsigned usable_instructions; /* a bit for each vulkan_instruction_t */
 
     unsigned parameters[VULKAN_PARAMETER_COUNT];
-    unsigned packed_x_type; /* of a prepared token */
+    unsigned packed_x_type;
     bool packed_x_is_quantized, packing_only_realigns, uses_shuffles;
     size_t block_n_vecs, block_m, subtiles;
     size_t shared_luts, shared_bytes;
 } vulkan_kernel_t;
 
-/* Parts with no tiling yet. Returns how many. */
-size_t vulkan_untiled_kernels(const problem_t *subject, vulkan_kernel_t out[MAX_PARTS]);
-void vulkan_apply_tiling(vulkan_kernel_t *subject,
+/* A kernel for each part, with no tiling yet. Returns how many. */
+size_t vulkan_untiled_kernels(const problem_t *problem, vulkan_kernel_t out[MAX_PARTS]);
+void vulkan_apply_tiling(vulkan_kernel_t *kernel,
                          const unsigned parameters[VULKAN_PARAMETER_COUNT]);
 
 /* Whether the device has the instructions, and they hold both operands exactly. */
-bool vulkan_can_multiply(const vulkan_kernel_t *subject, vulkan_mainloop_t loop,
-                         vulkan_operands_t operands, unsigned span_cols);
+bool vulkan_can_multiply(const vulkan_kernel_t *kernel, vulkan_mainloop_t mainloop,
+                         vulkan_operands_t operands, unsigned block_k);
 
 bool vulkan_has_instruction(const architecture_t *arch, vulkan_instruction_t instruction);
 
-static inline size_t vulkan_n_tiles(const vulkan_kernel_t *subject) {
-    return divide_up(subject->shape.n, VEC_N * subject->block_n_vecs);
+static inline size_t vulkan_n_tiles(const vulkan_kernel_t *kernel) {
+    return divide_up(kernel->shape.n, VEC_N * kernel->block_n_vecs);
 }
 
-static inline size_t vulkan_packed_x_size(const vulkan_kernel_t *subject) {
-    return subject->packed_x_type == OPSCOPE_F32 ? 4 : subject->packed_x_type == TYPE_INT8 ? 1 : 2;
+static inline size_t vulkan_packed_x_size(const vulkan_kernel_t *kernel) {
+    return kernel->packed_x_type == OPSCOPE_F32 ? 4 : kernel->packed_x_type == TYPE_INT8 ? 1 : 2;
 }
 
-/* A module has one entry point, so each step has a source of its own. No side of the matrix is in
- * it. */
-status_t vulkan_source(const vulkan_kernel_t *subject, gpu_step_kind_t step,
+/* Writes the source of one step. It does not depend on N or K. */
+status_t vulkan_source(const vulkan_kernel_t *kernel, gpu_step_kind_t step,
                        const template_set_t *templates, buffer_t *out);
 
-/* Seconds on the architecture's reference card, roughly. */
-double vulkan_cost_model(const vulkan_kernel_t *subject, const gpu_traits_t *card, size_t batch);
+/* Estimated seconds on `gpu`. */
+double vulkan_cost_model(const vulkan_kernel_t *kernel, const gpu_traits_t *gpu, size_t batch);
 
 /* Members of vulkan_generator. */
-status_t vulkan_space(const problem_t *subject, size_t batch, search_space_t *out);
-candidate_t vulkan_untuned(const problem_t *subject);
+status_t vulkan_search_space(const problem_t *problem, size_t batch, search_space_t *out);
+candidate_t vulkan_untuned(const problem_t *problem);
 bool vulkan_selftest(const architecture_t *arch, unsigned index, selftest_t *out);
 extern const architecture_t vulkan_architectures[];
 

@@ -101,7 +101,7 @@ static status_t emit(const problem_t *problem, const candidate_t *candidate,
 }
 
 const generator_t vulkan_generator = {.architectures = vulkan_architectures,
-                                      .search_space = vulkan_space,
+                                      .search_space = vulkan_search_space,
                                       .untuned = vulkan_untuned,
                                       .emit = emit,
                                       .selftest = vulkan_selftest};

@@ -7,114 +7,118 @@
 
 enum { WORD_BYTES = 4, STRIP_LINE_BYTES = STRIP_N * WORD_BYTES };
 
-static size_t table_entries(const encoding_t *axes, bool of_a_row) {
-    return axes->map == MAP_TABLE && axes->per_channel_tables == of_a_row ? (size_t)1 << axes->bits
-                                                                          : 0;
+static size_t table_entries(const encoding_t *encoding, bool per_channel) {
+    return encoding->map == MAP_TABLE && encoding->per_channel_tables == per_channel
+               ? (size_t)1 << encoding->bits
+               : 0;
 }
 
-static size_t outer_record_bytes(const encoding_t *axes) {
-    return STRIP_N * sizeof(uint16_t) * (axes->offsets ? 2 : 1);
+static size_t super_block_bytes(const encoding_t *encoding) {
+    return STRIP_N * sizeof(uint16_t) * (encoding->offsets ? 2 : 1);
 }
 
 strip_layout_t strip_layout_of(const part_shape_t *shape) {
-    const encoding_t *axes = &shape->encoding;
+    const encoding_t *encoding = &shape->encoding;
     strip_layout_t out = {.strips = divide_up(shape->n, STRIP_N),
-                          .code_block_k = (size_t)CODES_PER_BLOCK << axes->sparse,
+                          .code_block_k = (size_t)CODES_PER_BLOCK << encoding->sparse,
                           .code_block_bytes =
-                              (size_t)STRIP_LINE_BYTES * (axes->bits + 2u * axes->sparse)};
+                              (size_t)STRIP_LINE_BYTES * (encoding->bits + 2u * encoding->sparse)};
     out.code_blocks = divide_up(shape->k, out.code_block_k);
-    const size_t groups = axes->group ? divide_up(out.code_blocks * out.code_block_k, axes->group)
-                                      : axes->scaling != SCALE_NONE;
+    const size_t groups = encoding->group
+                              ? divide_up(out.code_blocks * out.code_block_k, encoding->group)
+                              : encoding->scaling != SCALE_NONE;
     out.scales_at = out.code_blocks * out.code_block_bytes;
-    out.offsets_at = out.scales_at + groups * STRIP_N * scale_bytes(axes->scale_type);
-    out.outer_scales_at = out.offsets_at + groups * STRIP_N * offset_bytes(axes);
+    out.offsets_at = out.scales_at + groups * STRIP_N * scale_bytes(encoding->scale_type);
+    out.super_scales_at = out.offsets_at + groups * STRIP_N * offset_bytes(encoding);
     out.tables_at =
-        round_up(out.outer_scales_at + super_blocks_per_row(shape) * outer_record_bytes(axes),
+        round_up(out.super_scales_at + super_blocks_per_row(shape) * super_block_bytes(encoding),
                  STRIP_LINE_BYTES);
-    out.strip_bytes = out.tables_at + table_entries(axes, true) * STRIP_LINE_BYTES;
+    out.strip_bytes = out.tables_at + table_entries(encoding, true) * STRIP_LINE_BYTES;
 
-    const size_t column_lists = (size_t)axes->gathered + axes->column_scaled;
-    out.header_bytes = round_up(WORD_BYTES * (table_entries(axes, false) + column_lists * shape->k),
-                                STRIP_LINE_BYTES);
+    const size_t column_lists = (size_t)encoding->gathered + encoding->column_scaled;
+    out.header_bytes = round_up(
+        WORD_BYTES * (table_entries(encoding, false) + column_lists * shape->k), STRIP_LINE_BYTES);
     out.size = out.header_bytes + out.strips * out.strip_bytes;
     return out;
 }
 
 typedef struct {
-    const part_t *subject;
+    const part_t *part;
     strip_layout_t layout;
     uint8_t *bytes;
     bool packing;
 } transfer_t;
 
-/* Moves a run of bytes into one row's word of successive lines. */
-static void move_words(bool packing, uint8_t *plain, size_t size, uint8_t *word) {
+/* Copies contiguous bytes to or from one channel's word in successive lines. */
+static void transfer_words(bool packing, uint8_t *plain, size_t size, uint8_t *word) {
     for (size_t done = 0; done < size; done += WORD_BYTES, word += STRIP_LINE_BYTES)
         transfer_bytes(packing, plain + done, word, min_size(WORD_BYTES, size - done));
 }
 
-static void move_codes(const transfer_t *job, size_t row, uint8_t *word) {
-    const part_t *subject = job->subject;
-    const encoding_t *axes = &subject->shape.encoding;
-    const size_t stored = stored_cols(&subject->shape), width = code_bytes(axes);
+static void transfer_codes(const transfer_t *transfer, size_t channel, uint8_t *word) {
+    const part_t *part = transfer->part;
+    const encoding_t *encoding = &part->shape.encoding;
+    const size_t stored = stored_cols(&part->shape), width = code_bytes(encoding);
     for (size_t col = 0; col < stored;
-         col += CODES_PER_BLOCK, word += job->layout.code_block_bytes) {
-        const size_t count = min_size(CODES_PER_BLOCK, stored - col), at = row * stored + col;
-        if (is_wide_float(axes))
-            move_words(job->packing, subject->codes + at * width, count * width, word);
+         col += CODES_PER_BLOCK, word += transfer->layout.code_block_bytes) {
+        const size_t count = min_size(CODES_PER_BLOCK, stored - col), at = channel * stored + col;
+        if (is_wide_float(encoding))
+            transfer_words(transfer->packing, part->codes + at * width, count * width, word);
         else
-            transfer_planes(job->packing, axes->bits, subject->codes + at, count, word, 1);
-        if (axes->sparse)
-            transfer_planes(job->packing, 2, subject->sparse_positions + at, count,
-                            word + (size_t)axes->bits * STRIP_LINE_BYTES, 1);
+            transfer_planes(transfer->packing, encoding->bits, part->codes + at, count, word, 1);
+        if (encoding->sparse)
+            transfer_planes(transfer->packing, 2, part->sparse_positions + at, count,
+                            word + (size_t)encoding->bits * STRIP_LINE_BYTES, 1);
     }
 }
 
-static void move_scales(const transfer_t *job, size_t row, uint8_t *strip) {
-    const strip_layout_t *layout = &job->layout;
-    const scaling_sections_t at = {
+static void transfer_scales(const transfer_t *transfer, size_t channel, uint8_t *strip) {
+    const strip_layout_t *layout = &transfer->layout;
+    const scaling_sections_t sections = {
         .scales = strip + layout->scales_at,
         .offsets = strip + layout->offsets_at,
-        .outer_scales = strip + layout->outer_scales_at,
-        .outer_offsets = strip + layout->outer_scales_at + STRIP_N * sizeof(uint16_t),
-        .outer_pitch = outer_record_bytes(&job->subject->shape.encoding)};
-    transfer_channel_scaling(job->packing, job->subject, row, at);
+        .outer_scales = strip + layout->super_scales_at,
+        .outer_offsets = strip + layout->super_scales_at + STRIP_N * sizeof(uint16_t),
+        .outer_pitch = super_block_bytes(&transfer->part->shape.encoding)};
+    transfer_channel_scaling(transfer->packing, transfer->part, channel, sections);
 }
 
-static status_t move_rows(void *context, size_t first, size_t last) {
-    const transfer_t *job = context;
-    const strip_layout_t *layout = &job->layout;
-    const size_t entries = table_entries(&job->subject->shape.encoding, true);
-    for (size_t row = first; row < last; row++) {
-        uint8_t *strip = job->bytes + layout->header_bytes + row / STRIP_N * layout->strip_bytes;
-        uint8_t *word = strip + row % STRIP_N * WORD_BYTES;
-        move_codes(job, row, word);
-        move_scales(job, row, strip);
+static status_t transfer_channels(void *context, size_t first, size_t last) {
+    const transfer_t *transfer = context;
+    const strip_layout_t *layout = &transfer->layout;
+    const size_t entries = table_entries(&transfer->part->shape.encoding, true);
+    for (size_t channel = first; channel < last; channel++) {
+        uint8_t *strip =
+            transfer->bytes + layout->header_bytes + channel / STRIP_N * layout->strip_bytes;
+        uint8_t *word = strip + channel % STRIP_N * WORD_BYTES;
+        transfer_codes(transfer, channel, word);
+        transfer_scales(transfer, channel, strip);
         if (entries)
-            move_words(job->packing, (uint8_t *)(job->subject->tables + row * entries),
-                       entries * WORD_BYTES, word + layout->tables_at);
+            transfer_words(transfer->packing,
+                           (uint8_t *)(transfer->part->tables + channel * entries),
+                           entries * WORD_BYTES, word + layout->tables_at);
     }
     return OK;
 }
 
-static void move_header(const transfer_t *job) {
-    const part_t *subject = job->subject;
-    const encoding_t *axes = &subject->shape.encoding;
-    const size_t table_size = table_entries(axes, false) * WORD_BYTES;
+static void transfer_header(const transfer_t *transfer) {
+    const part_t *part = transfer->part;
+    const encoding_t *encoding = &part->shape.encoding;
+    const size_t table_size = table_entries(encoding, false) * WORD_BYTES;
     if (table_size)
-        transfer_bytes(job->packing, subject->tables, job->bytes, table_size);
-    transfer_columns(job->packing, subject, job->bytes + table_size, NULL);
+        transfer_bytes(transfer->packing, part->tables, transfer->bytes, table_size);
+    transfer_columns(transfer->packing, part, transfer->bytes + table_size, NULL);
 }
 
 static size_t part_size(const part_shape_t *shape) {
     return strip_layout_of(shape).size;
 }
 
-static status_t move_part(bool packing, const part_t *subject, uint8_t *bytes) {
-    transfer_t job = {subject, strip_layout_of(&subject->shape), bytes, packing};
-    move_header(&job);
-    return parallel_ranges(subject->shape.n, round_up(grain_for(subject->shape.k), STRIP_N),
-                           move_rows, &job);
+static status_t transfer_part(bool packing, const part_t *part, uint8_t *bytes) {
+    transfer_t transfer = {part, strip_layout_of(&part->shape), bytes, packing};
+    transfer_header(&transfer);
+    return parallel_ranges(part->shape.n, round_up(grain_for(part->shape.k), STRIP_N),
+                           transfer_channels, &transfer);
 }
 
-const packer_t strip_packer = {"strips1", OPSCOPE_VULKAN, part_size, move_part};
+const packer_t strip_packer = {"strips1", OPSCOPE_VULKAN, part_size, transfer_part};
