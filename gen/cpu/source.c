@@ -119,6 +119,7 @@ static void append_templates(const cpu_kernel_t *kernel, const template_set_t *t
                                            [SIGNED_OPERANDS] = "c/operands/signed.h",
                                            [SPARSE_OPERANDS] = "c/operands/sparse.h"};
     const bool is_float = kernel->operands == FLOAT_OPERANDS;
+    const bool uses_quad_loop = !is_float && !kernel->mmla && !kernel->winograd;
     const char *const names[] = {"c/vectors.h",
                                  "c/shuffles.h",
                                  kernel->cpu->isa_headers[0],
@@ -135,6 +136,7 @@ static void append_templates(const cpu_kernel_t *kernel, const template_set_t *t
                                  is_float ? NULL : "c/microkernel/int8_scaling.h",
                                  is_float ? NULL : "c/microkernel/int8.h",
                                  microkernel_template(kernel),
+                                 uses_quad_loop ? "c/microkernel/int8_quad_loop.h" : NULL,
                                  "c/epilogue.h",
                                  "c/gemm.c"};
     for (size_t i = 0; i < COUNT_OF(names); i++)

@@ -2,7 +2,7 @@
  * over a segment, then scaled to f32.
  *
  * The integer sums come from sum_segment(), which depends on the multiply-accumulate instruction:
- * see int8_pairs.h, int8_dot.h, int8_mmla.h and int8_winograd.h.
+ * see int8_quad_loop.h (with int8_pairs.h or int8_dot.h), int8_mmla.h and int8_winograd.h.
  *
  * Where an operand is not the true value, as with a zero code or X_PLUS_128, a sum starts from a
  * compensation that cancels the difference. The term that depends only on X is packed with X, and

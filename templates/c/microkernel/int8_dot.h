@@ -34,13 +34,17 @@ INLINE vi32 initial_sum(const predecoded_span *predecoded, const packed_x_block 
 #endif
 }
 
-/* Adds a quad's products to one sum. The tile's first vector loads `x_vector` for the others. */
-INLINE void add_products(vi32 *sum, operand weights, const predecoded_span *predecoded,
-                         const packed_x_block *x, int quad, int vector, vi8 *x_vector) {
-    if (quad % X_VECTOR_QUADS == 0 && (vector == 0 || INNER_QUADS > 1))
+typedef struct {
+    vi8 x_vectors[MR]; /* the tile's first vector of channels loads these for the others */
+    vi32 excess[NR_VECTORS];
+} segment_registers;
+
+INLINE void add_products(int m, int v, int quad, operand weights, const predecoded_span *predecoded,
+                         const packed_x_block *x, segment_registers *registers, vi32 *sum) {
+    vi8 *x_vector = &registers->x_vectors[m];
+    if (quad % X_VECTOR_QUADS == 0 && (v == 0 || INNER_QUADS > 1))
         *x_vector = X_VECTOR_QUADS > 1 ? UNALIGNED(vi8, x->codes + 4 * quad) : load_x(x, quad);
-    vi32 next =
-        quad % SEGMENT_QUADS ? *sum : initial_sum(predecoded, x, quad / SEGMENT_QUADS, vector);
+    vi32 next = quad % SEGMENT_QUADS ? *sum : initial_sum(predecoded, x, quad / SEGMENT_QUADS, v);
 #if X_VECTOR_QUADS > 1
     next = dot_bytes_by_lane(next, weights.bytes, *x_vector, quad % X_VECTOR_QUADS);
 #else
@@ -50,34 +54,12 @@ INLINE void add_products(vi32 *sum, operand weights, const predecoded_span *pred
 #endif
     VALUE_BARRIER(next);
     *sum = next;
+    if (SUBTRACT_EXCESS && m == 0)
+        registers->excess[v] = add_excess(registers->excess[v], weights);
 }
 
-/* The first token's loop also decodes the weights, which keeps the unrolled code short. */
-INLINE void sum_segment(int mr, subpanel tile, i64 span, int segment,
-                        const predecoded_span *predecoded, const packed_x_block *x,
-                        vi32 sums[MR][NR_VECTORS]) {
-    operand weights[NR_VECTORS];
-    vi32 excess[NR_VECTORS] = {0};
-    vi8 x_vectors[MR];
-    UNROLL
-    for (int step = 0; step < SEGMENT_QUADS; step += INNER_QUADS) {
-        const int first = segment * SEGMENT_QUADS + step;
-        UNROLL
-        for (int i = 0; i < NR_VECTORS * INNER_QUADS; i++) {
-            const int quad = first + i % INNER_QUADS, v = i / INNER_QUADS;
-            weights[v] =
-                PREDECODE ? predecoded->quads[quad][v] : decode_in_span(tile, span, quad, v);
-            add_products(&sums[0][v], weights[v], predecoded, x, quad, v, &x_vectors[0]);
-            if (SUBTRACT_EXCESS)
-                excess[v] = add_excess(excess[v], weights[v]);
-        }
-        UNROLL
-        for (int i = NR_VECTORS; i < mr * NR_VECTORS; i++) {
-            const int m = i / NR_VECTORS, v = i % NR_VECTORS;
-            add_products(&sums[m][v], weights[v], predecoded, &x[m], first, v, &x_vectors[m]);
-        }
-    }
+INLINE void finish_sums(int mr, const segment_registers *registers, vi32 sums[MR][NR_VECTORS]) {
     UNROLL
     for (int i = 0; i < (SUBTRACT_EXCESS ? mr * NR_VECTORS : 0); i++)
-        sums[i / NR_VECTORS][i % NR_VECTORS] -= excess[i % NR_VECTORS];
+        sums[i / NR_VECTORS][i % NR_VECTORS] -= registers->excess[i % NR_VECTORS];
 }

@@ -42,36 +42,19 @@ INLINE void add_and_widen(int step, vi16 products, vu16 initial, vu16 *sum16, vi
     *sum = widened;
 }
 
-/* Adds a quad's products to one sum. */
-INLINE void add_products(operand weights, const predecoded_span *predecoded,
-                         const packed_x_block *x, int quad, int vector, vu16 *sum16, vi32 *sum) {
+typedef struct {
+    vu16 sums16[MR][NR_VECTORS];
+} segment_registers;
+
+INLINE void add_products(int m, int v, int quad, operand weights, const predecoded_span *predecoded,
+                         const packed_x_block *x, segment_registers *registers, vi32 *sum) {
     const int segment = quad / SEGMENT_QUADS, step = quad % SEGMENT_QUADS;
     if (step == 0)
         *sum = splat_int(x_compensation(x, segment));
     add_and_widen(step, pair_products(weights, x, quad),
-                  initial_sum16(predecoded, segment, step, vector), sum16, sum);
+                  initial_sum16(predecoded, segment, step, v), &registers->sums16[m][v], sum);
 }
 
-/* The first token's loop also decodes the weights, which keeps the unrolled code short. */
-INLINE void sum_segment(int mr, subpanel tile, i64 span, int segment,
-                        const predecoded_span *predecoded, const packed_x_block *x,
-                        vi32 sums[MR][NR_VECTORS]) {
-    operand weights[NR_VECTORS];
-    vu16 sums16[MR][NR_VECTORS];
-    UNROLL
-    for (int step = 0; step < SEGMENT_QUADS; step += INNER_QUADS) {
-        const int first = segment * SEGMENT_QUADS + step;
-        UNROLL
-        for (int i = 0; i < NR_VECTORS * INNER_QUADS; i++) {
-            const int quad = first + i % INNER_QUADS, v = i / INNER_QUADS;
-            weights[v] =
-                PREDECODE ? predecoded->quads[quad][v] : decode_in_span(tile, span, quad, v);
-            add_products(weights[v], predecoded, x, quad, v, &sums16[0][v], &sums[0][v]);
-        }
-        UNROLL
-        for (int i = NR_VECTORS; i < mr * NR_VECTORS; i++) {
-            const int m = i / NR_VECTORS, v = i % NR_VECTORS;
-            add_products(weights[v], predecoded, &x[m], first, v, &sums16[m][v], &sums[m][v]);
-        }
-    }
+INLINE void finish_sums(int mr, const segment_registers *registers, vi32 sums[MR][NR_VECTORS]) {
+    (void)mr, (void)registers, (void)sums;
 }
