@@ -64,8 +64,7 @@ static double instructions(const cpu_kernel_t *kernel, size_t batch) {
 }
 
 /* Other instructions have pipes of their own, so the first few that decode an operand are nearly
- * free, and loads only break ties. Accumulators in memory and long unrolled segments cause stalls.
- */
+ * free, and loads only break ties. Accumulators in memory stall, as do long unrolled segments. */
 static double multiply_slots(const cpu_kernel_t *kernel, size_t batch) {
     const encoding_t *encoding = &kernel->shape.encoding;
     const double quads = (double)kernel->segment_k / (encoding->sparse ? 8 : 4);
@@ -118,8 +117,7 @@ static double padding_overhead(const cpu_kernel_t *kernel, size_t batch) {
            (double)kernel->layout.blocks;
 }
 
-/* With few passes, short KC blocks keep close behind memory, but wide vectors finish them too soon.
- */
+/* With few passes, short KC blocks keep close behind memory. AVX-512 finishes those too soon. */
 static double best_kc_kib(const cpu_kernel_t *kernel, size_t batch) {
     if (batch > 16)
         return 16;

@@ -47,8 +47,8 @@ static bool permutes_table(const cpu_kernel_t *kernel) {
 static void choose_operands(cpu_kernel_t *kernel) {
     kernel->operands = operand_class_of(kernel);
     kernel->permutes_table = permutes_table(kernel);
-    const bool is_signed = kernel->operands == SIGNED_OPERANDS,
-               sums_in_16_bits = !has_int8_dot(kernel->cpu);
+    const bool is_signed = kernel->operands == SIGNED_OPERANDS;
+    const bool sums_in_16_bits = !has_int8_dot(kernel->cpu);
     kernel->sign_flip = is_signed && sums_in_16_bits &&
                         max_integer_value(&kernel->shape.encoding) > MAX_I16_SAFE_VALUE;
     /* 2:4 then needs no negations of X. On Zen 5, broadcasting 16 bytes to 64 is slow. */
@@ -79,8 +79,8 @@ static void divide_k(cpu_kernel_t *kernel, size_t max_segment_k) {
     kernel->span_blocks = 1;
     kernel->packed_x_bytes = layout->block_k * sizeof(float);
     if (kernel->operands != FLOAT_OPERANDS) {
-        const size_t scales = greatest_common_divisor(encoding->group, kernel->activations.block);
-        kernel->segment_k = greatest_common_divisor(max_segment_k, scales);
+        const size_t scale_k = greatest_common_divisor(encoding->group, kernel->activations.block);
+        kernel->segment_k = greatest_common_divisor(max_segment_k, scale_k);
         kernel->span_blocks = divide_up(kernel->segment_k, layout->block_k);
         const size_t span_k = kernel->span_blocks * layout->block_k;
         const bool has_two_bytes_per_k =
@@ -97,16 +97,16 @@ static void divide_k(cpu_kernel_t *kernel, size_t max_segment_k) {
 /* What one span of a tile's weights takes in L1, roughly. */
 static size_t span_bytes(const cpu_kernel_t *kernel) {
     const panel_layout_t *layout = &kernel->layout;
-    const size_t lanes = kernel->nr_vectors * kernel->cpu->lanes;
+    const size_t nr = kernel->nr_vectors * kernel->cpu->lanes;
     if (!kernel->predecode)
-        return kernel->span_blocks * layout->block_bytes * divide_up(lanes, PANEL_N);
+        return kernel->span_blocks * layout->block_bytes * divide_up(nr, PANEL_N);
     size_t vectors = kernel->span_blocks * layout->block_codes * operand_registers(kernel);
     if (kernel->operands != FLOAT_OPERANDS) {
         const encoding_t *encoding = &kernel->shape.encoding;
         const size_t segments = kernel->span_blocks * layout->block_k / kernel->segment_k;
         vectors = vectors / 4 + (encoding->offsets ? 2 : encoding->group > 0) * segments;
     }
-    return vectors * lanes * sizeof(float);
+    return vectors * nr * sizeof(float);
 }
 
 /* Counts an integer and an f32 sum for each vector of the tile, the operands, X and a temporary. */

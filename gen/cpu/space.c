@@ -26,7 +26,7 @@ static size_t registers_needed(const cpu_kernel_t *kernel) {
     if (kernel->mmla) /* one vector at a time, with two operands to shuffle */
         return sums + (kernel->predecode ? 2 : 5) + mr / 2;
     const size_t operands = (mr > 1 ? kernel->nr_vectors : 1) * operand_registers(kernel);
-    if (has_signed_dot(kernel->cpu) && !kernel->shape.encoding.sparse) /* X stays, by lanes */
+    if (has_signed_dot(kernel->cpu) && !kernel->shape.encoding.sparse) /* X stays in registers */
         return sums + operands + mr + 1;
     if (kernel->operands == FLOAT_OPERANDS && mr < kernel->nr_vectors)
         return sums + mr + operand_registers(kernel) + kernel->shape.encoding.sparse;

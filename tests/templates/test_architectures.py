@@ -32,7 +32,7 @@ FLAGS = Path("/proc/cpuinfo").read_text().split()
 ARM_ROOT = Path("/usr/aarch64-linux-gnu")
 CONFIG = (BUILD / "config.h").read_text()
 
-# Prints the instruction set that was picked, then W times three rows of X, row i being all i + 1.
+# Prints the instruction set that was picked, then Y for three tokens, token i being all i + 1.
 CALLER = r"""
 #include <opscope-w.h>
 #include <stdio.h>
@@ -76,7 +76,7 @@ def picked(*command):
     return arch
 
 
-def verdicts(tensor):
+def verified_by_arch(tensor):
     return {kernel["arch"]: kernel["verified"] for kernel in tensor["kernels"]}
 
 
@@ -91,7 +91,7 @@ def without_qemu():
 def test_one_bundle_serves_old_and_new_cpus():
     tensor = generate(WEIGHTS, "--arch", "avx2,avx512,avx-vnni")
     has = {"avx512": "avx512_vnni" in FLAGS, "avx-vnni": "avx_vnni" in FLAGS, "avx2": True}
-    assert verdicts(tensor) == {arch: "device" if has[arch] else "none" for arch in has}
+    assert verified_by_arch(tensor) == {arch: "device" if has[arch] else "none" for arch in has}
     link("cc")
     assert picked("./a.out") == next(arch for arch in has if has[arch])
     for model, arch in (
@@ -112,9 +112,9 @@ def test_one_bundle_serves_old_and_new_cpus():
 @needs_avx2
 def test_fallback_is_verified_but_neither_tuned_nor_listed():
     np.save("w.npy", WEIGHTS)
-    made = report("gen", "--tensor", "w.npy", "--time-limit", "0", "--batch", "1,8")
-    assert made["bundle"]["fallback"] == {"arch": "portable", "verified": "device"}
-    assert [kernel["batch"] for kernel in made["tensors"][0]["kernels"]] == [1, 8]
+    generated = report("gen", "--tensor", "w.npy", "--time-limit", "0", "--batch", "1,8")
+    assert generated["bundle"]["fallback"] == {"arch": "portable", "verified": "device"}
+    assert [kernel["batch"] for kernel in generated["tensors"][0]["kernels"]] == [1, 8]
     assert len(list(Path("w.opscope/src").glob("portable-*.c"))) == 1
     x = gaussian(37, 200, seed=1)
     assert error(multiply(x, "--arch", "portable"), multiply(x)) < 1e-6
@@ -125,9 +125,9 @@ def test_fallback_is_verified_but_neither_tuned_nor_listed():
 
 @needs_avx2
 def test_a_wrong_fallback_fails_the_run():
-    prelude = (SOURCE / "templates/c/isa/portable.h").read_text()
+    header = (SOURCE / "templates/c/isa/portable.h").read_text()
     Path("templates/c/isa").mkdir(parents=True)
-    Path("templates/c/isa/portable.h").write_text(prelude.replace("a * b + sum", "a * b"))
+    Path("templates/c/isa/portable.h").write_text(header.replace("a * b + sum", "a * b"))
     np.save("w.npy", WEIGHTS)
     done = tool("gen", "--tensor", "w.npy", *BRIEF, "--template-dir", "templates", status=1)
     assert "the portable fallback: Y[" in done.stderr
@@ -137,9 +137,9 @@ def test_a_wrong_fallback_fails_the_run():
 @needs_avx2
 def test_the_fallback_is_verified_on_every_tensor():
     """The fault is in one value, which only the second tensor holds."""
-    prelude = (SOURCE / "templates/c/isa/portable.h").read_text()
+    header = (SOURCE / "templates/c/isa/portable.h").read_text()
     Path("templates/c/isa").mkdir(parents=True)
-    faulty = prelude.replace("magnitude < 0x400,", "(magnitude < 0x400) | (magnitude == 0x6400),")
+    faulty = header.replace("magnitude < 0x400,", "(magnitude < 0x400) | (magnitude == 0x6400),")
     Path("templates/c/isa/portable.h").write_text(faulty)
     np.savez("w.npz", first=WEIGHTS, second=np.full_like(WEIGHTS, 1024))
     options = ("--format", "f16", "--template-dir", "templates")
@@ -152,12 +152,12 @@ def test_the_fallback_is_verified_on_every_tensor():
     ("name", "arch"), [("int4-g32z", "avx2"), ("sparse24-int8", "avx512"), ("lut6", "avx512")]
 )
 def test_sources_built_by_gcc_give_the_same_product(name, arch):
-    """A row of X is two batches of blocks and a ragged tail, whose arrays share a stack frame."""
+    """PACK_X takes two chunks and a ragged tail, whose arrays share a stack frame."""
     if arch == "avx512" and "avx512_vnni" not in FLAGS:
         pytest.skip("this CPU lacks AVX-512")
-    cols = 300 if arch == "avx2" else 600
-    generate(gaussian(40, cols), "--format", name, "--max-error", "1", "--arch", arch)
-    link("cc", f"-DK={cols}")
+    k = 300 if arch == "avx2" else 600
+    generate(gaussian(40, k), "--format", name, "--max-error", "1", "--arch", arch)
+    link("cc", f"-DK={k}")
     shipped = np.array(run("./a.out").stdout.split()[1:], float)
     sources = set(Path("w.opscope/src").glob("*.c"))
     kernels = {source for source in sources if source.name.startswith(arch)}
@@ -165,13 +165,13 @@ def test_sources_built_by_gcc_give_the_same_product(name, arch):
         flags = re.search(r"Compile with (.*) and never", source.read_text())[1].split()
         run("gcc", "-c", source, *flags, "-Wall", "-Wextra", "-Werror")
     objects = [f"{source.stem}.o" for source in kernels]
-    run("gcc", f"-DK={cols}", "-Iw.opscope/include", "main.c", *objects, *(sources - kernels))
+    run("gcc", f"-DK={k}", "-Iw.opscope/include", "main.c", *objects, *(sources - kernels))
     assert error(np.array(run("./a.out").stdout.split()[1:], float), shipped) < 1e-4
 
 
 def test_an_aarch64_program_links_a_cross_generated_bundle():
     tensor = generate(WEIGHTS, "--arch", "neon,neon-i8mm", "--require-verified", "any")
-    assert verdicts(tensor) == {"neon-i8mm": "emulator", "neon": "emulator"}
+    assert verified_by_arch(tensor) == {"neon-i8mm": "emulator", "neon": "emulator"}
     for kernel in tensor["kernels"]:
         assert (kernel["timing"], kernel["microseconds"], kernel["gops"]) == (
             "estimated",
@@ -213,9 +213,9 @@ def test_cmake_builds_a_cross_bundle_s_runtime_from_its_source():
 
 
 def test_the_emulator_rejects_wrong_kernels_and_others_win():
-    prelude = (SOURCE / "templates/c/isa/neon-i8mm.h").read_text()
+    header = (SOURCE / "templates/c/isa/neon-i8mm.h").read_text()
     Path("templates/c/isa").mkdir(parents=True)
-    Path("templates/c/isa/neon-i8mm.h").write_text(prelude.replace('"smmla', '"ummla'))
+    Path("templates/c/isa/neon-i8mm.h").write_text(header.replace('"smmla', '"ummla'))
     tensor = generate(WEIGHTS, "--arch", "neon-i8mm", "--template-dir", "templates", "--batch", "2")
     (kernel,) = tensor["kernels"]
     assert kernel["rejected"] > 0
@@ -226,16 +226,16 @@ def test_kernels_that_never_ran_are_never_called_verified():
     np.save("w.npy", WEIGHTS)
     command, bare = ("gen", "--tensor", "w.npy", "--batch", "4", "--arch", "neon"), without_qemu()
     done = tool(*command, "--json", env=bare)
-    made = json.loads(done.stdout)
-    assert verdicts(made["tensors"][0]) == {"neon": "none"}
-    assert made["bundle"]["fallback"]["verified"] == "none"
-    assert {kernel["tried"] for kernel in made["tensors"][0]["kernels"]} == {1}
+    generated = json.loads(done.stdout)
+    assert verified_by_arch(generated["tensors"][0]) == {"neon": "none"}
+    assert generated["bundle"]["fallback"]["verified"] == "none"
+    assert {kernel["tried"] for kernel in generated["tensors"][0]["kernels"]} == {1}
     assert "apt install qemu-user" in done.stderr
     assert "qemu-aarch64" in tool(*command, "--require-verified", "any", status=3, env=bare).stderr
     assert "cannot run" in tool(*command, "--require-verified", "device", status=3).stderr
     again = report(*command)
     assert not again["bundle"]["was_up_to_date"]
-    assert verdicts(again["tensors"][0]) == {"neon": "emulator"}
+    assert verified_by_arch(again["tensors"][0]) == {"neon": "emulator"}
 
 
 @pytest.mark.parametrize("names", ["neon,avx2", "native,neon-i8mm"])

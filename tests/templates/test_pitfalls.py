@@ -2,11 +2,11 @@
 
 Those that are tested elsewhere:
 
-    int16 saturation and    integer_sums_never_saturate in unit/kernels.c, on each instruction set;
-    late widening           known_answers in vulkan/kernels.c, on each method
+    int16 saturation and    integer_sums_never_saturate in cpu_kernels.c, on each instruction set;
+    late widening           known_answers in vulkan/kernels.c, on each mainloop
     sums in f16             test_end_to_end.py: sums_do_not_overflow_half_precision, for CPUs
-    ragged and odd shapes   awkward_shapes_get_right_kernels in unit/kernels.c, for CPUs
-    fp8 overflow            fp8_saturates in unit/formats.c, for the encoder alone
+    ragged and odd shapes   awkward_shapes_get_right_kernels in cpu_kernels.c, for CPUs
+    fp8 overflow            fp8_saturates in weights/formats.c, for the encoder alone
     no portable path        test_bundle.py: sources_build_with_cc_or_name_the_instruction_set
     nearly 2:4              test_choice.py: nearly_2_4_is_not_exact
     a header past 32 bits   test_inputs.py: bad_file
@@ -19,7 +19,7 @@ Those that are tested elsewhere:
     PTX past the driver     test_cuda.py: what_is_missing_is_named;
                             test_cuda_runtime.py: old_devices_and_drivers_are_refused
     inherited output        test_faults.py: "last row of X skipped", for CPUs
-    a format for each       test_choice.py: tensors_of_one_shape_are_judged_apart
+    a format for each       test_choice.py: tensors_of_one_shape_get_their_own_formats
     the cache's             test_cache*.py: races, half-written entries, keys, another CPU
 
 OPSCOPE_TEST_ALL=1 adds 2^31 weights on the GPUs, zeros in the kernels of every format, and
@@ -54,8 +54,10 @@ from support.lavapipe import UNVERIFIED, lavapipe, needs_vulkan, no_driver
 
 def write_model(tensors):
     """`tensors` has weights and their settings, by name. Returns the options that read them."""
-    save_file({name: np.float32(each) for name, (each, _) in tensors.items()}, "w.safetensors")
-    Path("overrides").write_text("".join(f"{n} {each}\n" for n, (_, each) in tensors.items()))
+    save_file({name: np.float32(w) for name, (w, _) in tensors.items()}, "w.safetensors")
+    Path("overrides").write_text(
+        "".join(f"{n} {settings}\n" for n, (_, settings) in tensors.items())
+    )
     return "--tensor", "w.safetensors", "--overrides", "overrides"
 
 
@@ -67,31 +69,31 @@ class Target:
         # A CPU's bundle has the portable kernels too.
         self.options = ("--target", name, "--arch", "native" if name == "cpu" else arch)
 
-    def settings(self, **wishes):
+    def settings(self, **keywords):
         if self.name != "vulkan":
             return driver(STAND_IN)
         # Kernels run so briefly that optimizing them, or the layers, would be most of the time.
-        return lavapipe(**wishes) | {"GALLIVM_PERF": "nopt", "VK_INSTANCE_LAYERS": ""}
+        return lavapipe(**keywords) | {"GALLIVM_PERF": "nopt", "VK_INSTANCE_LAYERS": ""}
 
     def generate_from(self, *options, batch=2, verifies=TESTS_ALL):
-        """Verifying on lavapipe is slow, and a test's own answers check its kernel anyway."""
+        """Verifying on lavapipe is slow, and each test checks its kernel's outputs anyway."""
         verifies = verifies or self.name != "vulkan"
         brief = ("--batch", batch, "--time-limit", "0", "--io-type", "f32", "-o", "w.opscope")
         brief += () if verifies else UNVERIFIED
         settings = self.settings() if verifies else no_driver()
-        made = report("gen", *self.options, *brief, *options, env=settings)
-        for each in made["tensors"]:  # a wrong kernel must not be hidden by its successor
-            assert each["kernels"][0]["rejected"] == 0
-            assert (each["kernels"][0]["verified"] != "none") == verifies
-        return {each["name"]: each for each in made["tensors"]}
+        generated = report("gen", *self.options, *brief, *options, env=settings)
+        for tensor in generated["tensors"]:  # a wrong kernel must not be hidden by its successor
+            assert tensor["kernels"][0]["rejected"] == 0
+            assert (tensor["kernels"][0]["verified"] != "none") == verifies
+        return {tensor["name"]: tensor for tensor in generated["tensors"]}
 
-    def generate(self, tensors, **wishes):
-        return self.generate_from(*write_model(tensors), **wishes)
+    def generate(self, tensors, **keywords):
+        return self.generate_from(*write_model(tensors), **keywords)
 
-    def multiply(self, name, x, **wishes):
+    def multiply(self, name, x, **keywords):
         """X ends at a guard page or band, and Y starts as NaN."""
         options = ("--name", name, *(("--arch", self.arch) if self.arch else ()))
-        return multiply(np.float32(x), *options, env=self.settings(**wishes))
+        return multiply(np.float32(x), *options, env=self.settings(**keywords))
 
 
 CUDA, VULKAN = Target("cuda", "sm_80"), Target("vulkan", "dot")
@@ -126,10 +128,10 @@ SCALINGS = FORMATS if TESTS_ALL else ["int4-g32z", "mx-e4m3"]
 
 
 def with_zeros(formats):
-    """For each format, a matrix with a zero row and a zero group, and one that is all zero."""
-    holed = gaussian(16, 128)
-    holed[3], holed[5, 32:64] = 0, 0
-    kinds = {"holed": holed, "zero": np.zeros_like(holed)}
+    """For each format, a matrix with a zero channel and a zero group, and one that is all zero."""
+    partly_zero = gaussian(16, 128)
+    partly_zero[3], partly_zero[5, 32:64] = 0, 0
+    kinds = {"partly_zero": partly_zero, "zero": np.zeros_like(partly_zero)}
     return {
         f"{kind}.{name}": (weights, f"format={name}")
         for name in formats
@@ -139,23 +141,23 @@ def with_zeros(formats):
 
 def test_zeros_stay_zeros_in_every_format():
     tensors = with_zeros(FORMATS)
-    for each in report("gen", *write_model(tensors), "--weights-only")["tensors"]:
-        assert each["name"].endswith(each["format"])
-        assert np.isfinite(each["weight_error"])
+    for tensor in report("gen", *write_model(tensors), "--weights-only")["tensors"]:
+        assert tensor["name"].endswith(tensor["format"])
+        assert np.isfinite(tensor["weight_error"])
     decoded = {name: decode("--name", name) for name in tensors}
-    assert [name for name, each in decoded.items() if not np.isfinite(each).all()] == []
-    zero_rows = {name: ~weights.any(1) for name, (weights, _) in tensors.items()}
-    assert [name for name, each in decoded.items() if each[zero_rows[name]].any()] == []
+    assert [name for name, w in decoded.items() if not np.isfinite(w).all()] == []
+    zero_channels = {name: ~weights.any(1) for name, (weights, _) in tensors.items()}
+    assert [name for name, w in decoded.items() if w[zero_channels[name]].any()] == []
 
 
 @on_every_target
-def test_zero_rows_groups_and_matrices_give_zeros(target):
+def test_zero_channels_groups_and_matrices_give_zeros(target):
     target.generate(with_zeros(SCALINGS))
     x = gaussian(3, 128, seed=1)
-    x[1], x[2, :32], x[2, 64:] = 0, 0, 0  # the last row meets only the zero group
+    x[1], x[2, :32], x[2, 64:] = 0, 0, 0  # the last token meets only the zero group
     for name in SCALINGS:
         assert not target.multiply(f"zero.{name}", x).any()
-        y = target.multiply(f"holed.{name}", x)
+        y = target.multiply(f"partly_zero.{name}", x)
         assert np.isfinite(y).all()
         assert y[0].any()
         assert not y[1].any()
@@ -168,11 +170,11 @@ def test_tensors_of_one_shape_have_errors_of_their_own(target):
     plain, spiky = gaussian(16, 128), gaussian(16, 128)
     spiky[:, 7] *= 100
     tensors = {"plain": (plain, "format=int4-g32z"), "spiky": (spiky, "format=int4-g32z")}
-    made = target.generate(tensors, verifies=True)
-    assert len({each["kernels"][0]["output_error"] for each in made.values()}) == 2
+    generated = target.generate(tensors, verifies=True)
+    assert len({tensor["kernels"][0]["output_error"] for tensor in generated.values()}) == 2
     for name, (weights, _) in tensors.items():
-        wanted = error(decode("--name", name), weights)
-        assert made[name]["weight_error"] == pytest.approx(wanted, rel=1e-3)
+        expected = error(decode("--name", name), weights)
+        assert generated[name]["weight_error"] == pytest.approx(expected, rel=1e-3)
 
 
 @on_gpus
@@ -192,22 +194,22 @@ def test_sums_outgrow_16_bits(target):
     np.testing.assert_allclose(target.multiply("overflows", np.full((2, 128), 100)), 89.6, 1e-6)
 
 
-def check_shapes(target, shapes, **wishes):
-    """Row 0 of X is ones. A tail that reads on meets a row of NaN, or else the guard after X."""
+def check_shapes(target, shapes, **keywords):
+    """Token 0 is ones. A read past its end meets a token of NaN, or else the guard after X."""
     weights = {f"{n}x{k}": np.random.default_rng(k).integers(-7, 8, (n, k)) for n, k in shapes}
     settings = "format=int4 activations=float"
-    made = target.generate({name: (each, settings) for name, each in weights.items()}, **wishes)
-    for name, each in weights.items():
-        x = np.ones((3, each.shape[1]))
+    generated = target.generate({name: (w, settings) for name, w in weights.items()}, **keywords)
+    for name, w in weights.items():
+        x = np.ones((3, w.shape[1]))
         x[1] = np.nan
         y = target.multiply(name, x)
-        np.testing.assert_allclose(y[::2], [each.sum(1)] * 2, atol=1e-3, err_msg=name)
-        assert np.isnan(y[1, each.any(1)]).all()
-    return made
+        np.testing.assert_allclose(y[::2], [w.sum(1)] * 2, atol=1e-3, err_msg=name)
+        assert np.isnan(y[1, w.any(1)]).all()
+    return generated
 
 
 @on_every_target
-def test_the_tail_of_k_stays_in_its_row(target):
+def test_the_tail_of_k_stays_in_its_token(target):
     check_shapes(target, [(3, 33)])
 
 
@@ -222,10 +224,10 @@ def test_some_tile_fits(target):
 
 
 @on_gpus
-def test_split_sums_do_not_build_on_what_y_held(target):
-    """With no device, the model's guess for so long a row splits it."""
-    (made,) = check_shapes(target, [(64, 10944)], verifies=False).values()
-    assert "-split" in made["kernels"][0]["kernel"]
+def test_split_k_sums_do_not_build_on_what_y_held(target):
+    """With no device, the cost model chooses split-K for so large a K."""
+    (generated,) = check_shapes(target, [(64, 10944)], verifies=False).values()
+    assert "-split" in generated["kernels"][0]["kernel"]
     x = gaussian(2, 10944)
     first, second = (target.multiply("64x10944", x) for _ in range(2))
     assert error(first, product(x, decode())) < 1e-5
@@ -233,7 +235,7 @@ def test_split_sums_do_not_build_on_what_y_held(target):
 
 
 @on_every_target
-def test_a_group_longer_than_a_row_or_a_stage(target):
+def test_a_group_longer_than_k_or_a_kc_block(target):
     weights, x = gaussian(16, 600), gaussian(2, 600, seed=1)
     groups = (512, 1024)
     target.generate({f"g{g}": (weights, f"format=int4-g{g} activations=float") for g in groups})
@@ -251,12 +253,12 @@ def test_an_unsupported_group_is_refused_by_name(name):
 
 @on_every_target
 def test_groups_of_four_with_none_one_or_two_weights_are_exact(target):
-    dice = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     masks = np.array([mask for mask in np.ndindex(2, 2, 2, 2) if sum(mask) <= 2])
-    weights = dice.choice(masks, (16, 32)).reshape(16, 128) * dice.integers(1, 100, (16, 128))
-    made = target.generate({"w": (weights, "format=sparse24-f16 activations=float")})
-    assert made["w"]["weight_error"] == 0
-    x = dice.integers(-9, 10, (2, 128))
+    weights = rng.choice(masks, (16, 32)).reshape(16, 128) * rng.integers(1, 100, (16, 128))
+    generated = target.generate({"w": (weights, "format=sparse24-f16 activations=float")})
+    assert generated["w"]["weight_error"] == 0
+    x = rng.integers(-9, 10, (2, 128))
     np.testing.assert_array_equal(target.multiply("w", x), x @ weights.T)
 
 
@@ -265,7 +267,7 @@ def test_fp8_saturates_in_weights_and_in_x(target):
     """A power-of-two scale leaves a block's largest values between 448 and 512."""
     edges = np.zeros((16, 128))
     edges[:4, 0], edges[4:8, 0] = [448, 464, 465, 1000], [-448, -464, -465, -1000]
-    made = target.generate(
+    generated = target.generate(
         {
             "weights": (edges, "format=mx-e4m3"),
             "x": (np.eye(16, 128), "format=f32 activations=mx-e4m3"),
@@ -273,10 +275,10 @@ def test_fp8_saturates_in_weights_and_in_x(target):
     )
     saturated = [448, 448, 448, 896, -448, -448, -448, -896]
     np.testing.assert_allclose(target.multiply("x", edges[:8])[:, 0], saturated, 1e-6)
-    # Fitting may take a larger scale instead.
+    # Quantizing may choose a larger scale instead.
     stored = target.multiply("weights", np.eye(1, 128))[0, :8]
     assert 0 < error(stored, edges[:8, 0]) <= error(saturated, edges[:8, 0])
-    assert made["weights"]["weight_error"] == pytest.approx(error(stored, edges[:8, 0]), 1e-4)
+    assert generated["weights"]["weight_error"] == pytest.approx(error(stored, edges[:8, 0]), 1e-4)
 
 
 @needs_vulkan
@@ -306,7 +308,7 @@ STORES = {
 
 
 @on_gpus
-def test_a_kernel_that_skips_the_last_row_inherits_nothing(target):
+def test_a_kernel_that_skips_the_last_token_inherits_nothing(target):
     """The kernel for M = 1 is right, and has just given the same outputs."""
     template, line, skip = STORES[target.name]
     text = (SOURCE / "templates" / template).read_text()
@@ -332,7 +334,7 @@ def test_a_kernel_that_skips_the_last_row_inherits_nothing(target):
         ("neon-i8mm", "i8mm"),
     ],
 )
-def test_each_prelude_names_the_instruction_set_that_a_plain_compiler_lacks(header, name):
+def test_each_isa_header_names_the_instruction_set_that_a_plain_compiler_lacks(header, name):
     complaint = run("cc", "-E", SOURCE / f"templates/c/isa/{header}.h", status=1).stderr
     assert any("#error" in line and name in line for line in complaint.splitlines())
 
@@ -350,11 +352,11 @@ def test_gguf_tensors_lie_at_the_file_s_own_alignment(number, length):
 
 
 @pytest.mark.parametrize("target", [CPUS[0], *(GPUS if TESTS_ALL else ())])
-def test_the_last_row_past_2_to_the_31_weights(target):
-    """A sparse GGUF file needs no fitting. Q8_0 passes 2^31 bytes too, but lavapipe allocates no
+def test_the_last_channel_past_2_to_the_31_weights(target):
+    """A sparse GGUF file needs no quantizing. Q8_0 passes 2^31 bytes too, but lavapipe allocates no
     more than that at once, so it gets Q4_0."""
     rows, cols = 2**17 + 32, 2**14
-    marked = np.r_[:32, 2**16, rows - 33 : rows]  # a wrapped index would find the first rows
+    marked = np.r_[:32, 2**16, rows - 33 : rows]  # a wrapped index would find the first channels
     kind = gguf.GGMLQuantizationType["Q4_0" if target is VULKAN else "Q8_0"]
     codes = np.random.default_rng(0).integers(-7, 8, (len(marked), cols))
     codes[:, ::32] = -8 if target is VULKAN else 127  # for scales of 1
@@ -368,6 +370,6 @@ def test_the_last_row_past_2_to_the_31_weights(target):
     target.generate_from("--tensor", "w.gguf", batch=1, verifies=False)
     x = np.random.default_rng(1).integers(-2, 3, (1, cols))
     x[:, 1::32] = 127  # so that rounding to int8 changes nothing
-    wanted = np.zeros((1, rows))
-    wanted[:, marked] = x @ codes.T
-    np.testing.assert_array_equal(target.multiply("w", x), wanted)
+    expected = np.zeros((1, rows))
+    expected[:, marked] = x @ codes.T
+    np.testing.assert_array_equal(target.multiply("w", x), expected)

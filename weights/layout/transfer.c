@@ -95,9 +95,9 @@ void transfer_channel_scaling(bool packing, const part_t *part, size_t channel,
     const size_t stored_channel = stored_row(part, channel);
     const size_t super_blocks = super_blocks_per_row(&part->shape);
     const size_t groups = encoding->scaling == SCALE_NONE ? 0 : groups_per_row(&part->shape);
-    for (size_t group = 0; group < super_blocks; group++) {
-        const size_t byte = group * sections.outer_pitch + channel % CHANNELS * sizeof(uint16_t);
-        transfer_outer_scaling(packing, part, stored_channel, group, sections.outer_scales + byte,
+    for (size_t block = 0; block < super_blocks; block++) {
+        const size_t byte = block * sections.outer_pitch + channel % CHANNELS * sizeof(uint16_t);
+        transfer_outer_scaling(packing, part, stored_channel, block, sections.outer_scales + byte,
                                sections.outer_offsets + byte);
     }
     for (size_t group = 0, index = channel % CHANNELS; group < groups; group++, index += CHANNELS)

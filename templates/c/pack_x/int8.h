@@ -16,7 +16,7 @@ typedef struct {
 } x_qparams;
 
 typedef struct {
-    /* WITH_NEGATED_X, each eight codes are followed by their negations. With SIGN_FLIP, all the
+    /* If WITH_NEGATED_X, each eight codes are followed by their negations. With SIGN_FLIP, all the
      * magnitudes are followed by all the signs, as masks. */
     i8 codes[SPAN_K << (WITH_NEGATED_X || SIGN_FLIP)];
     x_qparams segments[SPAN_SEGMENTS];
