@@ -163,8 +163,8 @@ def test_a_template_with_a_stale_name_is_refused(stale, current):
 
 def test_other_sources_beside_the_templates_are_pointed_out():
     plant(*FAULTS["a crash"][:3], "0")
-    Path("templates/main.c").write_text("#error")
-    assert "main.c has the name of no template" in tune(*BRIEF, status=0).stderr
+    Path("templates/caller.c").write_text("#error")
+    assert "caller.c has the name of no template" in tune(*BRIEF, status=0).stderr
 
 
 def test_no_bundle_is_written_when_every_candidate_is_wrong():
