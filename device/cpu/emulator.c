@@ -12,7 +12,7 @@
 
 #include "base/process.h"
 #include "runtime/failure.h"
-#include "templates/guest/order.h"
+#include "templates/guest/request.h"
 
 _Static_assert(sizeof(struct opscope_launch) == LAUNCH_WORDS * sizeof(uint64_t) &&
                    offsetof(struct opscope_launch, m) == LAUNCH_ADDRESSES * sizeof(uint64_t),
@@ -147,23 +147,23 @@ static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
                              const opscope_args *args) {
     (void)args;
     enum { MAX_CHUNKS = 48 };
-    guest_order order = {.step = (int64_t)grid->step,
-                         .tasks = (int64_t)grid->tasks,
-                         .chunks =
-                             op->splits_any_work ? (int64_t)min_size(grid->tasks, MAX_CHUNKS) : 1};
-    memcpy(order.launch, &grid->call, sizeof order.launch);
+    guest_request request = {
+        .step = (int64_t)grid->step,
+        .tasks = (int64_t)grid->tasks,
+        .chunks = op->splits_any_work ? (int64_t)min_size(grid->tasks, MAX_CHUNKS) : 1};
+    memcpy(request.launch, &grid->call, sizeof request.launch);
     for (size_t i = 0; i < LAUNCH_ADDRESSES; i++) {
-        const region_t *region = region_at(op->session->state, order.launch[i]);
-        if (!region && order.launch[i])
+        const region_t *region = region_at(op->session->state, request.launch[i]);
+        if (!region && request.launch[i])
             return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "a buffer is not the emulator's");
         if (!region)
             continue;
-        order.launch[i] -= region->start;
-        order.pages[i] = region->pages;
+        request.launch[i] -= region->start;
+        request.pages[i] = region->pages;
     }
     helper_process_t *guest = &((running_guest_t *)op->kernels)->child;
     char done;
-    if (guest->pid && send(guest->channel, &order, sizeof order, MSG_NOSIGNAL) > 0 &&
+    if (guest->pid && send(guest->channel, &request, sizeof request, MSG_NOSIGNAL) > 0 &&
         read_fully(guest->channel, &done, 1))
         return OPSCOPE_OK;
     const int wait_status = helper_process_stop(guest);

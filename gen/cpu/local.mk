@@ -18,4 +18,4 @@ kernel_templates += \
     templates/c/operands/sparse.h templates/c/operands/unsigned.h templates/c/pack_x/common.h \
     templates/c/pack_x/float.h templates/c/pack_x/int8.h templates/c/panels.h \
     templates/c/prefetch.h templates/c/scales.h templates/c/shuffles.h templates/c/vectors.h \
-    templates/guest/main.c templates/guest/order.h
+    templates/guest/main.c templates/guest/request.h

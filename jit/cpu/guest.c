@@ -21,7 +21,7 @@ static void object_files_close(object_files_t *files) {
 
 static status_t compile_main(const plan_descriptor_t *descriptor, buffer_t *object) {
     SCOPED(buffer_free) buffer_t source = {0};
-    template_append(embedded_templates, "guest/order.h", &source);
+    template_append(embedded_templates, "guest/request.h", &source);
     buffer_printf(&source, "typedef void kernel(const void *, int64_t, int64_t);\n");
     for (size_t i = 0; i < descriptor->step_count; i++)
         buffer_printf(&source, "kernel %s;\n", descriptor->symbols[i]);

@@ -1,5 +1,5 @@
 /* The program that runs a plan's objects under qemu-user. It needs no C library, so none has to be
- * installed for its family. order.h and the plan's `steps` come before it. */
+ * installed for its family. request.h and the plan's `steps` come before it. */
 
 #if defined(__x86_64__)
 enum { READ = 0, WRITE = 1, MAP = 9, UNMAP = 11, EXIT = 231 };
@@ -47,26 +47,26 @@ static long map_guarded(const guest_pages *pages) {
     return start;
 }
 
-static void obey(guest_order *order) {
+static void run_launch(guest_request *request) {
     long starts[LAUNCH_ADDRESSES];
     for (int i = 0; i < LAUNCH_ADDRESSES; i++) {
-        starts[i] = order->pages[i].size ? map_guarded(&order->pages[i]) : 0;
-        order->launch[i] += (uint64_t)starts[i];
+        starts[i] = request->pages[i].size ? map_guarded(&request->pages[i]) : 0;
+        request->launch[i] += (uint64_t)starts[i];
     }
-    for (int64_t chunk = order->chunks; chunk > 0; chunk--)
-        steps[order->step](order->launch, order->tasks * (chunk - 1) / order->chunks,
-                           order->tasks * chunk / order->chunks);
+    for (int64_t chunk = request->chunks; chunk > 0; chunk--)
+        steps[request->step](request->launch, request->tasks * (chunk - 1) / request->chunks,
+                             request->tasks * chunk / request->chunks);
     for (int i = 0; i < LAUNCH_ADDRESSES; i++)
         if (starts[i])
             system_call(UNMAP, starts[i] - GUARD_BYTES,
-                        (long)order->pages[i].size + 2 * GUARD_BYTES, 0, 0, 0, 0);
+                        (long)request->pages[i].size + 2 * GUARD_BYTES, 0, 0, 0, 0);
 }
 
 START void _start(void) {
-    for (guest_order order;;) {
-        require(system_call(READ, GUEST_CHANNEL, (long)&order, sizeof order, 0, 0, 0) ==
-                sizeof order);
-        obey(&order);
+    for (guest_request request;;) {
+        require(system_call(READ, GUEST_CHANNEL, (long)&request, sizeof request, 0, 0, 0) ==
+                sizeof request);
+        run_launch(&request);
         system_call(WRITE, GUEST_CHANNEL, (long)"", 1, 0, 0, 0);
     }
 }

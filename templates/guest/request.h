@@ -1,7 +1,7 @@
-/* What an emulated machine sends its guest for each launch. Both are 64-bit and little-endian. */
+/* What the host sends to the qemu guest for each launch. Both are 64-bit and little-endian. */
 #include <stdint.h>
 
-/* The guest's descriptors: orders come, and a byte goes back for each; and the file that holds
+/* The guest's descriptors: requests come, and a byte goes back for each; and the file that holds
  * every buffer. */
 enum { GUEST_CHANNEL = 0, GUEST_MEMORY = 1 };
 
@@ -17,4 +17,4 @@ typedef struct {
     uint64_t launch[LAUNCH_WORDS];       /* each address counts from the start of its pages */
     guest_pages pages[LAUNCH_ADDRESSES]; /* none for a null address */
     int64_t step, tasks, chunks;
-} guest_order;
+} guest_request;
