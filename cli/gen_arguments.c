@@ -33,7 +33,7 @@ static status_t parse_shard(const char *text, void *into) {
     const char *slash = strchr(text, '/');
     if (!slash || parse_whole_number(slash + 1, 1, INT_MAX, &out->count) != OK ||
         parse_whole_number(index.text, 1, out->count, &out->index) != OK)
-        return FAIL(BAD_INPUT, "'%s' is not a share; write I/N with I from 1 to N, such as 2/4",
+        return FAIL(BAD_INPUT, "'%s' is not a shard; write I/N with I from 1 to N, such as 2/4",
                     text);
     return OK;
 }

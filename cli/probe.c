@@ -105,7 +105,9 @@ static status_t read_arguments(int argc, char **argv, arguments_t *out) {
     TRY(parse_arguments(&(program_t){"opscope-probe", usage, options, 3}, argc, argv, &out->rest));
     const operands_t *rest = &out->rest;
     if (!out->kind != !out->output || (out->kind && (rest->count || out->gap_input)))
-        return FAIL(BAD_INPUT, "--synth KIND and -o FILE go together, and take no other file");
+        return FAIL(
+            BAD_INPUT,
+            "--synth KIND and -o FILE go together: give both, and no PATH or --identity-gap");
     if (rest->count == 2 || (out->gap_input && rest->count == 0))
         return FAIL(BAD_INPUT, "give PATH, PATH ROWS COLS, or --identity-gap IN OUT");
     if (rest->count == 3) {
@@ -115,7 +117,7 @@ static status_t read_arguments(int argc, char **argv, arguments_t *out) {
                          parse_whole_number(rest->items[2], 1, MAX_DIMENSION, &weights->raw.cols)));
     }
     if (weights->raw.type_name && !weights->raw.rows)
-        return FAIL(BAD_INPUT, "--dtype describes a file with no header, so it needs a shape");
+        return FAIL(BAD_INPUT, "--dtype describes a file with no header, so it needs --shape RxC");
     weights->path = rest->count ? rest->items[0] : NULL;
     return OK;
 }
@@ -194,7 +196,10 @@ static status_t probe_synthetic(const arguments_t *given, json_t *tensors, buffe
         TRY(make_synthetic(given, synthetic_kind(i), &weights));
         TRY(add_probe_results(synthetic_kind(i), &weights, NULL, &given->probing, tensors));
     }
-    buffer_printf(text, "Synthetic matrices. The columns int4 to ternary are relative errors.\n\n");
+    buffer_printf(
+        text,
+        "Synthetic matrices, since no PATH was given. The columns int4 to ternary are relative "
+        "errors;\nformat is what opscope-gen would pick, and hint is only a rule of thumb.\n\n");
     write_probe_table_text(tensors, text);
     return OK;
 }

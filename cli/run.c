@@ -83,15 +83,18 @@ static status_t read_arguments(int argc, char **argv, arguments_t *out) {
     if (out->prints_folder)
         return OK;
     if (rest.count == 0)
-        return FAIL(BAD_INPUT, "no bundle was given; see opscope-run --help");
+        return FAIL(BAD_INPUT,
+                    "no bundle was given; name the folder that opscope-gen wrote, or see --help");
     out->bundle.folder = rest.items[0];
     out->bundle.check_all_files = out->verify;
     out->bundle.decode_only = out->decoded;
     if (!out->input != !out->output)
-        return FAIL(BAD_INPUT, "--input and --output go together");
+        return FAIL(BAD_INPUT,
+                    "--input and --output go together: give both --input X.npy and --output Y.npy");
     if (!!out->input + !!out->decoded + out->verify + out->bench != 1)
         return FAIL(BAD_INPUT,
-                    "give exactly one of --input with --output, --decode, --verify and --bench");
+                    "say what to do, with exactly one of --input X.npy --output Y.npy, --verify, "
+                    "--bench and --decode W.npy");
     return OK;
 }
 

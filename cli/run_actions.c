@@ -50,8 +50,8 @@ status_t bundle_multiply(const loaded_bundle_t *bundle, const char *input, const
     SCOPED(matrix_free) matrix_t y = {0};
     TRY(with_context(input, tensor_load(&shape, &x)));
     if (shape.rank == 0 || x.cols != op->k)
-        return FAIL(BAD_INPUT, "%s has rows of %zu values, but '%s' takes rows of %zu", input,
-                    x.cols, op_name(op), op->k);
+        return FAIL(BAD_INPUT, "%s has rows of %zu values, but '%s' has K = %zu; give X as M x K",
+                    input, x.cols, op_name(op), op->k);
     TRY(multiply(bundle, &x, &y));
     if (describe_op(op, 1).io_type == OPSCOPE_F16 && is_finite(&x) && !is_finite(&y))
         return FAIL(BAD_INPUT,

@@ -82,7 +82,7 @@ static status_t add_sweeps(const loaded_bundle_t *bundle, const batch_list_t *ba
     model_pass_time_t times[MAX_LISTED_BATCHES];
     for (size_t i = 0; i < batches->count; i++)
         times[i] = (model_pass_time_t){NAN, NAN};
-    log_activity("sweeping %zu tensors", bundle->count);
+    log_activity("timing a pass through %zu tensors", bundle->count);
     if (!bundle->machine.device.is_simulated)
         TRY(time_model_passes(&bundle->machine, bundle->ops, bundle->count, batches->sizes,
                               batches->count, times));

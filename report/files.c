@@ -20,7 +20,7 @@ static void add_limits(const report_view_t *run, json_t *report) {
     if (roofline_measure((size_t)threads, &limits) == OK)
         json_object_set_new(report, "limits", limits);
     else
-        log_warning("the roofline has no roof: %s", failure_message());
+        log_warning("the roofline plot will not show this CPU's limits: %s", failure_message());
 }
 
 static status_t write_file(const char *name, renderer_t *render, const report_view_t *run) {

@@ -103,8 +103,8 @@ static void draw(const report_view_t *run, document_t *page) {
     }
     plot_begin_legend(&chart);
     plot_series_legend(&chart, &formats);
-    plot_legend_entry(&chart, measured, "nominee");
-    plot_legend_entry(&chart, estimated, "nominee, estimated on a sample of rows");
+    plot_legend_entry(&chart, measured, "candidate");
+    plot_legend_entry(&chart, estimated, "candidate, estimated on a sample of rows");
     plot_end(&chart);
 }
 
@@ -112,8 +112,8 @@ static void list_nominees(const json_t *tensor, document_t *page) {
     const json_t *nominees = json_object_get(tensor, "nominees"), *each;
     if (!json_array_size(nominees))
         return;
-    fold_begin(page, "Nominees for %.*s", MAX_CELL_LENGTH, json_text_of(tensor, "name"));
-    table_begin(page, TEXTS("`Format", ">Bits", ">Error", "Judged on", "Outcome"));
+    fold_begin(page, "Candidate formats for %.*s", MAX_CELL_LENGTH, json_text_of(tensor, "name"));
+    table_begin(page, TEXTS("`Format", ">Bits", ">Error", "Measured on", "Outcome"));
     size_t i;
     json_array_foreach(nominees, i, each) {
         const double error = json_number_of(each, "error");
@@ -125,7 +125,7 @@ static void list_nominees(const json_t *tensor, document_t *page) {
     }
     table_end(page);
     if (*json_text_of(tensor, "advice"))
-        document_paragraph(page, "A larger --max-error would buy %s.",
+        document_paragraph(page, "A larger --max-error would allow %s.",
                            json_text_of(tensor, "advice"));
     fold_end(page);
 }
@@ -134,19 +134,20 @@ void plot_errors(const report_view_t *run, document_t *page) {
     if (!run->tensor_count)
         return;
     document_heading(page, "Error against size");
-    document_paragraph(page, "The chosen formats are in colour, and those that lost are grey. The "
-                             "error is the one that the budget bounds: the weights', or with "
-                             "calibration data the output's.");
+    document_paragraph(page,
+                       "The chosen formats are in colour, and those that lost are grey. The "
+                       "error is the one that --max-error bounds: that of the weights, or with "
+                       "calibration data that of the output.");
     if (run->tensor_count > page->max_rows)
         document_paragraph(page, "Only the %zu tensors with the largest errors are plotted.",
                            page->max_rows);
     if (run->tensor_count > MAX_WITH_NOMINEES)
-        document_paragraph(page, "Nominees are given for the %d tensors with the largest errors.",
+        document_paragraph(page, "Candidates are given for the %d tensors with the largest errors.",
                            MAX_WITH_NOMINEES);
     draw(run, page);
     const size_t listed = min_size(run->tensor_count, MAX_WITH_NOMINEES);
     if (listed > 1)
-        fold_begin(page, "Each tensor's nominees (%zu)", listed);
+        fold_begin(page, "Each tensor's candidate formats (%zu)", listed);
     for (size_t i = 0; i < listed; i++)
         list_nominees(run->tensors[i], page);
     if (listed > 1)

@@ -93,10 +93,11 @@ static void draw_roofs(const roofline_t *subject, plot_t *chart) {
 }
 
 static void draw(const roofline_t *subject, document_t *page) {
-    plot_t chart = {page->out, .x = {"Operations for each byte of weights", .base = 2},
+    plot_t chart = {page->out,
+                    .x = {"Arithmetic intensity: operations per byte of weights", .base = 2},
                     .y = {"GOP/s", .base = 2}};
     cover(subject, &chart);
-    plot_begin(&chart, "roofline", "Speed against operations for each byte of weights");
+    plot_begin(&chart, "roofline", "Speed against arithmetic intensity");
     draw_roofs(subject, &chart);
     series_t batches = {0};
     bool has_floats = false;
@@ -133,8 +134,8 @@ static const struct {
                      "the memory that the slope stands for"},
     {"skips products", "GOP/s counts the dense product, of which a sparse or low-rank format does "
                        "only a part"},
-    {"timed apart", "the kernel and the roof were timed at different moments, and a busy or "
-                    "shared machine's speed drifts"}};
+    {"timing drift", "the kernel and the roof were timed at different moments, and a busy or "
+                     "shared machine's speed drifts"}};
 
 /* The likeliest reason, for a kernel that is above its roof. */
 static excuse_t excuse_of(const roofline_t *subject, const kernel_group_t *each) {
@@ -157,9 +158,9 @@ static void list_points(const roofline_t *subject, document_t *page) {
     if (count > subject->most)
         document_paragraph(page, "Only the first %zu of %zu are plotted.", subject->most, count);
     fold_begin(page, "The points (%zu)", count);
-    table_begin(page,
-                TEXTS(">Shape", "`Format", "`Activations", "`Target", ">M", ">Ops a byte", ">GB/s",
-                      ">GOP/s", ">Of its roof", excused[IS_BELOW] < count ? "Why above" : NULL));
+    table_begin(page, TEXTS(">Shape", "`Format", "`Activations", "`Target", ">M", ">Ops per byte",
+                            ">GB/s", ">GOP/s", ">Of its roof",
+                            excused[IS_BELOW] < count ? "Why above" : NULL));
     for (const kernel_group_t *each = NULL; (each = next_point(subject, each));) {
         const json_t *kernel = each->kernel;
         table_row(page,
@@ -188,7 +189,7 @@ static void describe(const roofline_t *subject, const char *where, document_t *p
     document_paragraph(page,
                        "%s, on %s. The roof was measured in this run, with %.0f thread%s: memory "
                        "reads at %.1f GB/s, and the peaks are %s GOP/s in f32 (%s) and %s in int8 "
-                       "(%s). A kernel's roof is that of its activations.",
+                       "(%s). A kernel's peak is the one for its activations' type.",
                        subject->target, where, threads, plural((size_t)threads),
                        json_number_of(limits, "gbps"),
                        number_text(peak_of(subject, "float"), 0, "").text,

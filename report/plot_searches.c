@@ -67,7 +67,7 @@ static void mark_row(const json_t *search, double middle, plot_t *chart) {
 }
 
 static void draw(const json_t *searches, document_t *page) {
-    plot_t chart = {page->out, .x = {"Time over the winner's", "x", .base = 2}};
+    plot_t chart = {page->out, .x = {"Time relative to the winner", "x", .base = 2}};
     size_t i, j, row = 0;
     const json_t *search, *each;
     json_array_foreach(searches, i, search) {
@@ -85,7 +85,7 @@ static void draw(const json_t *searches, document_t *page) {
         document_paragraph(page, "No candidate was timed, so there is nothing to plot.");
         return;
     }
-    plot_begin(&chart, "search", "Each candidate's time over the winner's");
+    plot_begin(&chart, "search", "Each candidate's time relative to the winner");
     json_array_foreach(searches, i, search) {
         const double best = winning_time(search);
         short_name_t batch = {0};
@@ -173,10 +173,11 @@ void plot_searches(const report_view_t *run, document_t *page) {
     if (!json_object_size(groups))
         return;
     document_heading(page, "Searches");
-    document_paragraph(page, "Tensors of one shape and format share a search for each batch size. "
-                             "A leader stays unless it is beaten by more than the noise, so a "
-                             "candidate can be ahead of the winner. The kernels' gains over "
-                             "untuned were timed apart, so they differ a little from these.");
+    document_paragraph(page,
+                       "Tensors of one shape and format share a search for each batch size. "
+                       "The best kernel so far is replaced only if it is beaten by more than the "
+                       "noise, so a candidate can be slightly ahead of the winner. The speed-ups "
+                       "over untuned were timed separately, so they differ a little from these.");
     if (json_object_size(groups) > MAX_PLOTS)
         document_paragraph(page, "These are the first %d of %zu, which --json lists.", MAX_PLOTS,
                            json_object_size(groups));
@@ -191,7 +192,8 @@ void plot_searches(const report_view_t *run, document_t *page) {
         escape(title, AS_MARKUP, page->out);
         buffer_printf(page->out, "</h3>\n");
         if (ran_on_software(run, json_array_get(searches, 0)))
-            document_paragraph(page, "These times are a software driver's, and no GPU's.");
+            document_paragraph(page,
+                               "These times are a software driver's, and say nothing about a GPU.");
         draw(searches, page);
         list_candidates(searches, page);
         buffer_printf(page->out, "</section>\n");

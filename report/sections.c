@@ -10,7 +10,7 @@ enum { MAX_ROWS_UNFOLDED = 12 };
 static void write_sizes(const report_view_t *run, document_t *page) {
     const tensor_totals_t all = sum_all_tensors(json_object_get(run->report, "tensors"));
     if (!run->tensor_count) {
-        document_paragraph(page, "No tensor fell to this run.");
+        document_paragraph(page, "This run had no tensors to tune.");
         return;
     }
     short_name_t output = {0};
@@ -18,7 +18,8 @@ static void write_sizes(const report_view_t *run, document_t *page) {
         name_append(&output, ", and the largest output error %s",
                     error_text(all.output_error).text);
     document_paragraph(
-        page, "%zu tensor%s, from %s to %s at %s bits a weight. The largest weight error is %s%s.",
+        page,
+        "%zu tensor%s, from %s to %s at %s bits per weight. The largest weight error is %s%s.",
         run->tensor_count, plural(run->tensor_count), size_text(all.source_bytes).text,
         size_text(all.bytes).text, number_text(8 * all.bytes / all.weights, 2, "").text,
         error_text(all.weight_error).text, output.text);
@@ -39,8 +40,9 @@ void write_outcome(const report_view_t *run, document_t *page) {
                  *bundle = json_object_get(run->report, "bundle"),
                  *lock = json_object_get(run->report, "lock");
     if (json_is_object(shard))
-        document_paragraph(page, "Shard %.0f of %.0f, which tunes its share and writes no bundle.",
-                           json_number_of(shard, "index"), json_number_of(shard, "count"));
+        document_paragraph(
+            page, "Shard %.0f of %.0f, which tunes its part of the kernels and writes no bundle.",
+            json_number_of(shard, "index"), json_number_of(shard, "count"));
     write_sizes(run, page);
     if (json_is_object(bundle))
         document_name(page,
@@ -96,7 +98,7 @@ void write_baseline(const report_view_t *run, document_t *page) {
     const size_t passed = count_with(all, "passed"), unjudged = count_with(all, "unjudged");
     document_paragraph(page,
                        "%zu failed, %zu incomparable, %zu unjudged, %zu passed. Tolerances: speed "
-                       "%s, error %s. A speed is the reference kernel's time over the kernel's.",
+                       "%s, error %s. A speed is the kernel's speed-up over the untuned one.",
                        count_with(all, "failed"), count_with(all, "incomparable"), unjudged, passed,
                        tolerance_of(gate, "speed_tolerance").text,
                        tolerance_of(gate, "error_tolerance").text);
@@ -122,7 +124,7 @@ static void list_alike(const report_view_t *run, document_t *page) {
     }
     const size_t count =
         sum_tensors_by_shape_and_format(json_object_get(run->report, "tensors"), lines);
-    table_begin(page, TEXTS(">Tensors", ">Shape", "`Stored as", "`Format", ">Bits", ">Size",
+    table_begin(page, TEXTS(">Tensors", ">Shape", "`Source", "`Format", ">Bits", ">Size",
                             ">Weight error", ">Output error"));
     for (const tensor_totals_t *each = lines; each < lines + count; each++)
         table_row(page,
@@ -205,13 +207,13 @@ static void describe_trials(const report_view_t *run, document_t *page) {
     const json_t *gate;
     json_array_foreach(json_object_get(run->report, "gates"), i, gate) {
         if (json_has_text(gate, "outcome", "failed"))
-            document_paragraph(page, "%s: %s failed its check on the device, and is not used.",
+            document_paragraph(page, "%s: %s failed its self-test on the device, and is not used.",
                                json_text_of(gate, "arch"), json_text_of(gate, "instruction"));
     }
 }
 
 static void list_passes(const report_view_t *run, document_t *page) {
-    table_begin(page, TEXTS("`Target", ">M", ">One call of every tensor", ">For each token"));
+    table_begin(page, TEXTS("`Target", ">M", ">One pass through every tensor", ">Per token"));
     size_t i;
     const json_t *each;
     json_array_foreach(json_object_get(json_object_get(run->report, "total"), "passes"), i, each) {

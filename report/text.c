@@ -14,7 +14,7 @@
 static void summarize_error_parts(const json_t *tensor, buffer_t *out) {
     static const char *const lines[] = {"row", "column", "token", "output"};
     const json_t *parts = json_object_get(tensor, "error_parts");
-    buffer_printf(out, "  budgeted error: %s",
+    buffer_printf(out, "  error that --max-error bounds: %s",
                   error_text(json_number_of(tensor, "budgeted_error")).text);
     for (size_t i = 0; i < COUNT_OF(lines); i++) {
         short_name_t typical = {0}, worst = {0};
@@ -29,7 +29,7 @@ static void summarize_error_parts(const json_t *tensor, buffer_t *out) {
 }
 
 void write_format_choice_text(const json_t *tensor, buffer_t *out) {
-    buffer_printf(out, "  format: %s, %.2f bits a weight, weight error %s%s\n",
+    buffer_printf(out, "  format: %s, %.2f bits per weight, weight error %s%s\n",
                   json_text_of(tensor, "format"), json_number_of(tensor, "bits_per_weight"),
                   error_text(json_number_of(tensor, "weight_error")).text,
                   json_is_true(json_object_get(tensor, "exact")) ? " (exact)" : "");
@@ -38,13 +38,14 @@ void write_format_choice_text(const json_t *tensor, buffer_t *out) {
     if (*json_text_of(tensor, "reason"))
         buffer_printf(out, "  why: %s\n", json_text_of(tensor, "reason"));
     if (*json_text_of(tensor, "advice"))
-        buffer_printf(out, "  a larger --max-error would buy %s\n", json_text_of(tensor, "advice"));
+        buffer_printf(out, "  a larger --max-error would allow %s\n",
+                      json_text_of(tensor, "advice"));
 }
 
 void write_format_candidates_text(const json_t *tensor, buffer_t *out) {
     static const char row[] = "  %-28s %6s %10s  %s%s\n";
     buffer_printf(out, "\n");
-    buffer_printf(out, row, "nominee", "bits", "error", "outcome", "");
+    buffer_printf(out, row, "candidate", "bits", "error", "outcome", "");
     size_t i;
     const json_t *each;
     json_array_foreach(json_object_get(tensor, "nominees"), i, each) {
@@ -58,10 +59,10 @@ void write_format_candidates_text(const json_t *tensor, buffer_t *out) {
 }
 
 static void summarize_kernels(const json_t *kernels, buffer_t *out) {
-    static const char row[] = "  %5s %10s %8s %7s %11s %13s  %s %s%s\n";
+    static const char row[] = "  %5s %10s %8s %7s %11s %13s  %s%s%s%s\n";
     buffer_printf(out, "\n");
     buffer_printf(out, row, "M", "time", "GOP/s", "GB/s", "vs untuned", "output error", "kernel",
-                  "", "");
+                  "", "", "");
     size_t i;
     const json_t *each;
     json_array_foreach(kernels, i, each) {
@@ -76,7 +77,7 @@ static void summarize_kernels(const json_t *kernels, buffer_t *out) {
             number_text(json_number_of(each, "gops"), 1, "").text,
             number_text(json_number_of(each, "gbps"), 1, "").text,
             number_text(json_number_of(each, "reference_microseconds") / time, 2, "x").text,
-            error_text(json_number_of(each, "output_error")).text, json_text_of(each, "arch"),
+            error_text(json_number_of(each, "output_error")).text, json_text_of(each, "arch"), " ",
             json_text_of(each, "kernel"), search.text);
     }
 }
@@ -90,8 +91,8 @@ void write_linking_text(const json_t *bundle, buffer_t *out) {
                                                                           : "Wrote %s.",
                   folder);
     if (!*json_text_of(bundle, "symbol")) {
-        buffer_printf(out, " Open its " WEIGHTS_FILE_NAME
-                           " with a kernel library that has plans for these formats.\n");
+        buffer_printf(out, " It has only weights: open its " WEIGHTS_FILE_NAME
+                           " with a library that has kernels for these formats and shapes.\n");
         return;
     }
     buffer_printf(out, " To link it, include opscope-%s.h, pass &%s to opscope_open, and:\n", name,
@@ -116,7 +117,7 @@ static bool have_same(const json_t *a, const json_t *b, const char *member) {
 /* How a kernel was verified and timed, or in a benchmark only how it was timed. */
 static void describe_trial(const json_t *kernel, bool is_benchmark, buffer_t *out) {
     const char *timing =
-        was_timed(kernel) ? "timed" : "not timed, since the simulator says nothing of speed";
+        was_timed(kernel) ? "timed" : "not timed, since the simulator's speed is not a GPU's";
     buffer_printf(out, "%s: %s", json_text_of(kernel, "arch"),
                   is_benchmark ? timing : verification_text(kernel));
     if (!is_benchmark || was_timed(kernel))
@@ -169,8 +170,9 @@ static void summarize_sweeps(const json_t *report, buffer_t *out) {
     if (isnan(json_number_of(json_array_get(sweeps, 0), "milliseconds")))
         return;
     const bool waits = !isnan(json_number_of(json_array_get(sweeps, 0), "waiting_milliseconds"));
-    buffer_printf(out, "One call of every tensor in turn, with no weights in the cache:\n");
-    buffer_printf(out, row, "M", "time", "a token", "GB/s", "GOP/s", waits ? "  " : "",
+    buffer_printf(
+        out, "One pass through every tensor, with the weights not in the processor's cache:\n");
+    buffer_printf(out, row, "M", "time", "per token", "GB/s", "GOP/s", waits ? "  " : "",
                   waits ? "waiting after each call" : "");
     size_t i;
     json_array_foreach(sweeps, i, each) {

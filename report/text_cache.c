@@ -2,15 +2,20 @@
 #include "report/text_cache.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "report/numbers.h"
 #include "report/text.h"
 
 static void tabulate_searches(const json_t *searches, const char *last_column, buffer_t *out) {
-    static const char row[] = "%-12.12s  %-15s %-22s %-9s %-9s %5s %7s %9s  %-10s %s\n";
+    static const char row[] = "%-12.12s  %-15s %-*s  %-9s %-9s %5s %7s %9s  %-10s %s\n";
+    size_t format_width = strlen("format");
+    for (size_t i = 0; i < json_array_size(searches); i++)
+        format_width =
+            max_size(format_width, strlen(json_text_of(json_array_get(searches, i), "storage")));
     if (json_array_size(searches))
-        buffer_printf(out, row, "key", "shape", "format", "X", "arch", "M", "threads", "time",
-                      last_column, "kernel");
+        buffer_printf(out, row, "key", "shape", (int)format_width, "format", "X", "arch", "M",
+                      "threads", "time", last_column, "kernel");
     size_t i;
     const json_t *each;
     json_array_foreach(searches, i, each) {
@@ -18,9 +23,9 @@ static void tabulate_searches(const json_t *searches, const char *last_column, b
         name_append(&shape, "%.0f x %.0f", json_number_of(each, "rows"),
                     json_number_of(each, "cols"));
         buffer_printf(
-            out, row, json_text_of(each, "key"), shape.text, json_text_of(each, "storage"),
-            json_text_of(each, "activations"), json_text_of(each, "arch"),
-            number_text(json_number_of(each, "batch"), 0, "").text,
+            out, row, json_text_of(each, "key"), shape.text, (int)format_width,
+            json_text_of(each, "storage"), json_text_of(each, "activations"),
+            json_text_of(each, "arch"), number_text(json_number_of(each, "batch"), 0, "").text,
             number_text(json_number_of(each, "threads"), 0, "").text,
             time_text(json_number_of(each, "microseconds")).text,
             json_text_of(each, json_has_text(each, "role", "unfinished") ? "role" : last_column),
@@ -32,15 +37,21 @@ static void tabulate_searches(const json_t *searches, const char *last_column, b
 
 void write_cache_list_text(const json_t *report, buffer_t *out) {
     tabulate_searches(json_object_get(report, "searches"), "effort", out);
-    double bytes = 0;
-    const char *kind;
-    json_t *each;
-    buffer_printf(out, "%s holds", json_text_of(report, "cache"));
-    json_object_foreach(json_object_get(report, "entries"), kind, each) {
-        buffer_printf(out, " %s: %.0f,", kind, json_number_of(each, "count"));
-        bytes += json_number_of(each, "bytes");
+    static const char *const kinds[][2] = {{"searches", "searches"},
+                                           {"objects", "compiled objects"},
+                                           {"choices", "format choices"},
+                                           {"seeds", "warm starts for later searches"},
+                                           {"gates", "passed self-tests of GPU instructions"}};
+    buffer_printf(out, "%s holds:\n", json_text_of(report, "cache"));
+    double total_bytes = 0;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        const json_t *entries = json_object_get(json_object_get(report, "entries"), kinds[i][0]);
+        const double bytes = json_number_of(entries, "bytes");
+        buffer_printf(out, "  %9s  %s: %.0f\n", size_text(bytes).text, kinds[i][1],
+                      json_number_of(entries, "count"));
+        total_bytes += bytes;
     }
-    buffer_printf(out, " in %s.\n", size_text(bytes).text);
+    buffer_printf(out, "  %9s  in total\n", size_text(total_bytes).text);
     if (json_number_of(report, "unknown_searches") > 0)
         buffer_printf(out, "Searches for a target or format that this build lacks: %.0f.\n",
                       json_number_of(report, "unknown_searches"));
@@ -105,7 +116,7 @@ void write_cache_inspect_text(const json_t *report, buffer_t *out) {
     for (i = 0; i < COUNT_OF(places); i++) {
         const double count = json_number_of(json_object_get(report, "verified"), places[i][0]);
         if (count > 0)
-            buffer_printf(out, "Winners %s: %.0f.\n", places[i][1], count);
+            buffer_printf(out, "Best kernels %s: %.0f.\n", places[i][1], count);
     }
 }
 

@@ -61,15 +61,31 @@ status_t add_probe_results(const char *name, const matrix_t *weights, const enco
 }
 
 static void write_signals(const json_t *tensor, buffer_t *out) {
-    static const char *const keys[] = {
-        "frobenius",          "sigma_max",          "stable_rank",        "int4_tensor_error",
-        "int3_channel_error", "int4_channel_error", "int6_channel_error", "int8_channel_error",
-        "best_bits",          "sparse24_error",     "ternary_error",      "cardinality",
-        "exact_cardinality",  "outlier_channels",   "outlier_ratio"};
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        const bool is_null = json_is_null(json_object_get(tensor, keys[i]));
-        buffer_printf(out, "  %-20s ", keys[i]);
-        buffer_printf(out, is_null ? "none\n" : "%.6g\n", json_number_of(tensor, keys[i]));
+    static const struct {
+        const char *key, *meaning;
+    } measurements[] = {
+        {"frobenius", "the norm"},
+        {"sigma_max", "the largest singular value"},
+        {"stable_rank", "(frobenius / sigma_max) squared"},
+        {"int4_tensor_error", "relative error of rounding, with one scale for the matrix"},
+        {"int3_channel_error", "the same, with a scale for each output channel"},
+        {"int4_channel_error", ""},
+        {"int6_channel_error", ""},
+        {"int8_channel_error", ""},
+        {"best_bits", "the fewest of those bits that meet --max-error"},
+        {"sparse24_error", "relative error of 2:4 pruning"},
+        {"ternary_error", "relative error of ternary weights"},
+        {"cardinality", "distinct values, after rounding to 0.001"},
+        {"exact_cardinality", "distinct values"},
+        {"outlier_channels", "columns whose absmax is over 6 times the median column's"},
+        {"outlier_ratio", "the largest absmax over that median"}};
+    for (size_t i = 0; i < COUNT_OF(measurements); i++) {
+        const char *key = measurements[i].key, *meaning = measurements[i].meaning;
+        short_name_t value = {0};
+        name_append(&value, json_is_null(json_object_get(tensor, key)) ? "none" : "%.6g",
+                    json_number_of(tensor, key));
+        buffer_printf(out, *meaning ? "  %-20s %-12s %s\n" : "  %-20s %s%s\n", key, value.text,
+                      meaning);
     }
     if (json_object_get(tensor, "nm"))
         buffer_printf(out, "  %-20s %.6g (%s)\n", "nm_error", json_number_of(tensor, "nm_error"),
@@ -87,9 +103,11 @@ void write_probe_text(const json_t *tensors, buffer_t *out) {
         write_signals(tensor, out);
         buffer_printf(out, "\n");
         write_format_choice_text(tensor, out);
-        buffer_printf(out, "  hint: %s\n", json_text_of(tensor, "hint"));
+        buffer_printf(out, "  hint, by a rule of thumb that the choice does not use: %s\n",
+                      json_text_of(tensor, "hint"));
         if (*json_text_of(tensor, "hint_difference"))
-            buffer_printf(out, "  they differ: %s\n", json_text_of(tensor, "hint_difference"));
+            buffer_printf(out, "  why the two differ: %s\n",
+                          json_text_of(tensor, "hint_difference"));
         if (json_object_get(tensor, "nominees"))
             write_format_candidates_text(tensor, out);
     }

@@ -114,7 +114,7 @@ static void summarize_passes(const json_t *passes, buffer_t *out) {
         if (isnan(json_number_of(each, "microseconds")))
             continue;
         if (is_first)
-            buffer_printf(out, "\nOne call of every tensor, as the sum of their times:\n");
+            buffer_printf(out, "\nOne pass through every tensor, as the sum of their times:\n");
         is_first = false;
         buffer_printf(out, "  %s, M = %-4.0f %10s, or %9s a token\n", json_text_of(each, "arch"),
                       json_number_of(each, "batch"),
@@ -134,8 +134,8 @@ void write_totals_text(const json_t *report, buffer_t *out) {
     short_name_t batch = {0};
     if (first_timed(all.first))
         name_append(&batch, "M = %.0f", json_number_of(first_timed(all.first), "batch"));
-    buffer_printf(out, table_row, "tensors", "shape", "stored as", "format", "bits", "size",
-                  "W error", "Y error", batch.text);
+    buffer_printf(out, table_row, "tensors", "shape", "source", "format", "bits", "size", "W error",
+                  "Y error", batch.text);
     const size_t count = sum_tensors_by_shape_and_format(tensors, lines);
     for (const tensor_totals_t *each = lines; each < lines + count; each++)
         write_tally(each, shape_text(each->first).text, json_text_of(each->first, "source"),

@@ -23,7 +23,7 @@ short_name_t target_and_arch_text(const json_t *subject) {
 
 const char *verification_text(const json_t *kernel) {
     if (json_has_text(kernel, "verified", "none"))
-        return "compiled but not verified, and never run, since no device here can";
+        return "compiled but not verified, and never run, since no device here can run it";
     if (json_has_text(kernel, "verified", "emulator"))
         return "verified under an emulator, so not timed";
     if (json_has_text(kernel, "verified", "simulator"))
@@ -31,7 +31,7 @@ const char *verification_text(const json_t *kernel) {
                                  : "verified on the simulator, not on a GPU. Timing is estimated, "
                                    "so no speed is given";
     if (ran_on_software_driver(kernel))
-        return "verified on a software driver, whose times are no GPU's";
+        return "verified on a software driver, whose times say nothing about a GPU";
     return was_timed(kernel) ? "verified and timed on the device"
                              : "verified on the device, but not timed";
 }

@@ -93,7 +93,7 @@ def compile_sources(compiler, bundle, *flags):
 def test_the_two_bundles_have_the_same_kernels(bundles):
     libraries = (bundle / f"lib/libopscope-{bundle.stem}.a" for bundle in bundles)
     first, second = (re.findall(r" [tTW] (\w+)", run("nm", each).stdout) for each in libraries)
-    assert any("multiply" in name for name in first)
+    assert any("gemm" in name for name in first)
     assert first == second
 
 
@@ -169,7 +169,7 @@ def test_eight_threads_under_thread_sanitizer(bundles):
         assert run(*command, mode, env=settings).stderr == ""
         check_y(x, [bundle])
         planted = run(*command, mode, "share", env=settings, status=66).stderr
-        assert re.search(r"data race.*opscope_\w+_(prepare|multiply)", planted, re.DOTALL)
+        assert re.search(r"data race.*opscope_\w+_(pack_x|gemm)", planted, re.DOTALL)
 
 
 @needs_cuda

@@ -182,7 +182,7 @@ def test_the_programs_do_the_same_in_another_locale(foreign):
     again = ("--locked", "--baseline", "base.json", "--speed-tolerance", "off", "-o", "again")
     done = tool("gen", *job, *again, env={**os.environ, **foreign})
     assert snapshot("again") == snapshot("m.opscope")
-    assert re.search(r"\d\.\d\d bits a weight", done.stdout)
+    assert re.search(r"\d\.\d\d bits per weight", done.stdout)
 
 
 def test_the_libraries_do_the_same_in_a_program_that_sets_its_locale(foreign):

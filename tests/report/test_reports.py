@@ -254,7 +254,7 @@ def test_points_above_the_roof_are_shown_and_explained():
     assert len(marks(figures(page, "roofline")[0])) == 4
     assert [row[-2:] for row in rows(page)[-4:]] == [
         ["75%", ""],
-        ["125%", "timed apart"],
+        ["125%", "timing drift"],
         ["150%", "warm weights"],
         ["150%", "skips products"],
     ]
@@ -269,7 +269,7 @@ def test_a_gpu_has_no_roof_and_software_no_roofline():
     assert not figure.findall(".//line[@class='roof memory']")
     assert "There is no roof" in text_of(page)
     for text in (text_of(texts[0]), texts[1], text_of(page)):
-        assert "whose times are no GPU's" in text
+        assert "whose times say nothing about a GPU" in text
 
 
 @pytest.mark.parametrize(
@@ -327,7 +327,7 @@ def test_shards_and_weights_alone():
     parts = [tensor("a", [kernel(1), kernel(8)]), tensor("b", [kernel(8, microseconds=60.0)])]
     _, markdown, _ = render(tensors=parts, shard=shard, limits=LIMITS)
     assert "2 tensors, from 65.5 kB to 16.9 kB at 8.25 bits" in markdown
-    assert "One call of every tensor" not in markdown
+    assert "One pass through every tensor" not in markdown
 
 
 def test_names_stay_text():
