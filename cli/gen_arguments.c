@@ -80,7 +80,7 @@ static status_t check_modes(const pipeline_options_t *job) {
 static status_t settle_tolerances(gen_arguments_t *given) {
     tolerances_t *allowed = &given->tolerances;
     if (!given->baseline_file && !(isnan(allowed->speed) && isnan(allowed->error)))
-        return FAIL(BAD_INPUT, "--%s-tolerance would gate nothing; add --baseline REPORT",
+        return FAIL(BAD_INPUT, "--%s-tolerance has no effect alone; add --baseline REPORT",
                     isnan(allowed->speed) ? "error" : "speed");
     allowed->speed = isnan(allowed->speed) ? DEFAULT_TOLERANCES.speed : allowed->speed;
     allowed->error = isnan(allowed->error) ? DEFAULT_TOLERANCES.error : allowed->error;

@@ -116,7 +116,7 @@ static void summarize_passes(const json_t *passes, buffer_t *out) {
         if (is_first)
             buffer_printf(out, "\nOne pass through every tensor, as the sum of their times:\n");
         is_first = false;
-        buffer_printf(out, "  %s, M = %-4.0f %10s, or %9s a token\n", json_text_of(each, "arch"),
+        buffer_printf(out, "  %s, M = %-4.0f %10s, or %9s per token\n", json_text_of(each, "arch"),
                       json_number_of(each, "batch"),
                       time_text(json_number_of(each, "microseconds")).text,
                       time_text(json_number_of(each, "microseconds_per_token")).text);
@@ -140,7 +140,7 @@ void write_totals_text(const json_t *report, buffer_t *out) {
     for (const tensor_totals_t *each = lines; each < lines + count; each++)
         write_tally(each, shape_text(each->first).text, json_text_of(each->first, "source"),
                     json_text_of(each->first, "format"), out);
-    write_tally(&all, "in all", size_text(all.source_bytes).text, "", out);
+    write_tally(&all, "total", size_text(all.source_bytes).text, "", out);
     if (!json_object_get(report, "sweeps"))
         summarize_passes(json_object_get(json_object_get(report, "total"), "passes"), out);
     buffer_printf(out, "\n");

@@ -200,7 +200,7 @@ def test_a_percentage_is_not_taken_for_a_share():
 def test_a_tolerance_needs_a_baseline():
     for option in ("--speed-tolerance", "--error-tolerance"):
         complaint = tool("gen", *COMMAND, option, "0.1", status=2).stderr
-        assert f"{option} would gate nothing" in complaint
+        assert f"{option} has no effect alone" in complaint
 
 
 def test_other_calibration_data_makes_other_output_errors():

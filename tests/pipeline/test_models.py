@@ -250,8 +250,8 @@ def test_the_closing_table_adds_up():
     assert total["passes"][1]["microseconds_per_token"] == pytest.approx(time / 4)
     text = tool("gen", *options).stdout
     assert re.search(r"^ +5 +32 x 64 +F32 +int8 +8\.50 +10\.9 kB .* us$", text, re.MULTILINE)
-    assert re.search(r"^ +6 +in all +53\.2 kB +8\.50 +14\.1 kB ", text, re.MULTILINE)
-    assert re.search(r"M = 4 .* us a token", text)
+    assert re.search(r"^ +6 +total +53\.2 kB +8\.50 +14\.1 kB ", text, re.MULTILINE)
+    assert re.search(r"M = 4 .* us per token", text)
     assert "layers.3.weight" not in text
     assert "layers.3.weight" in tool("gen", *options, "--explain").stdout
 
