@@ -1,5 +1,5 @@
-/* libopscope-pack lays a program's own weights out for a kernel library, in memory, with no
- * compiler behind it.
+/* libopscope-pack quantizes and packs a program's own weights for a kernel library, in memory,
+ * with no compiler.
  *
  *     create -> floats or codes, for each tensor -> finish -> opscope_open_memory ... -> destroy
  *
@@ -34,22 +34,23 @@ OPSCOPE_API opscope_status opscope_pack_create(const opscope_kernel_table *kerne
 /* Close the models that use its bytes first. NULL is allowed. */
 OPSCOPE_API void opscope_pack_destroy(opscope_packer *packer);
 
-/* What to make. OPSCOPE_UNSUPPORTED says that the library has no such plan, and lists those that it
- * has for the shape. */
+/* The tensor to pack. OPSCOPE_UNSUPPORTED means that the library has no such plan, and the error
+ * message lists those that it has for the shape. */
 typedef struct {
     size_t size;
     const char *name;  /* for opscope_find; it may be packed once for each target */
     size_t rows, cols; /* N and K */
     opscope_target target;
     const char *format;      /* such as "int4-g32". With floats, NULL takes any of the library's */
-    const char *activations; /* such as "float"; NULL takes what opscope-gen would, or the finest */
-    /* With floats, the smallest format within this relative error is taken, and none is a failure.
-     * It bounds the whole matrix and its typical row and column; the worst may have 3 times as
-     * much. 0 means 0.02, which a named format may exceed. */
+    const char *activations; /* such as "float"; NULL takes what opscope-gen would, or else the most
+                                precise */
+    /* With floats, the smallest format within this relative error is taken, and the call fails if
+     * there is none. It bounds the whole matrix and its typical row and column; the worst may have
+     * 3 times as much. 0 means 0.02, which a named format may exceed. */
     double max_error;
 } opscope_pack_tensor;
 
-/* What was made. The strings last until the packer's next call. */
+/* How a tensor was packed. The strings last until the packer's next call. */
 typedef struct {
     size_t size;
     const char *storage; /* the format with its details, such as "int4-g32,scales=f32" */
@@ -66,8 +67,8 @@ typedef struct {
     uint64_t transposed; /* non-zero if they are stored K x N */
 } opscope_floats;
 
-/* Fits finite floats as opscope-gen does, and to the same bytes. Low rank and two-level scales are
- * passed over. Nothing that is passed in need outlive the call, and `result` may be NULL. */
+/* Quantizes finite floats as opscope-gen does, and to the same bytes. Low rank and two-level scales
+ * are never chosen. Nothing that is passed in need outlive the call, and `result` may be NULL. */
 OPSCOPE_API opscope_status opscope_pack_floats(opscope_packer *packer,
                                                const opscope_pack_tensor *tensor,
                                                const opscope_floats *floats,
@@ -102,7 +103,7 @@ typedef struct {
     const float *column_scales; /* optional, K: a factor of each column */
 } opscope_codes;
 
-/* Takes the smallest of the library's storages that goes by the tensor's `format` and holds every
+/* Takes the smallest of the library's storages that matches the tensor's `format` and holds every
  * number exactly. Nothing is ever rounded. */
 OPSCOPE_API opscope_status opscope_pack_codes(opscope_packer *packer,
                                               const opscope_pack_tensor *tensor,

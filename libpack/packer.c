@@ -14,7 +14,7 @@
 /* A tensor's name keeps its position in the file when it is packed again for another target. */
 typedef struct {
     char *name;
-    size_t place;
+    size_t order;
     unsigned targets; /* a bit for each */
 } name_entry_t;
 
@@ -177,9 +177,9 @@ static status_t store_tensor(opscope_packer *packer, request_t *request, name_en
     if (request->tensor.target == OPSCOPE_CPU && is_integer_valued(&storage->base))
         TRY(activations_parse("int8", &preferred));
     if (!entry->targets)
-        entry->place = packer->writer.count;
+        entry->order = packer->writer.count;
     record->name = entry->name;
-    record->order = entry->place;
+    record->order = entry->order;
     record->format = *storage;
     record->n = request->tensor.rows;
     record->k = request->tensor.cols;

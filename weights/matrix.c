@@ -107,17 +107,17 @@ INLINE void microkernel(strided_rows_t x, strided_rows_t w_block, size_t first, 
     const double *weights = w_block.start + first * w_block.pitch;
     double_lanes_t sums[MR * NR];
 #pragma GCC unroll 8
-    for (size_t k = 0; k < COUNT_OF(sums); k++)
-        sums[k] = load_quad(out[k % MR][first + k / MR][accumulator]);
-    for (size_t at = 0; at < length; at += QUAD) {
+    for (size_t i = 0; i < COUNT_OF(sums); i++)
+        sums[i] = load_quad(out[i % MR][first + i / MR][accumulator]);
+    for (size_t k = 0; k < length; k += QUAD) {
 #pragma GCC unroll 8
-        for (size_t k = 0; k < COUNT_OF(sums); k++)
-            sums[k] += load_quad(x.start + k % MR * x.pitch + at) *
-                       load_quad(weights + k / MR * w_block.pitch + at);
+        for (size_t i = 0; i < COUNT_OF(sums); i++)
+            sums[i] += load_quad(x.start + i % MR * x.pitch + k) *
+                       load_quad(weights + i / MR * w_block.pitch + k);
     }
 #pragma GCC unroll 8
-    for (size_t k = 0; k < COUNT_OF(sums); k++)
-        store_quad(sums[k], out[k % MR][first + k / MR][accumulator]);
+    for (size_t i = 0; i < COUNT_OF(sums); i++)
+        store_quad(sums[i], out[i % MR][first + i / MR][accumulator]);
 }
 
 /* `widened` has room for the block of W that begins at `col`. */

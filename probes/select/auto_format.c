@@ -245,8 +245,8 @@ static status_t find_within_budget(format_search_t *search) {
                          max_rank_within(search, fmin(SIZE_TIE_RATIO * search->smallest_bits, 32)));
 }
 
-/* Calibration data could be spent on a smaller format, at the cost of a less accurate model than
- * without it. That takes a budget from the user; by default it only improves the fit. */
+/* Calibration data could justify a smaller format, at the cost of a less accurate model than
+ * without it. That needs an explicit budget; by default the data only improves the quantization. */
 static status_t find_no_coarser_than_uncalibrated(format_search_t *search) {
     SCOPED(quant_source_free) quant_source_t unweighted = {0};
     TRY(quant_source_open_unweighted(search->metric.source, &unweighted));

@@ -65,10 +65,10 @@ static void fp8_saturates(void **state) {
     }
 }
 
-static void read_fp8_table(const char *type, const char *what, buffer_t *out) {
+static void read_fp8_table(const char *type, const char *contents, buffer_t *out) {
     path_t name;
     assert_ok(
-        path_printf(&name, "%s/files/fp8/fp8_%s_%s", getenv("OPSCOPE_TEST_DATA"), type, what));
+        path_printf(&name, "%s/files/fp8/fp8_%s_%s", getenv("OPSCOPE_TEST_DATA"), type, contents));
     assert_ok(file_read(name.text, out));
 }
 

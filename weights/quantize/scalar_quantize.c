@@ -159,8 +159,8 @@ static double max_level(const encoding_t *encoding) {
     return encoding->table_bytes == 1 ? 127 : 1 << (encoding->bits - 1);
 }
 
-/* Below 2^-19 an f16 scale has fewer than 5 bits; the margins leave room for column scales.
- * `leeway` gives up that factor of them. */
+/* Below 2^-19 an f16 scale has fewer than 5 bits. The margins at both ends leave room for column
+ * scales, and `leeway` narrows them by that factor. */
 static bool scales_fit_f16(const quant_source_t *source, const encoding_t *encoding,
                            double leeway) {
     if (encoding->scale_type != SCALES_F16 || source->absmax == 0)
