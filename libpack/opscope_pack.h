@@ -42,8 +42,7 @@ typedef struct {
     size_t rows, cols; /* N and K */
     opscope_target target;
     const char *format;      /* such as "int4-g32". With floats, NULL takes any of the library's */
-    const char *activations; /* such as "float"; NULL takes what opscope-gen would, or else the most
-                                precise */
+    const char *activations; /* such as "float"; NULL takes what opscope-gen would, or the finest */
     /* With floats, the smallest format within this relative error is taken, and the call fails if
      * there is none. It bounds the whole matrix and its typical row and column; the worst may have
      * 3 times as much. 0 means 0.02, which a named format may exceed. */
