@@ -128,7 +128,7 @@ static void the_choice_is_an_available_format(void **state) {
                "offers int8 with int8-row activations;"));
 }
 
-const struct CMUnitTest offer_tests[] = {
+const struct CMUnitTest available_format_tests[] = {
     cmocka_unit_test(quantize_as_gives_the_same_bytes_as_quantize),
     cmocka_unit_test(storages_with_details_beyond_their_name_can_be_quantized_to),
     cmocka_unit_test(the_choice_is_an_available_format),
