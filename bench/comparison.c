@@ -9,133 +9,138 @@
 #include "base/log.h"
 #include "runtime/cpu.h"
 
-void shape_comparisons_free(shape_comparisons_t *subject) {
-    timing_set_free(&subject->all);
-    synthetic_set_free(&subject->shelf);
+void shape_comparisons_free(shape_comparisons_t *at_shape) {
+    timing_set_free(&at_shape->timings);
+    synthetic_set_free(&at_shape->weight_set);
 }
 
 status_t warn_if_unavailable(status_t outcome) {
-    static buffer_t said;
+    static buffer_t warned;
     if (outcome != UNAVAILABLE)
         return outcome;
-    if (!strstr(buffer_text(&said), failure_message())) {
+    if (!strstr(buffer_text(&warned), failure_message())) {
         log_warning("%s", failure_message());
-        buffer_printf(&said, "%s\n", failure_message());
+        buffer_printf(&warned, "%s\n", failure_message());
     }
     return OK;
 }
 
 /* Over half again the worst that sound kernels show. Under 3 bits, the weights were made to fit. */
-static double sane_error(const timing_entry_t *each) {
-    const double bits =
-        8 * (double)each->side.weight_bytes / (double)(each->weights->rows * each->weights->cols);
+static double max_plausible_error(const timing_entry_t *entry) {
+    const double bits = 8 * (double)entry->implementation.weight_bytes /
+                        (double)(entry->weights->rows * entry->weights->cols);
     return bits < 3 ? 0.12 : bits < 7 ? 0.3 : bits < 15 ? 0.15 : 0.01;
 }
 
-status_t check_output_errors(const timing_set_t *all) {
-    for (const timing_entry_t *each = all->entries; each < all->entries + all->count; each++)
-        if (each->side.call && each->weights && !(each->error <= sane_error(each)))
+status_t check_output_errors(const timing_set_t *timings) {
+    for (const timing_entry_t *entry = timings->entries; entry < timings->entries + timings->count;
+         entry++)
+        if (entry->implementation.call && entry->weights &&
+            !(entry->error <= max_plausible_error(entry)))
             return FAIL(CHECK_FAILED,
                         "%s has an output error of %.2g at %zu x %zu, so its speed means nothing; "
                         "leave its rows out with --format",
-                        each->side.name.text, each->error, each->weights->rows,
-                        each->weights->cols);
+                        entry->implementation.name.text, entry->error, entry->weights->rows,
+                        entry->weights->cols);
     return OK;
 }
 
-static void print_contest(const peer_comparison_t *subject, double operations) {
-    const timing_entry_t *ours = subject->ours.entry;
-    printf("| %-19s | %8.3f | %6.1f | %4.1f | %7.2g ", ours->side.name.text, 1e3 * ours->seconds,
-           operations / ours->seconds / 1e9, (double)ours->side.weight_bytes / ours->seconds / 1e9,
-           ours->error);
+static void print_comparison(const peer_comparison_t *comparison, double operations) {
+    const timing_entry_t *ours = comparison->ours.entry;
+    printf("| %-19s | %8.3f | %6.1f | %4.1f | %7.2g ", ours->implementation.name.text,
+           1e3 * ours->seconds, operations / ours->seconds / 1e9,
+           (double)ours->implementation.weight_bytes / ours->seconds / 1e9, ours->error);
     size_t printed = 0;
-    for (size_t i = 0; i < subject->peer_count; i++) {
-        const timing_entry_t *peer = subject->peers[i].entry;
-        if (!peer->side.call)
+    for (size_t i = 0; i < comparison->peer_count; i++) {
+        const timing_entry_t *peer = comparison->peers[i].entry;
+        if (!peer->implementation.call)
             continue;
         if (printed++)
             printf("| %19s | %8s | %6s | %4s | %7s ", "", "", "", "", "");
-        printf("| %-22s | %8.3f | %7.2g | %5.2fx |\n", peer->side.name.text, 1e3 * peer->seconds,
-               peer->error, peer->seconds / ours->seconds);
+        printf("| %-22s | %8.3f | %7.2g | %5.2fx |\n", peer->implementation.name.text,
+               1e3 * peer->seconds, peer->error, peer->seconds / ours->seconds);
     }
     if (!printed)
         printf("| | | | |\n");
 }
 
-void print_comparisons(const shape_comparisons_t *subject, size_t m) {
-    const weight_shape_t shape = subject->shelf.shape;
+void print_comparisons(const shape_comparisons_t *at_shape, size_t m) {
+    const weight_shape_t shape = at_shape->weight_set.shape;
     printf("\n| ours | ms | GOP/s | GB/s | error | peer | ms | error | speed-up |\n"
            "|---|--:|--:|--:|--:|---|--:|--:|--:|\n");
-    for (size_t i = 0; i < subject->count; i++)
-        print_contest(&subject->contests[i],
-                      2 * (double)m * (double)shape.rows * (double)shape.cols);
+    for (size_t i = 0; i < at_shape->count; i++)
+        print_comparison(&at_shape->comparisons[i],
+                         2 * (double)m * (double)shape.n * (double)shape.k);
     fflush(stdout);
 }
 
-static json_t *describe_samples(const timing_entry_t *each, size_t rounds) {
+static json_t *samples_to_json(const timing_entry_t *entry, size_t repetitions) {
     json_t *seconds = json_array();
-    for (size_t i = 0; i < rounds; i++)
-        json_array_append_new(seconds, json_from_number(each->samples[i]));
+    for (size_t i = 0; i < repetitions; i++)
+        json_array_append_new(seconds, json_from_number(entry->samples[i]));
     return seconds;
 }
 
-static json_t *describe_side(const compared_entry_t *who, size_t rounds) {
-    const implementation_t *subject = &who->entry->side;
-    return json_pack("{ss ss ss ss sI sb so so}", "library", who->library, "name",
-                     subject->name.text, "version", subject->version.text, "weights", who->kind,
-                     "bytes", (json_int_t)subject->weight_bytes, "is_float", subject->is_float,
-                     "error", json_from_number(who->entry->error), "seconds",
-                     describe_samples(who->entry, rounds));
+static json_t *implementation_to_json(const compared_entry_t *compared, size_t repetitions) {
+    const implementation_t *implementation = &compared->entry->implementation;
+    return json_pack("{ss ss ss ss sI sb so so}", "library", compared->library, "name",
+                     implementation->name.text, "version", implementation->version.text, "weights",
+                     compared->kind, "bytes", (json_int_t)implementation->weight_bytes, "is_float",
+                     implementation->is_float, "error", json_from_number(compared->entry->error),
+                     "seconds", samples_to_json(compared->entry, repetitions));
 }
 
-static json_t *describe_limits(const timing_set_t *all) {
+static json_t *limits_to_json(const timing_set_t *timings) {
     static const char *const keys[LIMIT_COUNT] = {"read", "integer", "float"};
     json_t *limits = json_object();
-    for (const timing_entry_t *each = all->entries; each < all->entries + LIMIT_COUNT; each++)
-        if (each->side.call)
-            json_object_set_new(limits, keys[each - all->entries],
-                                json_pack("{ss sI so}", "name", each->side.name.text, "amount",
-                                          (json_int_t)each->side.weight_bytes, "seconds",
-                                          describe_samples(each, all->rounds)));
+    for (const timing_entry_t *entry = timings->entries; entry < timings->entries + LIMIT_COUNT;
+         entry++)
+        if (entry->implementation.call)
+            json_object_set_new(limits, keys[entry - timings->entries],
+                                json_pack("{ss sI so}", "name", entry->implementation.name.text,
+                                          "amount", (json_int_t)entry->implementation.weight_bytes,
+                                          "seconds", samples_to_json(entry, timings->repetitions)));
     return limits;
 }
 
-static json_t *describe_contest(const shape_comparisons_t *subject, const peer_comparison_t *each,
-                                size_t m, size_t threads) {
-    const size_t rounds = subject->all.rounds;
-    const weight_shape_t shape = subject->shelf.shape;
+static json_t *comparison_to_json(const shape_comparisons_t *at_shape,
+                                  const peer_comparison_t *comparison, size_t m, size_t threads) {
+    const size_t repetitions = at_shape->timings.repetitions;
+    const weight_shape_t shape = at_shape->weight_set.shape;
     char cpu[128];
     opscope_cpu_name(cpu, sizeof cpu);
     json_t *peers = json_array();
-    for (const compared_entry_t *peer = each->peers; peer < each->peers + each->peer_count; peer++)
-        if (peer->entry->side.call)
-            json_array_append_new(peers, describe_side(peer, rounds));
+    for (const compared_entry_t *peer = comparison->peers;
+         peer < comparison->peers + comparison->peer_count; peer++)
+        if (peer->entry->implementation.call)
+            json_array_append_new(peers, implementation_to_json(peer, repetitions));
     return json_pack("{so ss sI sI sI sI so so so}", "cpu", json_from_text(cpu), "effort",
-                     effort_name(subject->options->effort), "n", (json_int_t)shape.rows, "k",
-                     (json_int_t)shape.cols, "m", (json_int_t)m, "threads", (json_int_t)threads,
-                     "limits", describe_limits(&subject->all), "ours",
-                     describe_side(&each->ours, rounds), "peers", peers);
+                     effort_name(at_shape->options->effort), "n", (json_int_t)shape.n, "k",
+                     (json_int_t)shape.k, "m", (json_int_t)m, "threads", (json_int_t)threads,
+                     "limits", limits_to_json(&at_shape->timings), "ours",
+                     implementation_to_json(&comparison->ours, repetitions), "peers", peers);
 }
 
-status_t save_comparisons(const shape_comparisons_t *subject, size_t m, size_t threads) {
+status_t save_comparisons(const shape_comparisons_t *at_shape, size_t m, size_t threads) {
     path_t folder, file;
-    TRY(path_printf(&folder, "%s/results", subject->options->folder));
-    TRY(path_printf(&file, "%s/%zux%zu.json", folder.text, subject->shelf.shape.rows,
-                    subject->shelf.shape.cols));
-    json_auto_t *cells =
+    TRY(path_printf(&folder, "%s/results", at_shape->options->folder));
+    TRY(path_printf(&file, "%s/%zux%zu.json", folder.text, at_shape->weight_set.shape.n,
+                    at_shape->weight_set.shape.k));
+    json_auto_t *results =
         access(file.text, F_OK) == 0 ? json_load_file(file.text, 0, NULL) : json_object();
-    if (!json_is_object(cells))
+    if (!json_is_object(results))
         return FAIL(BAD_INPUT, "%s does not hold the benchmark's results; remove it", file.text);
-    for (const peer_comparison_t *each = subject->contests;
-         each < subject->contests + subject->count; each++) {
+    for (const peer_comparison_t *comparison = at_shape->comparisons;
+         comparison < at_shape->comparisons + at_shape->count; comparison++) {
         short_name_t key = {0};
-        name_append(&key, "%s; M = %zu; threads = %zu", each->ours.entry->side.name.text, m,
-                    threads);
-        if (json_object_set_new(cells, key.text, describe_contest(subject, each, m, threads)) != 0)
+        name_append(&key, "%s; M = %zu; threads = %zu",
+                    comparison->ours.entry->implementation.name.text, m, threads);
+        if (json_object_set_new(results, key.text,
+                                comparison_to_json(at_shape, comparison, m, threads)) != 0)
             return FAIL(SYSTEM_ERROR, "out of memory for the results");
     }
     SCOPED(buffer_free) buffer_t text = {0};
-    TRY(json_append(cells, &text));
+    TRY(json_append(results, &text));
     TRY(folder_create(folder.text, 0777));
     return file_write(file.text, buffer_text(&text), text.size);
 }

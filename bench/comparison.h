@@ -23,26 +23,26 @@ typedef struct {
 /* The contests at one shape. On the CPU, the lineup starts with the limits. */
 typedef struct {
     const study_options_t *options;
-    synthetic_set_t shelf;
-    timing_set_t all;
+    synthetic_set_t weight_set;
+    timing_set_t timings;
     size_t count;
-    peer_comparison_t contests[MAX_COMPARISONS];
+    peer_comparison_t comparisons[MAX_COMPARISONS];
 } shape_comparisons_t;
 
-void shape_comparisons_free(shape_comparisons_t *subject);
+void shape_comparisons_free(shape_comparisons_t *at_shape);
 
 /* A peer or a limit that is not to be had is warned of, once, and leaves its entry empty. */
 status_t warn_if_unavailable(status_t outcome);
 
 /* CHECK_FAILED if an output is further off than its side's precision explains. */
-status_t check_output_errors(const timing_set_t *all);
+status_t check_output_errors(const timing_set_t *timings);
 
 /* The last measurement, as a Markdown table. */
-void print_comparisons(const shape_comparisons_t *subject, size_t m);
+void print_comparisons(const shape_comparisons_t *at_shape, size_t m);
 
 /* Adds the last measurement to results/NxK.json in the work folder, in place of any earlier one of
  * the same rows, M and threads. bench/report.py reads those files. */
-status_t save_comparisons(const shape_comparisons_t *subject, size_t m, size_t threads);
+status_t save_comparisons(const shape_comparisons_t *at_shape, size_t m, size_t threads);
 
 /* The options must have their batches. */
 status_t compare_on_cpu(const study_options_t *options);

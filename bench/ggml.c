@@ -33,107 +33,109 @@ typedef struct {
     arena_t weights;
     /* One for each setting so far. Mesa 22's lavapipe crashes in a later graph if one is freed. */
     arena_t *work;
-    size_t settings;
+    size_t work_count;
     copy_t *copies;
     size_t count, next;
-    matmul_args_t current;
-    struct ggml_cgraph *all; /* on a GPU, a call is a product with each copy that is in use */
-} ggml_side_t;
+    matmul_args_t args;
+    struct ggml_cgraph *gpu_graph; /* on a GPU, a call is a product with each copy that is in use */
+} ggml_peer_t;
 
 static arena_t arena_create(size_t count) {
-    const size_t each = 2 * ggml_tensor_overhead() + ggml_graph_overhead_custom(GRAPH_SIZE, false);
-    return (arena_t){ggml_init((struct ggml_init_params){(count + 1) * each, NULL, true}), NULL};
+    const size_t bytes_per_product =
+        2 * ggml_tensor_overhead() + ggml_graph_overhead_custom(GRAPH_SIZE, false);
+    return (arena_t){
+        ggml_init((struct ggml_init_params){(count + 1) * bytes_per_product, NULL, true}), NULL};
 }
 
-static void arena_free(arena_t *subject) {
-    ggml_backend_buffer_free(subject->memory);
-    ggml_free(subject->context);
-    *subject = (arena_t){0};
+static void arena_free(arena_t *arena) {
+    ggml_backend_buffer_free(arena->memory);
+    ggml_free(arena->context);
+    *arena = (arena_t){0};
 }
 
-static void use_threads(ggml_side_t *state, int threads) {
+static void use_threads(ggml_peer_t *peer, int threads) {
     struct ggml_threadpool_params parameters = ggml_threadpool_params_default(threads);
-    ggml_threadpool_t old = state->pool;
-    state->pool = ggml_threadpool_new(&parameters);
-    ggml_backend_cpu_set_threadpool(state->backend, state->pool);
-    ggml_backend_cpu_set_n_threads(state->backend, threads);
+    ggml_threadpool_t old = peer->pool;
+    peer->pool = ggml_threadpool_new(&parameters);
+    ggml_backend_cpu_set_threadpool(peer->backend, peer->pool);
+    ggml_backend_cpu_set_n_threads(peer->backend, threads);
     ggml_threadpool_free(old);
 }
 
-static status_t prepare(implementation_t *self, const matmul_args_t *next) {
-    ggml_side_t *state = self->state;
-    const size_t count = next->is_cold ? state->count : 1;
-    state->current = *next;
-    state->next = 0;
-    const bool is_gpu = !ggml_backend_is_cpu(state->backend);
+static status_t prepare(implementation_t *implementation, const matmul_args_t *args) {
+    ggml_peer_t *peer = implementation->state;
+    const size_t count = args->is_cold ? peer->count : 1;
+    peer->args = *args;
+    peer->next = 0;
+    const bool is_gpu = !ggml_backend_is_cpu(peer->backend);
     if (!is_gpu)
-        use_threads(state, (int)next->threads);
-    TRY(GROW(state->work, state->settings));
-    arena_t *work = &state->work[state->settings++];
+        use_threads(peer, (int)args->threads);
+    TRY(GROW(peer->work, peer->work_count));
+    arena_t *work = &peer->work[peer->work_count++];
     *work = arena_create(2 * count);
     struct ggml_context *context = work->context;
     struct ggml_tensor *x =
-        ggml_new_tensor_2d(context, GGML_TYPE_F32, state->copies->weights->ne[0], (int64_t)next->m);
-    state->all = is_gpu ? ggml_new_graph_custom(context, GRAPH_SIZE + count, false) : NULL;
-    self->products = is_gpu ? count : 1;
-    for (copy_t *each = state->copies; each < state->copies + count; each++) {
-        each->product = ggml_mul_mat(context, each->weights, x);
-        each->graph = is_gpu ? state->all : ggml_new_graph_custom(context, GRAPH_SIZE, false);
-        ggml_build_forward_expand(each->graph, each->product);
+        ggml_new_tensor_2d(context, GGML_TYPE_F32, peer->copies->weights->ne[0], (int64_t)args->m);
+    peer->gpu_graph = is_gpu ? ggml_new_graph_custom(context, GRAPH_SIZE + count, false) : NULL;
+    implementation->products = is_gpu ? count : 1;
+    for (copy_t *copy = peer->copies; copy < peer->copies + count; copy++) {
+        copy->product = ggml_mul_mat(context, copy->weights, x);
+        copy->graph = is_gpu ? peer->gpu_graph : ggml_new_graph_custom(context, GRAPH_SIZE, false);
+        ggml_build_forward_expand(copy->graph, copy->product);
     }
-    work->memory = ggml_backend_alloc_ctx_tensors(context, state->backend);
+    work->memory = ggml_backend_alloc_ctx_tensors(context, peer->backend);
     if (!work->memory)
         return FAIL(SYSTEM_ERROR, "ggml is out of memory");
-    ggml_backend_tensor_set(x, next->x, 0, ggml_nbytes(x));
+    ggml_backend_tensor_set(x, args->x, 0, ggml_nbytes(x));
     return OK;
 }
 
-static void call_ggml(implementation_t *self) {
-    ggml_side_t *state = self->state;
-    state->next = (state->next + state->current.is_cold) % state->count;
-    ggml_backend_graph_compute(state->backend, state->copies[state->next].graph);
+static void call_ggml(implementation_t *implementation) {
+    ggml_peer_t *peer = implementation->state;
+    peer->next = (peer->next + peer->args.is_cold) % peer->count;
+    ggml_backend_graph_compute(peer->backend, peer->copies[peer->next].graph);
 }
 
-static void collect(implementation_t *self) {
-    const ggml_side_t *state = self->state;
-    const struct ggml_tensor *product = state->copies[state->next].product;
-    ggml_backend_tensor_get(product, state->current.y, 0, ggml_nbytes(product));
+static void collect(implementation_t *implementation) {
+    const ggml_peer_t *peer = implementation->state;
+    const struct ggml_tensor *product = peer->copies[peer->next].product;
+    ggml_backend_tensor_get(product, peer->args.y, 0, ggml_nbytes(product));
 }
 
-static void close_ggml(implementation_t *self) {
-    ggml_side_t *state = self->state;
-    for (size_t i = 0; i < state->settings; i++)
-        arena_free(&state->work[i]);
-    free(state->work);
-    arena_free(&state->weights);
-    ggml_backend_free(state->backend);
-    ggml_threadpool_free(state->pool);
-    free(state->copies);
-    free(state);
+static void close_ggml(implementation_t *implementation) {
+    ggml_peer_t *peer = implementation->state;
+    for (size_t i = 0; i < peer->work_count; i++)
+        arena_free(&peer->work[i]);
+    free(peer->work);
+    arena_free(&peer->weights);
+    ggml_backend_free(peer->backend);
+    ggml_threadpool_free(peer->pool);
+    free(peer->copies);
+    free(peer);
 }
 
 static bool takes_weights(ggml_backend_dev_t cpu, ggml_backend_buffer_type_t buffer_type,
                           enum ggml_type type, const matrix_t *weights) {
-    SCOPED(arena_free) arena_t trial = arena_create(2);
-    trial.memory = ggml_backend_buft_alloc_buffer(buffer_type, 0);
+    SCOPED(arena_free) arena_t arena = arena_create(2);
+    arena.memory = ggml_backend_buft_alloc_buffer(buffer_type, 0);
     struct ggml_tensor *w =
-        ggml_new_tensor_2d(trial.context, type, (int64_t)weights->cols, (int64_t)weights->rows);
+        ggml_new_tensor_2d(arena.context, type, (int64_t)weights->cols, (int64_t)weights->rows);
     struct ggml_tensor *x =
-        ggml_new_tensor_2d(trial.context, GGML_TYPE_F32, (int64_t)weights->cols, 8);
-    w->buffer = trial.memory;
-    return ggml_backend_dev_supports_op(cpu, ggml_mul_mat(trial.context, w, x));
+        ggml_new_tensor_2d(arena.context, GGML_TYPE_F32, (int64_t)weights->cols, 8);
+    w->buffer = arena.memory;
+    return ggml_backend_dev_supports_op(cpu, ggml_mul_mat(arena.context, w, x));
 }
 
-static ggml_backend_buffer_type_t best_buffer_type(ggml_backend_t peer, enum ggml_type type,
+static ggml_backend_buffer_type_t best_buffer_type(ggml_backend_t backend, enum ggml_type type,
                                                    const matrix_t *weights) {
-    ggml_backend_dev_t cpu = ggml_backend_get_device(peer);
+    ggml_backend_dev_t cpu = ggml_backend_get_device(backend);
     const ggml_backend_dev_get_extra_bufts_t list_extra =
         (ggml_backend_dev_get_extra_bufts_t)ggml_backend_reg_get_proc_address(
             ggml_backend_dev_backend_reg(cpu), "ggml_backend_dev_get_extra_bufts");
-    for (ggml_backend_buffer_type_t *each = list_extra ? list_extra(cpu) : NULL; each && *each;
-         each++)
-        if (takes_weights(cpu, *each, type, weights))
-            return *each;
+    for (ggml_backend_buffer_type_t *buffer_type = list_extra ? list_extra(cpu) : NULL;
+         buffer_type && *buffer_type; buffer_type++)
+        if (takes_weights(cpu, *buffer_type, type, weights))
+            return *buffer_type;
     return ggml_backend_cpu_buffer_type();
 }
 
@@ -164,12 +166,12 @@ static status_t start_on_vulkan(const device_t *gpu, ggml_backend_t *out) {
     return FAIL(UNAVAILABLE, "this ggml has no Vulkan back end that runs on %s", gpu->name);
 }
 
-static status_t find_type(const char *name, size_t cols, enum ggml_type *type) {
+static status_t find_type(const char *name, size_t k, enum ggml_type *type) {
     for (*type = GGML_TYPE_F32; *type < GGML_TYPE_COUNT; ++*type)
         if (ggml_type_name(*type) && strcasecmp(ggml_type_name(*type), name) == 0 &&
-            cols % (size_t)ggml_blck_size(*type) == 0)
+            k % (size_t)ggml_blck_size(*type) == 0)
             return OK;
-    return FAIL(UNAVAILABLE, "ggml has no %s with rows of %zu", name, cols);
+    return FAIL(UNAVAILABLE, "ggml has no %s with rows of %zu", name, k);
 }
 
 static void log_errors_only(enum ggml_log_level level, const char *text, void *unused) {
@@ -186,36 +188,36 @@ typedef struct {
 
 static status_t quantize_rows(void *context, size_t first, size_t last) {
     const quantizing_t *job = context;
-    const int64_t cols = (int64_t)job->weights->cols;
-    ggml_quantize_chunk(job->type, job->weights->values, job->bytes, (int64_t)first * cols,
-                        (int64_t)(last - first), cols, NULL);
+    const int64_t k = (int64_t)job->weights->cols;
+    ggml_quantize_chunk(job->type, job->weights->values, job->bytes, (int64_t)first * k,
+                        (int64_t)(last - first), k, NULL);
     return OK;
 }
 
-static status_t upload(ggml_side_t *state, enum ggml_type type, const matrix_t *weights,
+static status_t upload(ggml_peer_t *peer, enum ggml_type type, const matrix_t *weights,
                        const device_t *gpu, implementation_t *out) {
-    const int64_t rows = (int64_t)weights->rows, cols = (int64_t)weights->cols;
+    const int64_t n = (int64_t)weights->rows, k = (int64_t)weights->cols;
     ggml_backend_buffer_type_t buffer_type =
-        gpu ? ggml_backend_get_default_buffer_type(state->backend)
-            : best_buffer_type(state->backend, type, weights);
+        gpu ? ggml_backend_get_default_buffer_type(peer->backend)
+            : best_buffer_type(peer->backend, type, weights);
     name_append(&out->name, "ggml %s%s", ggml_type_name(type),
                 gpu || buffer_type == ggml_backend_cpu_buffer_type() ? "" : " repacked");
-    out->weight_bytes = ggml_row_size(type, cols) * weights->rows;
-    state->count =
+    out->weight_bytes = ggml_row_size(type, k) * weights->rows;
+    peer->count =
         cold_copy_count(out->weight_bytes, gpu ? gpu->cache_bytes : opscope_cpu_cache_bytes());
-    TRY(ALLOCATE(state->copies, state->count));
-    state->weights = arena_create(state->count);
-    for (size_t i = 0; i < state->count; i++)
-        state->copies[i].weights = ggml_new_tensor_2d(state->weights.context, type, cols, rows);
-    state->weights.memory =
-        ggml_backend_alloc_ctx_tensors_from_buft(state->weights.context, buffer_type);
+    TRY(ALLOCATE(peer->copies, peer->count));
+    peer->weights = arena_create(peer->count);
+    for (size_t i = 0; i < peer->count; i++)
+        peer->copies[i].weights = ggml_new_tensor_2d(peer->weights.context, type, k, n);
+    peer->weights.memory =
+        ggml_backend_alloc_ctx_tensors_from_buft(peer->weights.context, buffer_type);
     AUTO_FREE char *quantized = NULL;
-    if (!state->weights.memory || ALLOCATE(quantized, out->weight_bytes) != OK)
+    if (!peer->weights.memory || ALLOCATE(quantized, out->weight_bytes) != OK)
         return FAIL(SYSTEM_ERROR, "ggml is out of memory");
     TRY(parallel_ranges(weights->rows, grain_for(weights->cols), quantize_rows,
                         &(quantizing_t){type, weights, quantized}));
-    for (size_t i = 0; i < state->count; i++)
-        ggml_backend_tensor_set(state->copies[i].weights, quantized, 0, out->weight_bytes);
+    for (size_t i = 0; i < peer->count; i++)
+        ggml_backend_tensor_set(peer->copies[i].weights, quantized, 0, out->weight_bytes);
     return OK;
 }
 
@@ -227,17 +229,17 @@ status_t open_ggml(const char *type_name, const matrix_t *weights, const device_
     /* At M = 8, Mesa 22's lavapipe stalls on these. */
     if (gpu && gpu->is_software && (type == GGML_TYPE_IQ4_NL || type == GGML_TYPE_MXFP4))
         return FAIL(UNAVAILABLE, "ggml's %s can stall a software driver", ggml_type_name(type));
-    ggml_backend_t peer;
-    TRY(gpu ? start_on_vulkan(gpu, &peer) : start_on_cpu(&peer));
-    ggml_side_t *state;
-    TRY(ALLOCATE(state, 1));
-    state->backend = peer;
+    ggml_backend_t backend;
+    TRY(gpu ? start_on_vulkan(gpu, &backend) : start_on_cpu(&backend));
+    ggml_peer_t *peer;
+    TRY(ALLOCATE(peer, 1));
+    peer->backend = backend;
     *out = (implementation_t){.is_float = !ggml_is_quantized(type),
-                              .state = state,
+                              .state = peer,
                               .prepare = prepare,
                               .call = call_ggml,
                               .collect = collect,
                               .close = close_ggml};
     name_append(&out->version, "%s", ggml_version());
-    return upload(state, type, weights, gpu, out);
+    return upload(peer, type, weights, gpu, out);
 }

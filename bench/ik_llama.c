@@ -28,14 +28,14 @@ enum { GRAPH_SIZE = 8, CONTEXT_BYTES = 1 << 16, MAX_INTERLEAVED_ROWS = 16 };
 
 typedef struct {
     enum ggml_type type;
-    int64_t rows, cols;
+    int64_t n, k;
     weight_copies_t copies;
     bool is_cold;
     struct ggml_context *context;
     struct ggml_tensor *weights;
     struct ggml_cgraph *graph;
     struct ggml_cplan plan;
-} ik_side_t;
+} ik_peer_t;
 
 static status_t load_library(void) {
     static const library_function_t list[] = {IK_FUNCTIONS(LISTED){0}};
@@ -55,41 +55,41 @@ static status_t load_library(void) {
     return OK;
 }
 
-static void free_graph(ik_side_t *state) {
-    if (state->context)
-        ik.free(state->context);
-    free(state->plan.work_data);
+static void free_graph(ik_peer_t *peer) {
+    if (peer->context)
+        ik.free(peer->context);
+    free(peer->plan.work_data);
 }
 
-static status_t prepare(implementation_t *self, const matmul_args_t *next) {
-    ik_side_t *state = self->state;
-    free_graph(state);
-    state->is_cold = next->is_cold;
-    state->context = ik.init((struct ggml_init_params){CONTEXT_BYTES, NULL, true});
-    state->weights = ik.new_tensor_2d(state->context, state->type, state->cols, state->rows);
+static status_t prepare(implementation_t *implementation, const matmul_args_t *args) {
+    ik_peer_t *peer = implementation->state;
+    free_graph(peer);
+    peer->is_cold = args->is_cold;
+    peer->context = ik.init((struct ggml_init_params){CONTEXT_BYTES, NULL, true});
+    peer->weights = ik.new_tensor_2d(peer->context, peer->type, peer->k, peer->n);
     struct ggml_tensor *x =
-        ik.new_tensor_2d(state->context, GGML_TYPE_F32, state->cols, (int64_t)next->m);
-    struct ggml_tensor *product = ik.mul_mat(state->context, state->weights, x);
-    x->data = (void *)next->x;
-    product->data = next->y;
-    state->graph = ik.new_graph_custom(state->context, GRAPH_SIZE, false);
-    ik.build_forward_expand(state->graph, product);
-    state->plan = ik.graph_plan(state->graph, (int)next->threads);
-    state->plan.work_data =
-        aligned_alloc(page_size(), round_up(state->plan.work_size + 1, page_size()));
-    return state->plan.work_data ? OK : FAIL(SYSTEM_ERROR, "ik_llama.cpp is out of memory");
+        ik.new_tensor_2d(peer->context, GGML_TYPE_F32, peer->k, (int64_t)args->m);
+    struct ggml_tensor *product = ik.mul_mat(peer->context, peer->weights, x);
+    x->data = (void *)args->x;
+    product->data = args->y;
+    peer->graph = ik.new_graph_custom(peer->context, GRAPH_SIZE, false);
+    ik.build_forward_expand(peer->graph, product);
+    peer->plan = ik.graph_plan(peer->graph, (int)args->threads);
+    peer->plan.work_data =
+        aligned_alloc(page_size(), round_up(peer->plan.work_size + 1, page_size()));
+    return peer->plan.work_data ? OK : FAIL(SYSTEM_ERROR, "ik_llama.cpp is out of memory");
 }
 
-static void call_ik(implementation_t *self) {
-    ik_side_t *state = self->state;
-    state->weights->data = (void *)weight_copies_next(&state->copies, state->is_cold);
-    ik.graph_compute(state->graph, &state->plan);
+static void call_ik(implementation_t *implementation) {
+    ik_peer_t *peer = implementation->state;
+    peer->weights->data = (void *)weight_copies_next(&peer->copies, peer->is_cold);
+    ik.graph_compute(peer->graph, &peer->plan);
 }
 
-static void close_ik(implementation_t *self) {
-    AUTO_FREE ik_side_t *state = self->state;
-    free_graph(state);
-    weight_copies_free(&state->copies);
+static void close_ik(implementation_t *implementation) {
+    AUTO_FREE ik_peer_t *peer = implementation->state;
+    free_graph(peer);
+    weight_copies_free(&peer->copies);
 }
 
 /* It aborts on a shape that it has no kernel for. Some kernels take longer steps than their types'
@@ -128,14 +128,13 @@ status_t open_ik_llama(const char *type_name, const matrix_t *weights, implement
     enum ggml_type type;
     TRY(load_library());
     TRY(find_type(type_name, weights, &type));
-    ik_side_t *state;
-    TRY(ALLOCATE(state, 1));
-    *state =
-        (ik_side_t){.type = type, .rows = (int64_t)weights->rows, .cols = (int64_t)weights->cols};
+    ik_peer_t *peer;
+    TRY(ALLOCATE(peer, 1));
+    *peer = (ik_peer_t){.type = type, .n = (int64_t)weights->rows, .k = (int64_t)weights->cols};
     *out = (implementation_t){.version = {IK_LLAMA_VERSION},
                               .is_float = ik.blck_size(type) == 1,
-                              .weight_bytes = ik.row_size(type, state->cols) * weights->rows,
-                              .state = state,
+                              .weight_bytes = ik.row_size(type, peer->k) * weights->rows,
+                              .state = peer,
                               .prepare = prepare,
                               .call = call_ik,
                               .close = close_ik};
@@ -145,5 +144,5 @@ status_t open_ik_llama(const char *type_name, const matrix_t *weights, implement
     TRY(parallel_ranges(weights->rows, MAX_INTERLEAVED_ROWS, quantize_rows,
                         &(quantizing_t){type, weights, quantized}));
     return weight_copies_create(quantized, out->weight_bytes, opscope_cpu_cache_bytes(),
-                                &state->copies);
+                                &peer->copies);
 }

@@ -13,26 +13,26 @@ typedef struct {
     bool is_cold; /* rotate through copies of the weights that together overflow the cache */
 } matmul_args_t;
 
-typedef struct side implementation_t;
-struct side {
+typedef struct implementation implementation_t;
+struct implementation {
     short_name_t name;
     short_name_t version; /* of a peer's library */
     bool is_float;        /* on the CPU: it multiplies floats, not bytes */
     size_t weight_bytes;
     size_t products; /* in one call, so that its overhead is spread thin; 0 means 1 */
     void *state;
-    status_t (*prepare)(implementation_t *self, const matmul_args_t *next);
-    void (*call)(implementation_t *self);
-    void (*collect)(
-        implementation_t *self); /* puts the last result in Y, if call() does not; may be NULL */
-    void (*close)(implementation_t *self);
+    status_t (*prepare)(implementation_t *implementation, const matmul_args_t *next);
+    void (*call)(implementation_t *implementation);
+    void (*collect)(implementation_t *implementation); /* puts the last result in Y, if call() does
+                                                          not; may be NULL */
+    void (*close)(implementation_t *implementation);
 };
 
 /* Leaves it empty, which it may have been. */
-static inline void implementation_free(implementation_t *subject) {
-    if (subject->close)
-        subject->close(subject);
-    *subject = (implementation_t){0};
+static inline void implementation_free(implementation_t *implementation) {
+    if (implementation->close)
+        implementation->close(implementation);
+    *implementation = (implementation_t){0};
 }
 
 typedef struct {
@@ -51,8 +51,8 @@ status_t generate_bundle(const opscope_request_t *request, implementation_t *nam
 
 /* Our kernels on the CPU, called through libopscope. */
 status_t open_opscope_cpu(const opscope_request_t *request, implementation_t *out);
-/* The same on a GPU; or if `is_untiled`, the plainest kernel on the same weights. */
-status_t open_opscope_gpu(const opscope_request_t *request, bool is_untiled, implementation_t *out);
+/* The same on a GPU; or if `is_untuned`, the plainest kernel on the same weights. */
+status_t open_opscope_gpu(const opscope_request_t *request, bool is_untuned, implementation_t *out);
 
 /* On a Vulkan device, or if that is NULL on the CPU. UNAVAILABLE if the benchmark was built without
  * such a ggml. */

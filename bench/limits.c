@@ -5,7 +5,7 @@
 
 #include "bench/implementation.h"
 
-enum { PIECES = 32 };
+enum { TASK_COUNT = 32 };
 
 typedef struct {
     opscope_pool *pool;
@@ -15,53 +15,53 @@ typedef struct {
     read_pattern_t best[2]; /* for one thread, and for more */
 } limit_t;
 
-static status_t prepare(implementation_t *self, const matmul_args_t *next) {
-    limit_t *state = self->state;
-    if (state->threads != next->threads) {
-        state->threads = next->threads;
-        opscope_pool_destroy(state->pool);
-        TRY(status_from_runtime(opscope_pool_create((uint32_t)next->threads, &state->pool)));
+static status_t prepare(implementation_t *implementation, const matmul_args_t *args) {
+    limit_t *limit = implementation->state;
+    if (limit->threads != args->threads) {
+        limit->threads = args->threads;
+        opscope_pool_destroy(limit->pool);
+        TRY(status_from_runtime(opscope_pool_create((uint32_t)args->threads, &limit->pool)));
     }
-    if (state->peak)
+    if (limit->peak)
         return OK;
-    read_pattern_t *best = &state->best[next->threads > 1];
-    state->memory.pattern = *best;
+    read_pattern_t *best = &limit->best[args->threads > 1];
+    limit->memory.pattern = *best;
     if (!best->streams)
-        cold_memory_choose_pattern(&state->memory, state->pool, INFINITY);
-    *best = state->memory.pattern;
+        cold_memory_choose_pattern(&limit->memory, limit->pool, INFINITY);
+    *best = limit->memory.pattern;
     return OK;
 }
 
-static void call_limit(implementation_t *self) {
-    limit_t *state = self->state;
-    if (state->peak)
-        opscope_pool_run(state->pool, PIECES, state->peak->task, NULL);
+static void call_limit(implementation_t *implementation) {
+    limit_t *limit = implementation->state;
+    if (limit->peak)
+        opscope_pool_run(limit->pool, TASK_COUNT, limit->peak->task, NULL);
     else
-        cold_memory_read(&state->memory, state->pool);
+        cold_memory_read(&limit->memory, limit->pool);
 }
 
-static void close_limit(implementation_t *self) {
-    limit_t *state = self->state;
-    opscope_pool_destroy(state->pool);
-    cold_memory_free(&state->memory);
-    free(state);
+static void close_limit(implementation_t *implementation) {
+    limit_t *limit = implementation->state;
+    opscope_pool_destroy(limit->pool);
+    cold_memory_free(&limit->memory);
+    free(limit);
 }
 
 static status_t open_limit(const arithmetic_peak_t *peak, implementation_t *out) {
-    limit_t *state;
-    TRY(ALLOCATE(state, 1));
-    state->peak = peak;
+    limit_t *limit;
+    TRY(ALLOCATE(limit, 1));
+    limit->peak = peak;
     *out = (implementation_t){
-        .state = state, .prepare = prepare, .call = call_limit, .close = close_limit};
+        .state = limit, .prepare = prepare, .call = call_limit, .close = close_limit};
     return OK;
 }
 
 status_t open_read_bandwidth(implementation_t *out) {
     TRY(open_limit(NULL, out));
     name_append(&out->name, "GB/s read");
-    limit_t *state = out->state;
-    TRY(cold_memory_create(PIECES, true, &state->memory));
-    out->weight_bytes = state->memory.size;
+    limit_t *limit = out->state;
+    TRY(cold_memory_create(TASK_COUNT, true, &limit->memory));
+    out->weight_bytes = limit->memory.size;
     return OK;
 }
 
@@ -71,6 +71,6 @@ status_t open_arithmetic_peak(bool integers, implementation_t *out) {
         return FAIL(UNAVAILABLE, "the arithmetic peak is measured only on x86-64 and AArch64");
     TRY(open_limit(peak, out));
     name_append(&out->name, "%s (%s)", integers ? "GOP/s int8" : "GFLOP/s f32", peak->instructions);
-    out->weight_bytes = PIECES * peak->operations;
+    out->weight_bytes = TASK_COUNT * peak->operations;
     return OK;
 }

@@ -13,15 +13,15 @@ static const struct {
 
 static status_t run_study(const char *name, const study_options_t *options) {
     const char *names[COUNT_OF(studies) + 1] = {0};
-    size_t chosen;
+    size_t study_index;
     for (size_t i = 0; i < COUNT_OF(studies); i++)
         names[i] = studies[i].name;
-    TRY(with_context("--study", parse_keyword(name, names, &chosen)));
-    return studies[chosen].run(options);
+    TRY(with_context("--study", parse_keyword(name, names, &study_index)));
+    return studies[study_index].run(options);
 }
 
-static status_t parse_shapes(const char *text, void *into) {
-    shape_list_t *out = into;
+static status_t parse_shapes(const char *text, void *destination) {
+    shape_list_t *out = destination;
     SCOPED(text_list_free) text_list_t words = {0};
     TRY(parse_comma_list(text, &words));
     if (words.count > MAX_SHAPES)
@@ -34,8 +34,8 @@ static status_t parse_shapes(const char *text, void *into) {
     return OK;
 }
 
-static status_t parse_rounds(const char *text, void *into) {
-    return parse_whole_number(text, 1, 1000, into);
+static status_t parse_repetitions(const char *text, void *destination) {
+    return parse_whole_number(text, 1, 1000, destination);
 }
 
 static void options_free(study_options_t *options) {
@@ -44,30 +44,33 @@ static void options_free(study_options_t *options) {
 }
 
 static status_t run(int argc, char **argv) {
-    SCOPED(options_free) study_options_t given = {.effort = EFFORT_NORMAL, .folder = "bench-work"};
+    SCOPED(options_free) study_options_t study_options = {.effort = EFFORT_NORMAL,
+                                                          .folder = "bench-work"};
     const char *study = studies[0].name;
     const option_t options[] = {
         {"study", 0, "NAME", "what to measure; see docs/reference/performance.md (peers)",
          .text = &study},
         {"target", 0, "LIST", "cpu, vulkan or both (both, if Vulkan has a device)",
-         .parse = parse_comma_list, &given.targets},
-        {"device", 0, "N", "which GPU (0)", .parse = parse_device, &given.device},
-        {"shape", 0, "LIST", "of the weights, each as NxK", .parse = parse_shapes, &given.shapes},
-        {"batch", 0, "LIST", "the sizes of M", .parse = parse_batches, &given.batches},
-        {"threads", 0, "LIST", "the thread counts", .parse = parse_batches, &given.threads},
+         .parse = parse_comma_list, &study_options.targets},
+        {"device", 0, "N", "which GPU (0)", .parse = parse_device, &study_options.device},
+        {"shape", 0, "LIST", "of the weights, each as NxK", .parse = parse_shapes,
+         &study_options.shapes},
+        {"batch", 0, "LIST", "the sizes of M", .parse = parse_batches, &study_options.batches},
+        {"threads", 0, "LIST", "the thread counts", .parse = parse_batches, &study_options.threads},
         {"format", 0, "GLOBS", "only the rows of these formats", .parse = parse_comma_list,
-         &given.formats},
-        {"effort", 0, "LEVEL", "of our tuning (normal)", .parse = parse_effort, &given.effort},
+         &study_options.formats},
+        {"effort", 0, "LEVEL", "of our tuning (normal)", .parse = parse_effort,
+         &study_options.effort},
         {"rounds", 0, "N", "samples of each side, of which the median counts",
-         .parse = parse_rounds, &given.rounds},
+         .parse = parse_repetitions, &study_options.repetitions},
         {"work-dir", 0, "DIR", "where weights, bundles and results go (bench-work)",
-         .text = &given.folder},
+         .text = &study_options.folder},
         {0}};
     operands_t none;
     TRY(parse_arguments(
         &(program_t){"opscope-bench", "Usage: opscope-bench [OPTION]...", options, 0}, argc, argv,
         &none));
-    return run_study(study, &given);
+    return run_study(study, &study_options);
 }
 
 int main(int argc, char **argv) {

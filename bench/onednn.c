@@ -24,7 +24,7 @@ typedef struct {
 
 /* What depends on M and the threads, as the weights' layout may. */
 typedef struct {
-    matmul_args_t setting;
+    matmul_args_t args;
     operand_t x;
     dnnl_primitive_attr_t attributes;
     dnnl_memory_desc_t layouts[ARGUMENT_COUNT];
@@ -74,41 +74,40 @@ static status_t convert(const matrix_t *from, dnnl_data_type_t type, operand_t *
     return OK;
 }
 
-static void prepared_call_free(prepared_call_t *ready) {
+static void prepared_call_free(prepared_call_t *call) {
     for (int i = 0; i < ARGUMENT_COUNT; i++) {
-        dnnl_memory_destroy(ready->arguments[i].memory);
-        dnnl_memory_desc_destroy(ready->layouts[i]);
+        dnnl_memory_destroy(call->arguments[i].memory);
+        dnnl_memory_desc_destroy(call->layouts[i]);
     }
-    dnnl_primitive_destroy(ready->matmul);
-    dnnl_primitive_desc_destroy(ready->description);
-    dnnl_primitive_attr_destroy(ready->attributes);
-    weight_copies_free(&ready->copies);
-    operand_free(&ready->x);
-    *ready = (prepared_call_t){0};
+    dnnl_primitive_destroy(call->matmul);
+    dnnl_primitive_desc_destroy(call->description);
+    dnnl_primitive_attr_destroy(call->attributes);
+    weight_copies_free(&call->copies);
+    operand_free(&call->x);
+    *call = (prepared_call_t){0};
 }
 
 static status_t describe(size_t rows, size_t cols, dnnl_data_type_t type, dnnl_format_tag_t order,
                          dnnl_memory_desc_t *out) {
-    const dnnl_dims_t sides = {(dnnl_dim_t)rows, (dnnl_dim_t)cols};
-    return check(dnnl_memory_desc_create_with_tag(out, 2, sides, type, order));
+    const dnnl_dims_t dimensions = {(dnnl_dim_t)rows, (dnnl_dim_t)cols};
+    return check(dnnl_memory_desc_create_with_tag(out, 2, dimensions, type, order));
 }
 
-static status_t describe_matmul(onednn_t *state, size_t m) {
-    prepared_call_t *ready = &state->call;
-    dnnl_memory_desc_t *layouts = ready->layouts;
-    TRY(describe(m, state->k, state->type, dnnl_ab, &layouts[X]));
-    TRY(describe(state->k, state->n, state->type, dnnl_format_tag_any, &layouts[WEIGHTS]));
-    TRY(describe(m, state->n, dnnl_f32, dnnl_ab, &layouts[Y]));
-    TRY(describe(1, state->n, dnnl_f32, dnnl_ab, &layouts[WEIGHT_SCALES]));
-    TRY(check(dnnl_primitive_attr_create(&ready->attributes)));
-    if (state->type == dnnl_s8)
-        TRY(check(
-            dnnl_primitive_attr_set_scales_mask(ready->attributes, DNNL_ARG_WEIGHTS, 1 << 1)));
-    TRY(check(dnnl_matmul_primitive_desc_create(&ready->description, state->engine, layouts[X],
+static status_t describe_matmul(onednn_t *peer, size_t m) {
+    prepared_call_t *call = &peer->call;
+    dnnl_memory_desc_t *layouts = call->layouts;
+    TRY(describe(m, peer->k, peer->type, dnnl_ab, &layouts[X]));
+    TRY(describe(peer->k, peer->n, peer->type, dnnl_format_tag_any, &layouts[WEIGHTS]));
+    TRY(describe(m, peer->n, dnnl_f32, dnnl_ab, &layouts[Y]));
+    TRY(describe(1, peer->n, dnnl_f32, dnnl_ab, &layouts[WEIGHT_SCALES]));
+    TRY(check(dnnl_primitive_attr_create(&call->attributes)));
+    if (peer->type == dnnl_s8)
+        TRY(check(dnnl_primitive_attr_set_scales_mask(call->attributes, DNNL_ARG_WEIGHTS, 1 << 1)));
+    TRY(check(dnnl_matmul_primitive_desc_create(&call->description, peer->engine, layouts[X],
                                                 layouts[WEIGHTS], NULL, layouts[Y],
-                                                ready->attributes)));
+                                                call->attributes)));
     const char *kernel;
-    TRY(check(dnnl_primitive_desc_query(ready->description, dnnl_query_impl_info_str, 0,
+    TRY(check(dnnl_primitive_desc_query(call->description, dnnl_query_impl_info_str, 0,
                                         (void *)&kernel)));
     return strncmp(kernel, "ref", 3) == 0 ? check(dnnl_unimplemented) : OK;
 }
@@ -128,93 +127,93 @@ static void reorder_free(reorder_t *step) {
     dnnl_memory_desc_destroy(step->layout);
 }
 
-static status_t pack_weights(onednn_t *state) {
-    prepared_call_t *ready = &state->call;
-    dnnl_engine_t engine = state->engine;
+static status_t pack_weights(onednn_t *peer) {
+    prepared_call_t *call = &peer->call;
+    dnnl_engine_t engine = peer->engine;
     const_dnnl_memory_desc_t layout =
-        dnnl_primitive_desc_query_md(ready->description, dnnl_query_weights_md, 0);
-    dnnl_memory_t *packed = &ready->arguments[WEIGHTS].memory;
+        dnnl_primitive_desc_query_md(call->description, dnnl_query_weights_md, 0);
+    dnnl_memory_t *packed = &call->arguments[WEIGHTS].memory;
     SCOPED(reorder_free) reorder_t step = {0};
-    TRY(describe(state->k, state->n, state->type, dnnl_ba, &step.layout));
-    TRY(check(dnnl_memory_create(&step.plain, step.layout, engine, state->weights.values)));
+    TRY(describe(peer->k, peer->n, peer->type, dnnl_ba, &step.layout));
+    TRY(check(dnnl_memory_create(&step.plain, step.layout, engine, peer->weights.values)));
     TRY(check(dnnl_memory_create(packed, layout, engine, DNNL_MEMORY_ALLOCATE)));
     TRY(check(dnnl_reorder_primitive_desc_create(&step.description, step.layout, engine, layout,
                                                  engine, NULL)));
     TRY(check(dnnl_primitive_create(&step.primitive, step.description)));
     const dnnl_exec_arg_t arguments[] = {{DNNL_ARG_FROM, step.plain}, {DNNL_ARG_TO, *packed}};
-    TRY(check(dnnl_primitive_execute(step.primitive, state->stream, 2, arguments)));
-    TRY(check(dnnl_stream_wait(state->stream)));
+    TRY(check(dnnl_primitive_execute(step.primitive, peer->stream, 2, arguments)));
+    TRY(check(dnnl_stream_wait(peer->stream)));
     void *bytes;
     TRY(check(dnnl_memory_get_data_handle(*packed, &bytes)));
     return weight_copies_create(bytes, dnnl_memory_desc_get_size(layout), opscope_cpu_cache_bytes(),
-                                &ready->copies);
+                                &call->copies);
 }
 
-static status_t prepare(implementation_t *self, const matmul_args_t *next) {
+static status_t prepare(implementation_t *implementation, const matmul_args_t *args) {
     static const int roles[ARGUMENT_COUNT] = {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST,
                                               DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS};
-    onednn_t *state = self->state;
-    prepared_call_t *ready = &state->call;
-    prepared_call_free(ready);
-    ready->setting = *next;
-    omp_set_num_threads((int)next->threads);
-    TRY(convert(&(matrix_t){next->m, state->k, next->x, NULL}, state->type, &ready->x));
-    TRY(describe_matmul(state, next->m));
-    TRY(check(dnnl_primitive_create(&ready->matmul, ready->description)));
-    void *const data[ARGUMENT_COUNT] = {ready->x.values, NULL, next->y, state->weights.scales};
+    onednn_t *peer = implementation->state;
+    prepared_call_t *call = &peer->call;
+    prepared_call_free(call);
+    call->args = *args;
+    omp_set_num_threads((int)args->threads);
+    TRY(convert(&(matrix_t){args->m, peer->k, args->x, NULL}, peer->type, &call->x));
+    TRY(describe_matmul(peer, args->m));
+    TRY(check(dnnl_primitive_create(&call->matmul, call->description)));
+    void *const data[ARGUMENT_COUNT] = {call->x.values, NULL, args->y, peer->weights.scales};
     for (int i = 0; i < ARGUMENT_COUNT; i++) {
-        ready->arguments[i].arg = roles[i];
+        call->arguments[i].arg = roles[i];
         if (i != WEIGHTS)
-            TRY(check(dnnl_memory_create(&ready->arguments[i].memory, ready->layouts[i],
-                                         state->engine, data[i])));
+            TRY(check(dnnl_memory_create(&call->arguments[i].memory, call->layouts[i], peer->engine,
+                                         data[i])));
     }
-    return pack_weights(state);
+    return pack_weights(peer);
 }
 
-static void call_onednn(implementation_t *self) {
-    onednn_t *state = self->state;
-    prepared_call_t *ready = &state->call;
-    dnnl_memory_set_data_handle(ready->arguments[WEIGHTS].memory,
-                                (void *)weight_copies_next(&ready->copies, ready->setting.is_cold));
-    const int count = state->type == dnnl_s8 ? ARGUMENT_COUNT : WEIGHT_SCALES;
-    dnnl_primitive_execute(ready->matmul, state->stream, count, ready->arguments);
-    dnnl_stream_wait(state->stream);
+static void call_onednn(implementation_t *implementation) {
+    onednn_t *peer = implementation->state;
+    prepared_call_t *call = &peer->call;
+    dnnl_memory_set_data_handle(call->arguments[WEIGHTS].memory,
+                                (void *)weight_copies_next(&call->copies, call->args.is_cold));
+    const int count = peer->type == dnnl_s8 ? ARGUMENT_COUNT : WEIGHT_SCALES;
+    dnnl_primitive_execute(call->matmul, peer->stream, count, call->arguments);
+    dnnl_stream_wait(peer->stream);
 }
 
-static void scale_tokens(implementation_t *self) {
-    const onednn_t *state = self->state;
-    const prepared_call_t *ready = &state->call;
-    for (size_t i = 0; i < ready->setting.m * state->n; i++)
-        ready->setting.y[i] *= ready->x.scales[i / state->n];
+static void scale_tokens(implementation_t *implementation) {
+    const onednn_t *peer = implementation->state;
+    const prepared_call_t *call = &peer->call;
+    for (size_t i = 0; i < call->args.m * peer->n; i++)
+        call->args.y[i] *= call->x.scales[i / peer->n];
 }
 
-static void close_onednn(implementation_t *self) {
-    onednn_t *state = self->state;
-    prepared_call_free(&state->call);
-    dnnl_stream_destroy(state->stream);
-    dnnl_engine_destroy(state->engine);
-    operand_free(&state->weights);
-    free(state);
+static void close_onednn(implementation_t *implementation) {
+    onednn_t *peer = implementation->state;
+    prepared_call_free(&peer->call);
+    dnnl_stream_destroy(peer->stream);
+    dnnl_engine_destroy(peer->engine);
+    operand_free(&peer->weights);
+    free(peer);
 }
 
 /* Describing one call shows whether the type has a kernel here. */
-static status_t start(onednn_t *state, const matrix_t *weights) {
-    TRY(check(dnnl_engine_create(&state->engine, dnnl_cpu, 0)));
-    TRY(check(dnnl_stream_create(&state->stream, state->engine, dnnl_stream_default_flags)));
-    TRY(describe_matmul(state, 1));
-    return convert(weights, state->type, &state->weights);
+static status_t start(onednn_t *peer, const matrix_t *weights) {
+    TRY(check(dnnl_engine_create(&peer->engine, dnnl_cpu, 0)));
+    TRY(check(dnnl_stream_create(&peer->stream, peer->engine, dnnl_stream_default_flags)));
+    TRY(describe_matmul(peer, 1));
+    return convert(weights, peer->type, &peer->weights);
 }
 
 status_t open_onednn(const char *type_name, const matrix_t *weights, implementation_t *out) {
     const dnnl_data_type_t type = strcmp(type_name, "s8") == 0     ? dnnl_s8
                                   : strcmp(type_name, "bf16") == 0 ? dnnl_bf16
                                                                    : dnnl_f32;
-    onednn_t *state;
-    TRY(ALLOCATE(state, 1));
-    *state = (onednn_t){.n = weights->rows, .k = weights->cols, .type = type};
+    onednn_t *peer;
+    TRY(ALLOCATE(peer, 1));
+    *peer = (onednn_t){.n = weights->rows, .k = weights->cols, .type = type};
     *out = (implementation_t){.is_float = type != dnnl_s8,
-                              .weight_bytes = state->n * state->k * dnnl_data_type_size(type),
-                              .state = state,
+                              .weight_bytes = peer->n * peer->k * dnnl_data_type_size(type),
+                              .state = peer,
                               .prepare = prepare,
                               .call = call_onednn,
                               .collect = scale_tokens,
@@ -222,7 +221,7 @@ status_t open_onednn(const char *type_name, const matrix_t *weights, implementat
     const dnnl_version_t *version = dnnl_version();
     name_append(&out->name, "oneDNN %s", type_name);
     name_append(&out->version, "%d.%d.%d", version->major, version->minor, version->patch);
-    const status_t outcome = start(state, weights);
+    const status_t outcome = start(peer, weights);
     if (outcome != OK)
         implementation_free(out);
     return outcome == UNAVAILABLE

@@ -9,7 +9,7 @@
 #include "runtime/cpu.h"
 
 /* Below this, a cold model would have tens of thousands of nodes. */
-enum { FEWEST_WEIGHTS = 256 * 256 };
+enum { MIN_WEIGHT_COUNT = 256 * 256 };
 
 static const OrtApi *api;
 static const OrtModelEditorApi *editor;
@@ -24,7 +24,7 @@ typedef struct {
     size_t threads;         /* of the session */
     OrtSession *session;
     OrtIoBinding *binding;
-} onnx_side_t;
+} onnx_peer_t;
 
 static status_t from_onnx(OrtStatus *outcome) {
     if (!outcome)
@@ -75,29 +75,29 @@ static status_t wrap_matrix(const void *values, size_t rows, size_t cols, OrtVal
         (int64_t[]){(int64_t)rows, (int64_t)cols}, 2, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, out));
 }
 
-static status_t add_weights(const onnx_side_t *state, size_t copy, OrtGraph *graph) {
-    const uint8_t *bytes = state->copies.bytes + copy * state->copies.stride;
-    const size_t rows = state->weights->rows;
-    const int64_t shape[] = {(int64_t)rows, (int64_t)state->groups,
-                             (int64_t)(state->group * state->bits / 8)};
+static status_t add_weights(const onnx_peer_t *peer, size_t copy, OrtGraph *graph) {
+    const uint8_t *bytes = peer->copies.bytes + copy * peer->copies.stride;
+    const size_t rows = peer->weights->rows;
+    const int64_t shape[] = {(int64_t)rows, (int64_t)peer->groups,
+                             (int64_t)(peer->group * peer->bits / 8)};
     OrtValue *codes, *scales;
-    TRY_ONNX(api->CreateTensorWithDataAsOrtValue(host_memory, (void *)bytes, state->code_bytes,
+    TRY_ONNX(api->CreateTensorWithDataAsOrtValue(host_memory, (void *)bytes, peer->code_bytes,
                                                  shape, COUNT_OF(shape),
                                                  ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8, &codes));
     TRY_ONNX(editor->AddInitializerToGraph(graph, numbered("codes", copy).text, codes, true));
-    TRY(wrap_matrix(bytes + state->code_bytes, rows, state->groups, &scales));
+    TRY(wrap_matrix(bytes + peer->code_bytes, rows, peer->groups, &scales));
     return from_onnx(
         editor->AddInitializerToGraph(graph, numbered("scales", copy).text, scales, true));
 }
 
-static status_t add_product(const onnx_side_t *state, size_t copy, OrtGraph *graph) {
+static status_t add_product(const onnx_peer_t *peer, size_t copy, OrtGraph *graph) {
     const struct {
         const char *name;
         size_t value;
-    } settings[] = {{"N", state->weights->rows},
-                    {"K", state->weights->cols},
-                    {"bits", state->bits},
-                    {"block_size", state->group},
+    } settings[] = {{"N", peer->weights->rows},
+                    {"K", peer->weights->cols},
+                    {"bits", peer->bits},
+                    {"block_size", peer->group},
                     {"accuracy_level", 4}};
     OrtOpAttr *attributes[COUNT_OF(settings)];
     for (size_t i = 0; i < COUNT_OF(settings); i++)
@@ -112,79 +112,79 @@ static status_t add_product(const onnx_side_t *state, size_t copy, OrtGraph *gra
     return from_onnx(editor->AddNodeToGraph(graph, node));
 }
 
-static status_t fill_model(const onnx_side_t *state, size_t products, OrtModel *model) {
+static status_t fill_model(const onnx_peer_t *peer, size_t products, OrtModel *model) {
     OrtGraph *graph;
     OrtValueInfo *input;
     AUTO_FREE OrtValueInfo **outputs = NULL;
     TRY(ALLOCATE(outputs, products));
     TRY_ONNX(editor->CreateGraph(&graph));
-    TRY(describe_matrix("x", state->weights->cols, &input));
+    TRY(describe_matrix("x", peer->weights->cols, &input));
     TRY_ONNX(editor->SetGraphInputs(graph, &input, 1));
     for (size_t copy = 0; copy < products; copy++) {
-        TRY(add_weights(state, copy, graph));
-        TRY(add_product(state, copy, graph));
-        TRY(describe_matrix(numbered("y", copy).text, state->weights->rows, &outputs[copy]));
+        TRY(add_weights(peer, copy, graph));
+        TRY(add_product(peer, copy, graph));
+        TRY(describe_matrix(numbered("y", copy).text, peer->weights->rows, &outputs[copy]));
     }
     TRY_ONNX(editor->SetGraphOutputs(graph, outputs, products));
     return from_onnx(editor->AddGraphToModel(model, graph));
 }
 
-static void end_session(onnx_side_t *state) {
-    api->ReleaseIoBinding(state->binding);
-    api->ReleaseSession(state->session);
-    state->binding = NULL;
-    state->session = NULL;
+static void end_session(onnx_peer_t *peer) {
+    api->ReleaseIoBinding(peer->binding);
+    api->ReleaseSession(peer->session);
+    peer->binding = NULL;
+    peer->session = NULL;
 }
 
-static status_t begin_session(onnx_side_t *state, size_t products) {
+static status_t begin_session(onnx_peer_t *peer, size_t products) {
     OrtModel *model;
     OrtSessionOptions *options;
     TRY_ONNX(editor->CreateModel((const char *[]){"", "com.microsoft"}, (int[]){21, 1}, 2, &model));
-    TRY(fill_model(state, products, model));
+    TRY(fill_model(peer, products, model));
     TRY_ONNX(api->CreateSessionOptions(&options));
-    TRY_ONNX(api->SetIntraOpNumThreads(options, (int)state->threads));
+    TRY_ONNX(api->SetIntraOpNumThreads(options, (int)peer->threads));
     const status_t outcome =
-        from_onnx(editor->CreateSessionFromModel(environment, model, options, &state->session));
+        from_onnx(editor->CreateSessionFromModel(environment, model, options, &peer->session));
     api->ReleaseSessionOptions(options);
     api->ReleaseModel(model);
     TRY(outcome);
-    return from_onnx(api->CreateIoBinding(state->session, &state->binding));
+    return from_onnx(api->CreateIoBinding(peer->session, &peer->binding));
 }
 
-static status_t prepare(implementation_t *self, const matmul_args_t *next) {
-    onnx_side_t *state = self->state;
-    const size_t products = next->is_cold ? state->copies.count : 1;
-    if (products != self->products || next->threads != state->threads) {
-        end_session(state);
-        self->products = products;
-        state->threads = next->threads;
-        TRY(begin_session(state, products));
+static status_t prepare(implementation_t *implementation, const matmul_args_t *args) {
+    onnx_peer_t *peer = implementation->state;
+    const size_t products = args->is_cold ? peer->copies.count : 1;
+    if (products != implementation->products || args->threads != peer->threads) {
+        end_session(peer);
+        implementation->products = products;
+        peer->threads = args->threads;
+        TRY(begin_session(peer, products));
     }
     OrtValue *x, *y;
-    TRY(wrap_matrix(next->x, next->m, state->weights->cols, &x));
-    TRY(wrap_matrix(next->y, next->m, state->weights->rows, &y));
-    TRY_ONNX(api->BindInput(state->binding, "x", x));
+    TRY(wrap_matrix(args->x, args->m, peer->weights->cols, &x));
+    TRY(wrap_matrix(args->y, args->m, peer->weights->rows, &y));
+    TRY_ONNX(api->BindInput(peer->binding, "x", x));
     for (size_t copy = 0; copy < products; copy++)
-        TRY_ONNX(api->BindOutput(state->binding, numbered("y", copy).text, y));
+        TRY_ONNX(api->BindOutput(peer->binding, numbered("y", copy).text, y));
     api->ReleaseValue(x);
     api->ReleaseValue(y);
     return OK;
 }
 
 /* A run that fails leaves Y unwritten, which its error then shows. */
-static void call_onnx(implementation_t *self) {
-    const onnx_side_t *state = self->state;
-    api->ReleaseStatus(api->RunWithBinding(state->session, NULL, state->binding));
+static void call_onnx(implementation_t *implementation) {
+    const onnx_peer_t *peer = implementation->state;
+    api->ReleaseStatus(api->RunWithBinding(peer->session, NULL, peer->binding));
 }
 
-static void close_onnx(implementation_t *self) {
-    AUTO_FREE onnx_side_t *state = self->state;
-    end_session(state);
-    weight_copies_free(&state->copies);
+static void close_onnx(implementation_t *implementation) {
+    AUTO_FREE onnx_peer_t *peer = implementation->state;
+    end_session(peer);
+    weight_copies_free(&peer->copies);
 }
 
 typedef struct {
-    const onnx_side_t *layout;
+    const onnx_peer_t *layout;
     uint8_t *bytes;
 } quantizing_t;
 
@@ -192,9 +192,9 @@ typedef struct {
  * except at 2 bits, which hold ternary weights. */
 static float quantize_group(const float *values, size_t count, size_t bits, uint8_t *codes) {
     const float offset = (float)(1 << (bits - 1));
-    float least, greatest;
-    value_range(values, count, &least, &greatest);
-    const float scale = (greatest > -least ? greatest : least) / (bits == 2 ? -1 : -offset);
+    float min, max;
+    value_range(values, count, &min, &max);
+    const float scale = (max > -min ? max : min) / (bits == 2 ? -1 : -offset);
     for (size_t i = 0; i < count && scale != 0; i++) {
         const unsigned code = (unsigned)(values[i] / scale + offset + 0.5f);
         codes[i * bits / 8] |= (uint8_t)(min_size(code, (1u << bits) - 1) << (i * bits % 8));
@@ -204,7 +204,7 @@ static float quantize_group(const float *values, size_t count, size_t bits, uint
 
 static status_t quantize_rows(void *context, size_t first, size_t last) {
     const quantizing_t *job = context;
-    const onnx_side_t *layout = job->layout;
+    const onnx_peer_t *layout = job->layout;
     for (size_t i = first * layout->groups; i < last * layout->groups; i++) {
         const size_t col = i % layout->groups * layout->group;
         const float scale =
@@ -221,19 +221,19 @@ status_t open_onnxruntime(const char *type_name, const matrix_t *weights, implem
     const size_t bits = strtoul(type_name + strlen("int"), &rest, 10);
     const size_t group = strtoul(rest + strlen("-g"), NULL, 10),
                  groups = divide_up(weights->cols, group);
-    if (weights->rows * weights->cols < FEWEST_WEIGHTS)
+    if (weights->rows * weights->cols < MIN_WEIGHT_COUNT)
         return FAIL(UNAVAILABLE, "ONNX Runtime is left out at so small a shape");
     TRY(start());
-    onnx_side_t *state;
-    TRY(ALLOCATE(state, 1));
-    *state = (onnx_side_t){.weights = weights,
-                           .bits = bits,
-                           .group = group,
-                           .groups = groups,
-                           .code_bytes = weights->rows * groups * group * bits / 8};
+    onnx_peer_t *peer;
+    TRY(ALLOCATE(peer, 1));
+    *peer = (onnx_peer_t){.weights = weights,
+                          .bits = bits,
+                          .group = group,
+                          .groups = groups,
+                          .code_bytes = weights->rows * groups * group * bits / 8};
     *out = (implementation_t){.weight_bytes =
-                                  state->code_bytes + weights->rows * groups * sizeof(float),
-                              .state = state,
+                                  peer->code_bytes + weights->rows * groups * sizeof(float),
+                              .state = peer,
                               .prepare = prepare,
                               .call = call_onnx,
                               .close = close_onnx};
@@ -242,11 +242,11 @@ status_t open_onnxruntime(const char *type_name, const matrix_t *weights, implem
     AUTO_FREE uint8_t *quantized = NULL;
     TRY(ALLOCATE(quantized, out->weight_bytes));
     TRY(parallel_ranges(weights->rows, grain_for(weights->cols), quantize_rows,
-                        &(quantizing_t){state, quantized}));
+                        &(quantizing_t){peer, quantized}));
     TRY(weight_copies_create(quantized, out->weight_bytes, opscope_cpu_cache_bytes(),
-                             &state->copies));
+                             &peer->copies));
     /* It would keep equal tensors only once, and so in the cache. One bit tells them apart. */
-    for (size_t copy = 1; copy < state->copies.count; copy++)
-        state->copies.bytes[copy * state->copies.stride + copy % state->code_bytes] ^= 1;
+    for (size_t copy = 1; copy < peer->copies.count; copy++)
+        peer->copies.bytes[copy * peer->copies.stride + copy % peer->code_bytes] ^= 1;
     return OK;
 }

@@ -14,37 +14,37 @@ typedef struct {
     opscope_args args;
     char *workspace;
     bool is_cold;
-} ours_t;
+} opscope_cpu_t;
 
-static status_t prepare(implementation_t *self, const matmul_args_t *next) {
-    ours_t *state = self->state;
-    free(state->workspace);
-    TRY(ALLOCATE(state->workspace, opscope_workspace_size(&state->op, next->m)));
-    state->is_cold = next->is_cold;
-    state->args = (opscope_args){.size = sizeof state->args,
-                                 .m = next->m,
-                                 .x.pointer = next->x,
-                                 .y.pointer = next->y,
-                                 .workspace.pointer = state->workspace,
-                                 .parallel_for = opscope_pool_run,
-                                 .parallel_context = state->pool};
-    return status_from_runtime(opscope_matmul(&state->op, &state->args));
+static status_t prepare(implementation_t *implementation, const matmul_args_t *matmul) {
+    opscope_cpu_t *kernels = implementation->state;
+    free(kernels->workspace);
+    TRY(ALLOCATE(kernels->workspace, opscope_workspace_size(&kernels->op, matmul->m)));
+    kernels->is_cold = matmul->is_cold;
+    kernels->args = (opscope_args){.size = sizeof kernels->args,
+                                   .m = matmul->m,
+                                   .x.pointer = matmul->x,
+                                   .y.pointer = matmul->y,
+                                   .workspace.pointer = kernels->workspace,
+                                   .parallel_for = opscope_pool_run,
+                                   .parallel_context = kernels->pool};
+    return status_from_runtime(opscope_matmul(&kernels->op, &kernels->args));
 }
 
-static void call_ours(implementation_t *self) {
-    ours_t *state = self->state;
-    state->op.weights = weight_copies_next(&state->copies, state->is_cold);
-    opscope_matmul(&state->op, &state->args);
+static void call_kernels(implementation_t *implementation) {
+    opscope_cpu_t *kernels = implementation->state;
+    kernels->op.weights = weight_copies_next(&kernels->copies, kernels->is_cold);
+    opscope_matmul(&kernels->op, &kernels->args);
 }
 
-static void close_ours(implementation_t *self) {
-    ours_t *state = self->state;
-    free(state->workspace);
-    weight_copies_free(&state->copies);
-    opscope_pool_destroy(state->pool);
-    opscope_unbind(state->instance);
-    opscope_close(state->model);
-    free(state);
+static void close_kernels(implementation_t *implementation) {
+    opscope_cpu_t *kernels = implementation->state;
+    free(kernels->workspace);
+    weight_copies_free(&kernels->copies);
+    opscope_pool_destroy(kernels->pool);
+    opscope_unbind(kernels->instance);
+    opscope_close(kernels->model);
+    free(kernels);
 }
 
 status_t generate_bundle(const opscope_request_t *request, implementation_t *named,
@@ -76,20 +76,20 @@ status_t generate_bundle(const opscope_request_t *request, implementation_t *nam
 }
 
 status_t open_opscope_cpu(const opscope_request_t *request, implementation_t *out) {
-    ours_t *state;
-    TRY(ALLOCATE(state, 1));
+    opscope_cpu_t *kernels;
+    TRY(ALLOCATE(kernels, 1));
     *out = (implementation_t){
-        .state = state, .prepare = prepare, .call = call_ours, .close = close_ours};
-    TRY(generate_bundle(request, out, &state->model));
+        .state = kernels, .prepare = prepare, .call = call_kernels, .close = close_kernels};
+    TRY(generate_bundle(request, out, &kernels->model));
     const opscope_device cpu = {.size = sizeof cpu, .threads = (uint32_t)request->threads};
-    TRY(status_from_runtime(opscope_bind(state->model, &cpu, &state->instance)));
-    TRY(status_from_runtime(opscope_pool_create(cpu.threads, &state->pool)));
-    state->op = *opscope_at(state->instance, 0);
-    out->weight_bytes = state->op.record->data_size;
+    TRY(status_from_runtime(opscope_bind(kernels->model, &cpu, &kernels->instance)));
+    TRY(status_from_runtime(opscope_pool_create(cpu.threads, &kernels->pool)));
+    kernels->op = *opscope_at(kernels->instance, 0);
+    out->weight_bytes = kernels->op.record->data_size;
     activations_t rounding;
-    TRY(activations_parse(weights_string(state->op.file, state->op.record->activations),
+    TRY(activations_parse(weights_string(kernels->op.file, kernels->op.record->activations),
                           &rounding));
     out->is_float = rounding.kind != ACTIVATIONS_INT8;
-    return weight_copies_create(state->op.weights, out->weight_bytes, opscope_cpu_cache_bytes(),
-                                &state->copies);
+    return weight_copies_create(kernels->op.weights, out->weight_bytes, opscope_cpu_cache_bytes(),
+                                &kernels->copies);
 }

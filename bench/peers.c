@@ -3,14 +3,14 @@
 #include "pipeline/pipeline.h"
 
 static status_t compare_on(const study_options_t *options, const char *name) {
-    const target_t *subject;
-    TRY(target_find(name, &subject));
-    if (subject->platform->target == OPSCOPE_CPU)
+    const target_t *target;
+    TRY(target_find(name, &target));
+    if (target->platform->target == OPSCOPE_CPU)
         return compare_on_cpu(options);
-    if (subject->platform->target == OPSCOPE_CUDA)
+    if (target->platform->target == OPSCOPE_CUDA)
         return FAIL(BAD_INPUT, "CUDA is timed by the GPU kit; use --target cpu or vulkan");
     device_t gpu;
-    TRY(subject->platform->find_device(options->device, 0, &gpu));
+    TRY(target->platform->find_device(options->device, 0, &gpu));
     return compare_on_vulkan(options, &gpu);
 }
 

@@ -7,7 +7,7 @@
 #include "runtime/cpu.h"
 
 /* The seconds for the later rounds of one measurement, unless --rounds is given. */
-enum { USUAL_ROUNDS = 9, USUAL_SECONDS = 7 };
+enum { DEFAULT_REPETITIONS = 9, DEFAULT_SECONDS = 7 };
 
 typedef struct {
     const char *name;
@@ -35,145 +35,153 @@ typedef struct {
     const library_t *library;
     const char *type;
     const synthetic_weights_t *weights;
-} recipe_t;
+} entry_source_t;
 
 typedef struct {
-    shape_comparisons_t meeting;
-    recipe_t recipes[MAX_IMPLEMENTATIONS];
-} cpu_meeting_t;
+    shape_comparisons_t at_shape;
+    entry_source_t sources[MAX_IMPLEMENTATIONS];
+} cpu_comparisons_t;
 
-static void cpu_meeting_free(cpu_meeting_t *state) {
-    shape_comparisons_free(&state->meeting);
+static void cpu_comparisons_free(cpu_comparisons_t *comparisons) {
+    shape_comparisons_free(&comparisons->at_shape);
 }
 
 /* Speed does not depend on the values, so the rows that run at every shape share a peer even if
  * their weights differ. */
-static bool serves_for(const recipe_t *known, const recipe_t *wanted, const bench_case_t *row) {
-    if (wanted->ours)
-        return known->ours == wanted->ours;
-    return known->library == wanted->library && strcmp(known->type, wanted->type) == 0 &&
-           (row->is_main || known->weights == wanted->weights);
+static bool can_reuse(const entry_source_t *existing, const entry_source_t *source,
+                      const bench_case_t *bench_case) {
+    if (source->ours)
+        return existing->ours == source->ours;
+    return existing->library == source->library && strcmp(existing->type, source->type) == 0 &&
+           (bench_case->has_target || existing->weights == source->weights);
 }
 
 /* Finds or adds the entry. Ours are opened later, for each number of threads. */
-static status_t enlist(cpu_meeting_t *state, const bench_case_t *row, recipe_t wanted,
-                       compared_entry_t *out) {
-    timing_set_t *all = &state->meeting.all;
-    TRY(synthetic_set_get(&state->meeting.shelf, row->kind, &wanted.weights));
+static status_t find_or_add_entry(cpu_comparisons_t *comparisons, const bench_case_t *bench_case,
+                                  entry_source_t source, compared_entry_t *out) {
+    timing_set_t *timings = &comparisons->at_shape.timings;
+    TRY(synthetic_set_get(&comparisons->at_shape.weight_set, bench_case->kind, &source.weights));
     size_t i = LIMIT_COUNT;
-    while (i < all->count && !serves_for(&state->recipes[i], &wanted, row))
+    while (i < timings->count && !can_reuse(&comparisons->sources[i], &source, bench_case))
         i++;
     if (i == MAX_IMPLEMENTATIONS)
         return FAIL(BAD_INPUT, "there are more than %d sides; choose some with --format",
                     MAX_IMPLEMENTATIONS);
-    timing_entry_t *found = &all->entries[i];
-    if (i == all->count) {
-        state->recipes[all->count++] = wanted;
-        found->weights = &wanted.weights->values;
-        if (wanted.library) {
-            log_activity("preparing %s %s", wanted.library->name, wanted.type);
+    timing_entry_t *entry = &timings->entries[i];
+    if (i == timings->count) {
+        comparisons->sources[timings->count++] = source;
+        entry->weights = &source.weights->values;
+        if (source.library) {
+            log_activity("preparing %s %s", source.library->name, source.type);
             TRY(warn_if_unavailable(
-                wanted.library->open(wanted.type, found->weights, &found->side)));
+                source.library->open(source.type, entry->weights, &entry->implementation)));
         }
     }
-    *out = (compared_entry_t){wanted.library ? wanted.library->name : "ours",
-                              state->recipes[i].weights->kind, found};
+    *out = (compared_entry_t){source.library ? source.library->name : "ours",
+                              comparisons->sources[i].weights->kind, entry};
     return OK;
 }
 
-static const bench_case_t *pairing_of(const char *format_text) {
-    const bench_case_t *found = bench_cases;
-    while (strcmp(found->format, format_text) != 0)
-        found++;
-    return found;
+static const bench_case_t *find_case(const char *format_text) {
+    const bench_case_t *bench_case = bench_cases;
+    while (strcmp(bench_case->format, format_text) != 0)
+        bench_case++;
+    return bench_case;
 }
 
-static status_t add_contest(cpu_meeting_t *state, const bench_case_t *row) {
-    peer_comparison_t *added = &state->meeting.contests[state->meeting.count++];
-    TRY(enlist(state, row, (recipe_t){.ours = row}, &added->ours));
-    const recipe_t peers[] = {{.library = &ggml, .type = row->ggml_type},
-                              {.library = &ik_llama, .type = row->ik_types[0]},
-                              {.library = &ik_llama, .type = row->ik_types[1]},
-                              {.library = &onnxruntime, .type = row->onnx_types[0]},
-                              {.library = &onnxruntime, .type = row->onnx_types[1]},
-                              {.library = &onednn, .type = row->onednn_type},
-                              {.library = &openblas, .type = "f32"}};
+static status_t add_comparison(cpu_comparisons_t *comparisons, const bench_case_t *bench_case) {
+    peer_comparison_t *added = &comparisons->at_shape.comparisons[comparisons->at_shape.count++];
+    TRY(find_or_add_entry(comparisons, bench_case, (entry_source_t){.ours = bench_case},
+                          &added->ours));
+    const entry_source_t peers[] = {{.library = &ggml, .type = bench_case->ggml_type},
+                                    {.library = &ik_llama, .type = bench_case->ik_types[0]},
+                                    {.library = &ik_llama, .type = bench_case->ik_types[1]},
+                                    {.library = &onnxruntime, .type = bench_case->onnx_types[0]},
+                                    {.library = &onnxruntime, .type = bench_case->onnx_types[1]},
+                                    {.library = &onednn, .type = bench_case->onednn_type},
+                                    {.library = &openblas, .type = "f32"}};
     for (size_t i = 0; i < COUNT_OF(peers); i++)
         if (peers[i].type)
-            TRY(enlist(state, row, peers[i], &added->peers[added->peer_count++]));
-    if (!row->dense)
+            TRY(find_or_add_entry(comparisons, bench_case, peers[i],
+                                  &added->peers[added->peer_count++]));
+    if (!bench_case->dense)
         return OK;
-    const bench_case_t *dense = pairing_of(row->dense);
-    return enlist(state, dense, (recipe_t){.ours = dense}, &added->peers[added->peer_count++]);
+    const bench_case_t *dense = find_case(bench_case->dense);
+    return find_or_add_entry(comparisons, dense, (entry_source_t){.ours = dense},
+                             &added->peers[added->peer_count++]);
 }
 
 /* The rows that have no target run only at the first usual shape, unless they are asked for. */
-static status_t assemble(cpu_meeting_t *state) {
-    const study_options_t *options = state->meeting.options;
-    const weight_shape_t shape = state->meeting.shelf.shape, first = default_shapes.items[0];
-    const bool takes_all =
-        options->formats.count || (shape.rows == first.rows && shape.cols == first.cols);
-    timing_set_t *all = &state->meeting.all;
-    all->count = LIMIT_COUNT;
-    TRY(open_read_bandwidth(&all->entries[READ_LIMIT].side));
-    TRY(warn_if_unavailable(open_arithmetic_peak(true, &all->entries[INTEGER_LIMIT].side)));
-    TRY(warn_if_unavailable(open_arithmetic_peak(false, &all->entries[FLOAT_LIMIT].side)));
-    for (const bench_case_t *row = bench_cases; row->format; row++)
-        if (case_is_selected(options, row, false) && (row->is_main || takes_all))
-            TRY(add_contest(state, row));
-    return state->meeting.count
+static status_t add_entries(cpu_comparisons_t *comparisons) {
+    const study_options_t *options = comparisons->at_shape.options;
+    const weight_shape_t shape = comparisons->at_shape.weight_set.shape,
+                         first = default_shapes.items[0];
+    const bool takes_all = options->formats.count || (shape.n == first.n && shape.k == first.k);
+    timing_set_t *timings = &comparisons->at_shape.timings;
+    timings->count = LIMIT_COUNT;
+    TRY(open_read_bandwidth(&timings->entries[READ_LIMIT].implementation));
+    TRY(warn_if_unavailable(
+        open_arithmetic_peak(true, &timings->entries[INTEGER_LIMIT].implementation)));
+    TRY(warn_if_unavailable(
+        open_arithmetic_peak(false, &timings->entries[FLOAT_LIMIT].implementation)));
+    for (const bench_case_t *bench_case = bench_cases; bench_case->format; bench_case++)
+        if (case_is_selected(options, bench_case, false) && (bench_case->has_target || takes_all))
+            TRY(add_comparison(comparisons, bench_case));
+    return comparisons->at_shape.count
                ? OK
                : FAIL(BAD_INPUT, "--format matches none of the benchmark's rows; try 'int4*'");
 }
 
-static status_t reopen_ours(cpu_meeting_t *state, size_t threads) {
-    const study_options_t *options = state->meeting.options;
-    for (size_t i = LIMIT_COUNT; i < state->meeting.all.count; i++) {
-        const recipe_t *each = &state->recipes[i];
-        implementation_t *ours = &state->meeting.all.entries[i].side;
-        if (!each->ours)
+static status_t reopen_opscope(cpu_comparisons_t *comparisons, size_t threads) {
+    const study_options_t *options = comparisons->at_shape.options;
+    for (size_t i = LIMIT_COUNT; i < comparisons->at_shape.timings.count; i++) {
+        const entry_source_t *source = &comparisons->sources[i];
+        implementation_t *ours = &comparisons->at_shape.timings.entries[i].implementation;
+        if (!source->ours)
             continue;
         implementation_free(ours);
         const opscope_request_t request =
-            cpu_request(options, each->ours, each->weights, &options->batches, threads);
+            cpu_request(options, source->ours, source->weights, &options->batches, threads);
         TRY(open_opscope_cpu(&request, ours));
     }
     return OK;
 }
 
-static status_t measure(shape_comparisons_t *subject, size_t m, size_t threads) {
-    const weight_shape_t shape = subject->shelf.shape;
-    const size_t rounds = subject->options->rounds;
-    timing_set_t *all = &subject->all;
-    all->time_limit = rounds ? 0 : USUAL_SECONDS;
+static status_t measure(shape_comparisons_t *at_shape, size_t m, size_t threads) {
+    const weight_shape_t shape = at_shape->weight_set.shape;
+    const size_t repetitions = at_shape->options->repetitions;
+    timing_set_t *timings = &at_shape->timings;
+    timings->time_limit = repetitions ? 0 : DEFAULT_SECONDS;
     log_activity("timing M = %zu", m);
-    TRY(timing_set_measure(all, shape.rows, shape.cols, m, threads,
-                           rounds ? rounds : USUAL_ROUNDS));
+    TRY(timing_set_measure(timings, shape.n, shape.k, m, threads,
+                           repetitions ? repetitions : DEFAULT_REPETITIONS));
     log_clear();
-    printf("\nM = %zu, threads = %zu, %zu rounds. Limits:", m, threads, all->rounds);
-    for (const timing_entry_t *limit = all->entries; limit < all->entries + LIMIT_COUNT; limit++)
-        if (limit->side.call)
-            printf("%s %.1f %s", limit == all->entries ? "" : ",",
-                   (double)limit->side.weight_bytes / limit->seconds / 1e9, limit->side.name.text);
+    printf("\nM = %zu, threads = %zu, %zu rounds. Limits:", m, threads, timings->repetitions);
+    for (const timing_entry_t *limit = timings->entries; limit < timings->entries + LIMIT_COUNT;
+         limit++)
+        if (limit->implementation.call)
+            printf("%s %.1f %s", limit == timings->entries ? "" : ",",
+                   (double)limit->implementation.weight_bytes / limit->seconds / 1e9,
+                   limit->implementation.name.text);
     printf(".\n");
-    TRY(check_output_errors(all));
-    print_comparisons(subject, m);
-    return save_comparisons(subject, m, threads);
+    TRY(check_output_errors(timings));
+    print_comparisons(at_shape, m);
+    return save_comparisons(at_shape, m, threads);
 }
 
 static status_t compare_at_shape(const study_options_t *options, weight_shape_t shape) {
-    char cpu[128];
-    opscope_cpu_name(cpu, sizeof cpu);
-    printf("\n%zu x %zu on %s.\n", shape.rows, shape.cols, cpu);
-    SCOPED(cpu_meeting_free) cpu_meeting_t state = {
-        .meeting = {options, .shelf = {.folder = options->folder, .shape = shape}}};
-    TRY(assemble(&state));
+    char cpu_name[128];
+    opscope_cpu_name(cpu_name, sizeof cpu_name);
+    printf("\n%zu x %zu on %s.\n", shape.n, shape.k, cpu_name);
+    SCOPED(cpu_comparisons_free) cpu_comparisons_t comparisons = {
+        .at_shape = {options, .weight_set = {.folder = options->folder, .shape = shape}}};
+    TRY(add_entries(&comparisons));
     const batch_list_t threads =
         options->threads.count ? options->threads : (batch_list_t){2, {1, 2}};
     for (size_t i = 0; i < threads.count; i++) {
-        TRY(reopen_ours(&state, threads.sizes[i]));
+        TRY(reopen_opscope(&comparisons, threads.sizes[i]));
         for (size_t j = 0; j < options->batches.count; j++)
-            TRY(measure(&state.meeting, options->batches.sizes[j], threads.sizes[i]));
+            TRY(measure(&comparisons.at_shape, options->batches.sizes[j], threads.sizes[i]));
     }
     return OK;
 }

@@ -5,42 +5,43 @@
 #include "bench/comparison.h"
 #include "runtime/cpu.h"
 
-enum { USUAL_ROUNDS = 9 };
+enum { DEFAULT_REPETITIONS = 9 };
 
-static status_t add_contest(shape_comparisons_t *subject, const bench_case_t *row,
-                            const device_t *gpu) {
+static status_t add_comparison(shape_comparisons_t *at_shape, const bench_case_t *bench_case,
+                               const device_t *gpu) {
     const synthetic_weights_t *weights;
-    TRY(synthetic_set_get(&subject->shelf, row->kind, &weights));
-    timing_entry_t *ours = &subject->all.entries[subject->all.count++],
-                   *peer = &subject->all.entries[subject->all.count++];
+    TRY(synthetic_set_get(&at_shape->weight_set, bench_case->kind, &weights));
+    timing_entry_t *ours = &at_shape->timings.entries[at_shape->timings.count++],
+                   *peer = &at_shape->timings.entries[at_shape->timings.count++];
     ours->weights = peer->weights = &weights->values;
-    subject->contests[subject->count++] =
+    at_shape->comparisons[at_shape->count++] =
         (peer_comparison_t){{.entry = ours}, 1, {{.entry = peer}}};
-    opscope_request_t request = cpu_request(subject->options, row, weights,
-                                            &subject->options->batches, opscope_cpu_count());
+    opscope_request_t request = cpu_request(at_shape->options, bench_case, weights,
+                                            &at_shape->options->batches, opscope_cpu_count());
     request.target = "vulkan";
     request.device = gpu->number;
-    TRY(open_opscope_gpu(&request, false, &ours->side));
-    TRY(warn_if_unavailable(open_ggml(row->ggml_type, peer->weights, gpu, &peer->side)));
-    return peer->side.call ? OK : open_opscope_gpu(&request, true, &peer->side);
+    TRY(open_opscope_gpu(&request, false, &ours->implementation));
+    TRY(warn_if_unavailable(
+        open_ggml(bench_case->ggml_type, peer->weights, gpu, &peer->implementation)));
+    return peer->implementation.call ? OK : open_opscope_gpu(&request, true, &peer->implementation);
 }
 
 static status_t compare_at_shape(const study_options_t *options, weight_shape_t shape,
                                  const device_t *gpu) {
-    printf("\n%zu x %zu through Vulkan on %s.\n", shape.rows, shape.cols, gpu->name);
-    SCOPED(shape_comparisons_free) shape_comparisons_t subject = {
-        options, .shelf = {.folder = options->folder, .shape = shape}};
-    for (const bench_case_t *row = bench_cases; row->format; row++)
-        if (case_is_selected(options, row, true))
-            TRY(add_contest(&subject, row, gpu));
+    printf("\n%zu x %zu through Vulkan on %s.\n", shape.n, shape.k, gpu->name);
+    SCOPED(shape_comparisons_free) shape_comparisons_t at_shape = {
+        options, .weight_set = {.folder = options->folder, .shape = shape}};
+    for (const bench_case_t *bench_case = bench_cases; bench_case->format; bench_case++)
+        if (case_is_selected(options, bench_case, true))
+            TRY(add_comparison(&at_shape, bench_case, gpu));
     for (size_t i = 0; i < options->batches.count; i++) {
         const size_t m = options->batches.sizes[i];
         log_progress((double)i / (double)options->batches.count, "timing M = %zu", m);
-        TRY(timing_set_measure(&subject.all, shape.rows, shape.cols, m, opscope_cpu_count(),
-                               options->rounds ? options->rounds : USUAL_ROUNDS));
+        TRY(timing_set_measure(&at_shape.timings, shape.n, shape.k, m, opscope_cpu_count(),
+                               options->repetitions ? options->repetitions : DEFAULT_REPETITIONS));
         log_clear();
         printf("\nM = %zu.\n", m);
-        print_comparisons(&subject, m);
+        print_comparisons(&at_shape, m);
     }
     return OK;
 }

@@ -7,28 +7,28 @@
 #include "base/random.h"
 #include "bench/timing.h"
 
-static status_t take_sample(timed_call_t *each, const guarded_buffer_t *x,
+static status_t take_sample(timed_call_t *call, const guarded_buffer_t *x,
                             const guarded_buffer_t *y, double seconds) {
-    const matmul_args_t now = {.m = each->m,
-                               .threads = each->threads,
-                               .x = (const float *)x->bytes,
-                               .y = (float *)y->bytes,
-                               .is_cold = each->is_cold};
-    TRY(each->side->prepare(each->side, &now));
-    if (each->threads > 1) /* until the scheduler has spread the threads that just woke */
-        time_calls(each->side, seconds / 2);
-    each->seconds[each->rounds++] = (float)time_calls(each->side, seconds);
+    const matmul_args_t args = {.m = call->m,
+                                .threads = call->threads,
+                                .x = (const float *)x->bytes,
+                                .y = (float *)y->bytes,
+                                .is_cold = call->is_cold};
+    TRY(call->implementation->prepare(call->implementation, &args));
+    if (call->threads > 1) /* until the scheduler has spread the threads that just woke */
+        time_calls(call->implementation, seconds / 2);
+    call->seconds[call->repetitions++] = (float)time_calls(call->implementation, seconds);
     return OK;
 }
 
-status_t time_calls_interleaved(timed_call_t *trials, size_t count, size_t rounds,
+status_t time_calls_interleaved(timed_call_t *calls, size_t count, size_t repetitions,
                                 double sample_seconds) {
-    if (rounds > MAX_SCALING_REPETITIONS)
+    if (repetitions > MAX_SCALING_REPETITIONS)
         return FAIL(BAD_INPUT, "this study takes at most %d rounds", MAX_SCALING_REPETITIONS);
     size_t values = 0;
-    for (timed_call_t *each = trials; each < trials + count; each++) {
-        values = max_size(values, each->m * max_size(each->shape.rows, each->shape.cols));
-        each->rounds = 0;
+    for (timed_call_t *call = calls; call < calls + count; call++) {
+        values = max_size(values, call->m * max_size(call->shape.n, call->shape.k));
+        call->repetitions = 0;
     }
     static const device_context_t host = {.platform = &cpu_platform};
     const size_t size = round_up(values * sizeof(float), 64); /* they end at a page's edge */
@@ -37,24 +37,24 @@ status_t time_calls_interleaved(timed_call_t *trials, size_t count, size_t round
     TRY(guarded_buffer_create(&host, NULL, size, FOR_SCRATCH, &x));
     TRY(guarded_buffer_create(&host, NULL, size, FOR_SCRATCH, &y));
     random_fill_gaussian(&(rng_t){0}, (float *)x.bytes, values);
-    for (size_t round = 0; round < rounds; round++)
+    for (size_t repetition = 0; repetition < repetitions; repetition++)
         for (size_t i = 0; i < count; i++)
-            TRY(take_sample(&trials[i], &x, &y, sample_seconds));
+            TRY(take_sample(&calls[i], &x, &y, sample_seconds));
     return OK;
 }
 
-double mean_call_seconds(const timed_call_t *subject) {
+double mean_call_seconds(const timed_call_t *call) {
     double sum = 0;
-    for (size_t round = 0; round < subject->rounds; round++)
-        sum += subject->seconds[round];
-    return sum / (double)subject->rounds;
+    for (size_t repetition = 0; repetition < call->repetitions; repetition++)
+        sum += call->seconds[repetition];
+    return sum / (double)call->repetitions;
 }
 
-double median_time_ratio(const timed_call_t *over, const timed_call_t *under) {
+double median_time_ratio(const timed_call_t *numerator, const timed_call_t *denominator) {
     float ratios[MAX_SCALING_REPETITIONS];
-    for (size_t round = 0; round < over->rounds; round++)
-        ratios[round] = over->seconds[round] / under->seconds[round];
-    return sort_for_median(ratios, over->rounds);
+    for (size_t repetition = 0; repetition < numerator->repetitions; repetition++)
+        ratios[repetition] = numerator->seconds[repetition] / denominator->seconds[repetition];
+    return sort_for_median(ratios, numerator->repetitions);
 }
 
 status_t print_tables(const study_options_t *options, const char *heading,
@@ -62,16 +62,17 @@ status_t print_tables(const study_options_t *options, const char *heading,
     for (size_t i = 0; i < max_size(options->shapes.count, 1); i++) {
         const weight_shape_t shape =
             (options->shapes.count ? options->shapes : default_shapes).items[i];
-        SCOPED(synthetic_set_free) synthetic_set_t shelf = {options->folder, .shape = shape};
+        SCOPED(synthetic_set_free) synthetic_set_t weight_set = {options->folder, .shape = shape};
         SCOPED(buffer_free) buffer_t table = {0};
-        for (const bench_case_t *each = bench_cases; each->format; each++)
-            if (case_is_selected(options, each, false) && (each->is_main || options->formats.count))
-                TRY(write_row(options, each, &shelf, &table));
+        for (const bench_case_t *bench_case = bench_cases; bench_case->format; bench_case++)
+            if (case_is_selected(options, bench_case, false) &&
+                (bench_case->has_target || options->formats.count))
+                TRY(write_row(options, bench_case, &weight_set, &table));
         TRY(buffer_status(&table));
         if (!table.size)
             return FAIL(BAD_INPUT, "--format names none of the benchmark's CPU formats");
         log_clear();
-        printf("\n%zu x %zu%s\n%s", shape.rows, shape.cols, heading, table.data);
+        printf("\n%zu x %zu%s\n%s", shape.n, shape.k, heading, table.data);
         fflush(stdout);
     }
     return OK;
@@ -81,11 +82,11 @@ batch_list_t tuned_batches(const study_options_t *options) {
     return options->batches.count ? options->batches : DEFAULT_BATCHES;
 }
 
-status_t open_case_on_cpu(const study_options_t *options, const bench_case_t *subject,
-                          synthetic_set_t *shelf, size_t threads, implementation_t *out) {
+status_t open_case_on_cpu(const study_options_t *options, const bench_case_t *bench_case,
+                          synthetic_set_t *weight_set, size_t threads, implementation_t *out) {
     const synthetic_weights_t *weights;
-    TRY(synthetic_set_get(shelf, subject->kind, &weights));
+    TRY(synthetic_set_get(weight_set, bench_case->kind, &weights));
     const batch_list_t batches = tuned_batches(options);
-    const opscope_request_t request = cpu_request(options, subject, weights, &batches, threads);
+    const opscope_request_t request = cpu_request(options, bench_case, weights, &batches, threads);
     return open_opscope_cpu(&request, out);
 }

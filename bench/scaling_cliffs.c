@@ -1,7 +1,7 @@
 /* Looks for cliffs: batches and shapes that take longer than their size accounts for. */
 #include "bench/scaling.h"
 
-enum { LARGEST_BATCH = 70, BATCH_ROUNDS = 15, RAGGED_ROUNDS = 21 };
+enum { MAX_BATCH = 70, BATCH_REPETITIONS = 15, RAGGED_REPETITIONS = 21 };
 
 static const double ragged_sample_seconds = 0.005;
 
@@ -21,41 +21,41 @@ static void keep_worst(cliff_t *worst, double ratio, const timed_call_t *from,
 }
 
 /* Every batch's time goes in a file beside the weights, for whoever has to mend a cliff. */
-static status_t save_times(const synthetic_set_t *shelf, const implementation_t *ours,
-                           const timed_call_t *trials) {
+static status_t save_times(const synthetic_set_t *weight_set, const implementation_t *ours,
+                           const timed_call_t *calls) {
     SCOPED(buffer_free) buffer_t text = {0};
     buffer_printf(&text, "m,ms\n");
-    for (const timed_call_t *each = trials; each < trials + LARGEST_BATCH; each++)
-        buffer_printf(&text, "%zu,%.4f\n", each->m, 1e3 * mean_call_seconds(each));
+    for (const timed_call_t *call = calls; call < calls + MAX_BATCH; call++)
+        buffer_printf(&text, "%zu,%.4f\n", call->m, 1e3 * mean_call_seconds(call));
     TRY(buffer_status(&text));
     path_t file;
-    TRY(path_printf(&file, "%s/%zux%zu/batches of %s.csv", shelf->folder, shelf->shape.rows,
-                    shelf->shape.cols, ours->name.text));
+    TRY(path_printf(&file, "%s/%zux%zu/batches of %s.csv", weight_set->folder, weight_set->shape.n,
+                    weight_set->shape.k, ours->name.text));
     return file_write(file.text, text.data, text.size);
 }
 
-static status_t write_batches(const study_options_t *options, const bench_case_t *subject,
-                              synthetic_set_t *shelf, buffer_t *table) {
+static status_t write_batches(const study_options_t *options, const bench_case_t *bench_case,
+                              synthetic_set_t *weight_set, buffer_t *table) {
     SCOPED(implementation_free) implementation_t ours = {0};
-    TRY(open_case_on_cpu(options, subject, shelf, threads_of(options), &ours));
-    timed_call_t trials[LARGEST_BATCH];
-    for (size_t i = 0; i < LARGEST_BATCH; i++)
-        trials[i] =
-            (timed_call_t){&ours, shelf->shape, i + 1, threads_of(options), .is_cold = true};
-    TRY(time_calls_interleaved(trials, LARGEST_BATCH,
-                               options->rounds ? options->rounds : BATCH_ROUNDS, 0.001));
+    TRY(open_case_on_cpu(options, bench_case, weight_set, threads_of(options), &ours));
+    timed_call_t calls[MAX_BATCH];
+    for (size_t i = 0; i < MAX_BATCH; i++)
+        calls[i] =
+            (timed_call_t){&ours, weight_set->shape, i + 1, threads_of(options), .is_cold = true};
+    TRY(time_calls_interleaved(
+        calls, MAX_BATCH, options->repetitions ? options->repetitions : BATCH_REPETITIONS, 0.001));
 
     cliff_t drop = {0}, jump = {0};
-    for (const timed_call_t *each = trials; each + 1 < trials + LARGEST_BATCH; each++) {
-        const timed_call_t *next = each + 1;
-        keep_worst(&jump, median_time_ratio(next, each) * (double)each->m / (double)next->m, each,
+    for (const timed_call_t *call = calls; call + 1 < calls + MAX_BATCH; call++) {
+        const timed_call_t *next = call + 1;
+        keep_worst(&jump, median_time_ratio(next, call) * (double)call->m / (double)next->m, call,
                    next);
-        for (const timed_call_t *larger = next; larger < trials + LARGEST_BATCH; larger++)
-            keep_worst(&drop, median_time_ratio(each, larger), each, larger);
+        for (const timed_call_t *larger = next; larger < calls + MAX_BATCH; larger++)
+            keep_worst(&drop, median_time_ratio(call, larger), call, larger);
     }
     buffer_printf(table, "| %-19s | %.2f | %2zu over %2zu | %.2f | %2zu to %2zu |\n",
                   ours.name.text, drop.ratio, drop.from, drop.to, jump.ratio, jump.from, jump.to);
-    return save_times(shelf, &ours, trials);
+    return save_times(weight_set, &ours, calls);
 }
 
 status_t study_batches(const study_options_t *options) {
@@ -66,23 +66,25 @@ status_t study_batches(const study_options_t *options) {
                         write_batches);
 }
 
-static status_t write_ragged(const study_options_t *options, const bench_case_t *subject,
-                             synthetic_set_t *shelf, buffer_t *table) {
+static status_t write_ragged(const study_options_t *options, const bench_case_t *bench_case,
+                             synthetic_set_t *weight_set, buffer_t *table) {
     const size_t threads = threads_of(options);
-    const weight_shape_t odd = {max_size(shelf->shape.rows - 1, 1), shelf->shape.cols + 1};
-    SCOPED(synthetic_set_free) synthetic_set_t odd_shelf = {shelf->folder, .shape = odd};
+    const weight_shape_t ragged_shape = {max_size(weight_set->shape.n - 1, 1),
+                                         weight_set->shape.k + 1};
+    SCOPED(synthetic_set_free) synthetic_set_t ragged_weights = {weight_set->folder,
+                                                                 .shape = ragged_shape};
     SCOPED(implementation_free) implementation_t even = {0};
     SCOPED(implementation_free) implementation_t ragged = {0};
-    TRY(open_case_on_cpu(options, subject, shelf, threads, &even));
-    TRY(open_case_on_cpu(options, subject, &odd_shelf, threads, &ragged));
+    TRY(open_case_on_cpu(options, bench_case, weight_set, threads, &even));
+    TRY(open_case_on_cpu(options, bench_case, &ragged_weights, threads, &ragged));
     buffer_printf(table, "| %-19s |", even.name.text);
     const batch_list_t batches = tuned_batches(options);
     for (const size_t *m = batches.sizes; m < batches.sizes + batches.count; m++) {
         const bool is_cold = *m <= MAX_COLD_BATCH;
-        timed_call_t pair[] = {{&ragged, odd, *m, threads, .is_cold = is_cold},
-                               {&even, shelf->shape, *m, threads, .is_cold = is_cold}};
+        timed_call_t pair[] = {{&ragged, ragged_shape, *m, threads, .is_cold = is_cold},
+                               {&even, weight_set->shape, *m, threads, .is_cold = is_cold}};
         TRY(time_calls_interleaved(pair, COUNT_OF(pair),
-                                   options->rounds ? options->rounds : RAGGED_ROUNDS,
+                                   options->repetitions ? options->repetitions : RAGGED_REPETITIONS,
                                    ragged_sample_seconds));
         buffer_printf(table, " %.2f |", median_time_ratio(&pair[0], &pair[1]));
     }

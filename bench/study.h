@@ -8,7 +8,7 @@
 enum { MAX_SHAPES = 16, MAX_WEIGHT_KINDS = 12, MAX_PEER_TYPES = 2 };
 
 typedef struct {
-    size_t rows, cols; /* N and K */
+    size_t n, k;
 } weight_shape_t;
 
 typedef struct {
@@ -19,13 +19,14 @@ typedef struct {
 /* Those of real models, on which the targets are judged. The first is 4096 x 4096. */
 extern const shape_list_t default_shapes;
 
-/* A list that was not given is empty, and `rounds` is then 0: each study has its own defaults. */
+/* A list that was not given is empty, and `repetitions` is then 0: each study has its own defaults.
+ */
 typedef struct {
     shape_list_t shapes;
     batch_list_t batches, threads;
     text_list_t formats; /* globs */
     text_list_t targets;
-    size_t device, rounds;
+    size_t device, repetitions;
     effort_t effort;
     const char *folder; /* for weights, bundles and results */
 } study_options_t;
@@ -34,8 +35,8 @@ typedef struct {
 typedef struct {
     const char *format, *activations; /* the second is NULL for the default */
     const char *kind;
-    enum { ON_BOTH, CPU_ONLY, VULKAN_ONLY } where;
-    bool is_main; /* it has a target to meet */
+    enum { ON_BOTH, CPU_ONLY, VULKAN_ONLY } targets;
+    bool has_target; /* it has a target to meet */
     const char *ggml_type;
     /* Of a library's types, the faster counts. */
     const char *ik_types[MAX_PEER_TYPES], *onnx_types[MAX_PEER_TYPES];
@@ -47,7 +48,7 @@ typedef struct {
 extern const bench_case_t bench_cases[];
 
 /* Whether the pairing runs there, and its format matches --format or none was given. */
-bool case_is_selected(const study_options_t *options, const bench_case_t *subject, bool on_gpu);
+bool case_is_selected(const study_options_t *options, const bench_case_t *bench_case, bool on_gpu);
 
 typedef struct {
     const char *kind;
@@ -64,12 +65,12 @@ typedef struct {
 } synthetic_set_t;
 
 /* Makes each kind once. The weights last until the shelf is freed. */
-status_t synthetic_set_get(synthetic_set_t *shelf, const char *kind,
+status_t synthetic_set_get(synthetic_set_t *weight_set, const char *kind,
                            const synthetic_weights_t **out);
-void synthetic_set_free(synthetic_set_t *shelf);
+void synthetic_set_free(synthetic_set_t *weight_set);
 
 /* For open_opscope_cpu(). It borrows from its arguments. */
-opscope_request_t cpu_request(const study_options_t *options, const bench_case_t *subject,
+opscope_request_t cpu_request(const study_options_t *options, const bench_case_t *bench_case,
                               const synthetic_weights_t *weights, const batch_list_t *batches,
                               size_t threads);
 

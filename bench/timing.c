@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "probes/select/calibration.h"
 
-enum { MIN_ROUNDS = 3 };
+enum { MIN_REPETITIONS = 3 };
 static const double sample_seconds = 0.01, long_call_seconds = 0.04;
 
 /* Each library's threads spin for a while after a call, on the cores that the next side needs. */
@@ -22,10 +22,10 @@ static void wait_until_idle(void) {
     }
 }
 
-double time_calls(implementation_t *subject, double min_seconds) {
+double time_calls(implementation_t *implementation, double min_seconds) {
     const double start = clock_seconds();
     for (size_t calls = 1;; calls++) {
-        subject->call(subject);
+        implementation->call(implementation);
         const double elapsed = clock_seconds() - start;
         if (elapsed >= min_seconds)
             return elapsed / (double)calls;
@@ -34,105 +34,107 @@ double time_calls(implementation_t *subject, double min_seconds) {
 
 /* The first calls only warm the caches, and let the scheduler spread the threads that they woke,
  * unless one is too long for that to matter. */
-static float take_sample(implementation_t *each, size_t threads) {
+static float take_sample(implementation_t *implementation, size_t threads) {
     if (threads > 1)
         wait_until_idle();
-    double seconds = time_calls(each, threads > 1 ? sample_seconds : 0);
+    double seconds = time_calls(implementation, threads > 1 ? sample_seconds : 0);
     if (seconds <= long_call_seconds * (double)threads)
-        seconds = time_calls(each, sample_seconds);
-    return (float)(seconds / (double)max_size(each->products, 1));
+        seconds = time_calls(implementation, sample_seconds);
+    return (float)(seconds / (double)max_size(implementation->products, 1));
 }
 
-static status_t find_reference(timing_set_t *all, const matrix_t *weights, const matrix_t *x,
+static status_t find_reference(timing_set_t *set, const matrix_t *weights, const matrix_t *x,
                                const double **products) {
-    reference_output_t *found = all->references;
-    while (found->weights != weights && found->weights &&
-           found < all->references + MAX_IMPLEMENTATIONS - 1)
-        found++;
-    if (found->weights != weights) {
+    reference_output_t *reference = set->references;
+    while (reference->weights != weights && reference->weights &&
+           reference < set->references + MAX_IMPLEMENTATIONS - 1)
+        reference++;
+    if (reference->weights != weights) {
         const row_reader_t reader = matrix_rows(weights);
-        free(found->products);
-        *found = (reference_output_t){0};
-        TRY(reference_gemm_original(&reader, x, &found->products));
-        found->weights = weights;
+        free(reference->products);
+        *reference = (reference_output_t){0};
+        TRY(reference_gemm_original(&reader, x, &reference->products));
+        reference->weights = weights;
     }
-    *products = found->products;
+    *products = reference->products;
     return OK;
 }
 
-/* Y's first rows are those of the `distinct` rows of X. */
-static status_t measure_error(timing_set_t *all, timing_entry_t *each, const matrix_t *distinct,
-                              const matmul_args_t *now) {
+/* Y's first rows are those of the `sample_x` rows of X. */
+static status_t measure_error(timing_set_t *set, timing_entry_t *entry, const matrix_t *sample_x,
+                              const matmul_args_t *args) {
     const double *products;
-    TRY(find_reference(all, each->weights, distinct, &products));
-    if (each->side.collect)
-        each->side.collect(&each->side);
-    each->error = relative_output_error(products, now->y,
-                                        min_size(distinct->rows, now->m) * each->weights->rows);
+    TRY(find_reference(set, entry->weights, sample_x, &products));
+    if (entry->implementation.collect)
+        entry->implementation.collect(&entry->implementation);
+    entry->error = relative_output_error(products, args->y,
+                                         min_size(sample_x->rows, args->m) * entry->weights->rows);
     return OK;
 }
 
 /* Getting ready and checking the output come with the first round, to save a call. */
-static status_t run_round(timing_set_t *all, const matrix_t *distinct, const matmul_args_t *now,
-                          size_t max_rounds) {
-    const bool is_first = all->rounds == 0;
-    for (size_t i = 0; i < all->count; i++) {
-        timing_entry_t *each = &all->entries[i];
-        if (!each->side.call)
+static status_t run_repetition(timing_set_t *set, const matrix_t *sample_x,
+                               const matmul_args_t *args, size_t max_repetitions) {
+    const bool is_first = set->repetitions == 0;
+    for (size_t i = 0; i < set->count; i++) {
+        timing_entry_t *entry = &set->entries[i];
+        if (!entry->implementation.call)
             continue;
         if (is_first)
-            TRY(each->side.prepare(&each->side, now));
-        if (is_first && each->weights)
-            memset(now->y, 0, now->m * each->weights->rows * sizeof(float));
-        all->samples[i * max_rounds + all->rounds] = take_sample(&each->side, now->threads);
-        if (is_first && each->weights)
-            TRY(measure_error(all, each, distinct, now));
+            TRY(entry->implementation.prepare(&entry->implementation, args));
+        if (is_first && entry->weights)
+            memset(args->y, 0, args->m * entry->weights->rows * sizeof(float));
+        set->samples[i * max_repetitions + set->repetitions] =
+            take_sample(&entry->implementation, args->threads);
+        if (is_first && entry->weights)
+            TRY(measure_error(set, entry, sample_x, args));
     }
-    all->rounds++;
+    set->repetitions++;
     return OK;
 }
 
-static status_t take_medians(timing_set_t *all, size_t max_rounds) {
+static status_t take_medians(timing_set_t *set, size_t max_repetitions) {
     AUTO_FREE float *sorted = NULL;
-    TRY(ALLOCATE(sorted, all->rounds));
-    for (size_t i = 0; i < all->count; i++) {
-        all->entries[i].samples = all->samples + i * max_rounds;
-        memcpy(sorted, all->entries[i].samples, all->rounds * sizeof *sorted);
-        all->entries[i].seconds = sort_for_median(sorted, all->rounds);
+    TRY(ALLOCATE(sorted, set->repetitions));
+    for (size_t i = 0; i < set->count; i++) {
+        set->entries[i].samples = set->samples + i * max_repetitions;
+        memcpy(sorted, set->entries[i].samples, set->repetitions * sizeof *sorted);
+        set->entries[i].seconds = sort_for_median(sorted, set->repetitions);
     }
     return OK;
 }
 
-status_t timing_set_measure(timing_set_t *all, size_t rows, size_t cols, size_t m, size_t threads,
-                            size_t rounds) {
-    SCOPED(matrix_free) matrix_t distinct = {0};
+status_t timing_set_measure(timing_set_t *set, size_t n, size_t k, size_t m, size_t threads,
+                            size_t repetitions) {
+    SCOPED(matrix_free) matrix_t sample_x = {0};
     SCOPED(guarded_buffer_free) guarded_buffer_t x = {0};
     SCOPED(guarded_buffer_free) guarded_buffer_t y = {0};
-    TRY(default_activations(cols, &distinct));
+    TRY(default_activations(k, &sample_x));
     static const device_context_t host = {.platform = &cpu_platform};
-    TRY(guarded_buffer_create(&host, NULL, m * cols * sizeof(float), FOR_SCRATCH, &x));
-    TRY(guarded_buffer_create(&host, NULL, m * rows * sizeof(float), FOR_SCRATCH, &y));
-    for (size_t row = 0; row < m; row++)
-        memcpy(x.bytes + row * cols * sizeof(float), matrix_row(&distinct, row % distinct.rows),
-               cols * sizeof(float));
-    const matmul_args_t now = {m, threads, (const float *)x.bytes, (float *)y.bytes,
-                               m <= MAX_COLD_BATCH};
+    TRY(guarded_buffer_create(&host, NULL, m * k * sizeof(float), FOR_SCRATCH, &x));
+    TRY(guarded_buffer_create(&host, NULL, m * n * sizeof(float), FOR_SCRATCH, &y));
+    for (size_t token = 0; token < m; token++)
+        memcpy(x.bytes + token * k * sizeof(float), matrix_row(&sample_x, token % sample_x.rows),
+               k * sizeof(float));
+    const matmul_args_t args = {m, threads, (const float *)x.bytes, (float *)y.bytes,
+                                m <= MAX_COLD_BATCH};
 
-    free(all->samples);
-    TRY(ALLOCATE(all->samples, all->count * rounds));
-    all->rounds = 0;
-    TRY(run_round(all, &distinct, &now, rounds));
-    const double deadline = all->time_limit > 0 ? clock_seconds() + all->time_limit : INFINITY;
-    while (all->rounds < rounds && (all->rounds < MIN_ROUNDS || clock_seconds() < deadline))
-        TRY(run_round(all, &distinct, &now, rounds));
-    return take_medians(all, rounds);
+    free(set->samples);
+    TRY(ALLOCATE(set->samples, set->count * repetitions));
+    set->repetitions = 0;
+    TRY(run_repetition(set, &sample_x, &args, repetitions));
+    const double deadline = set->time_limit > 0 ? clock_seconds() + set->time_limit : INFINITY;
+    while (set->repetitions < repetitions &&
+           (set->repetitions < MIN_REPETITIONS || clock_seconds() < deadline))
+        TRY(run_repetition(set, &sample_x, &args, repetitions));
+    return take_medians(set, repetitions);
 }
 
-void timing_set_free(timing_set_t *all) {
-    for (timing_entry_t *each = all->entries; each < all->entries + all->count; each++)
-        implementation_free(&each->side);
+void timing_set_free(timing_set_t *set) {
+    for (timing_entry_t *entry = set->entries; entry < set->entries + set->count; entry++)
+        implementation_free(&entry->implementation);
     for (size_t i = 0; i < MAX_IMPLEMENTATIONS; i++)
-        free(all->references[i].products);
-    free(all->samples);
-    *all = (timing_set_t){0};
+        free(set->references[i].products);
+    free(set->samples);
+    *set = (timing_set_t){0};
 }

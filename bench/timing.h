@@ -8,11 +8,11 @@
 enum { MAX_IMPLEMENTATIONS = 64 };
 
 typedef struct {
-    implementation_t side;   /* empty if it is not to be had */
-    const matrix_t *weights; /* NULL for one of the machine's limits */
-    double seconds;          /* of a product, in the median call */
-    double error;            /* of the output, against the original weights in f64 */
-    const float *samples;    /* the seconds of a product in each round */
+    implementation_t implementation; /* empty if it is not to be had */
+    const matrix_t *weights;         /* NULL for one of the machine's limits */
+    double seconds;                  /* of a product, in the median call */
+    double error;                    /* of the output, against the original weights in f64 */
+    const float *samples;            /* the seconds of a product in each round */
 } timing_entry_t;
 
 /* The products in f64 that errors are measured against. */
@@ -24,20 +24,20 @@ typedef struct {
 typedef struct {
     size_t count;
     timing_entry_t entries[MAX_IMPLEMENTATIONS];
-    double time_limit; /* unless 0: the seconds after which a measurement stops, once it has 3
-                          rounds */
-    size_t rounds;     /* that the last measurement took */
+    double time_limit;  /* unless 0: the seconds after which a measurement stops, once it has 3
+                           rounds */
+    size_t repetitions; /* that the last measurement took */
     float *samples;
     reference_output_t references[MAX_IMPLEMENTATIONS];
 } timing_set_t;
 
-/* Times every side in turn, `rounds` times over, so that drift falls on all alike. A matrix must
- * keep its values while it is in the lineup. */
-status_t timing_set_measure(timing_set_t *all, size_t rows, size_t cols, size_t m, size_t threads,
-                            size_t rounds);
-void timing_set_free(timing_set_t *all);
+/* Times every side in turn, `repetitions` times over, so that drift falls on all alike. A matrix
+ * must keep its values while it is in the lineup. */
+status_t timing_set_measure(timing_set_t *set, size_t n, size_t k, size_t m, size_t threads,
+                            size_t repetitions);
+void timing_set_free(timing_set_t *set);
 
 /* Calls until that long has passed, and gives the seconds for each. */
-double time_calls(implementation_t *subject, double min_seconds);
+double time_calls(implementation_t *implementation, double min_seconds);
 
 #endif

@@ -30,7 +30,7 @@ status_t library_require_programs(bool is_for_host);
 
 /* `tools` is indexed by opscope_target, and has those that the plans are for. CPU plans must be of
  * one family. */
-status_t library_write(const staging_t *stage, const char *name, const kernel_library_t *library,
+status_t library_write(const staging_t *staging, const char *name, const kernel_library_t *library,
                        toolchain_t *tools);
 
 #endif

@@ -19,12 +19,12 @@
 
 enum { MAX_TRIES = 16 }; /* at a step that another run can spoil */
 
-static bool is_gone(int scratch, const char *name) {
+static bool is_absent(int scratch, const char *name) {
     return faccessat(scratch, name, F_OK, 0) != 0 && errno == ENOENT;
 }
 
-static bool put_back_within(int scratch) {
-    if (is_gone(scratch, OLD) || is_gone(scratch, NEW))
+static bool restore_old_at(int scratch) {
+    if (is_absent(scratch, OLD) || is_absent(scratch, NEW))
         return true;
     const int origin = openat(scratch, ORIGIN, O_RDONLY | O_CLOEXEC);
     if (origin < 0)
@@ -42,17 +42,17 @@ static bool put_back_within(int scratch) {
 
 /* Returns what was moved aside, unless it has a successor. If this fails, the scratch folder may
  * have the only copy. */
-static bool put_back(const char *scratch) {
+static bool restore_old(const char *scratch) {
     const int folder = open(scratch, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (folder < 0)
         return errno == ENOENT || errno == ENOTDIR;
-    const bool is_settled = put_back_within(folder);
+    const bool is_restored = restore_old_at(folder);
     close(folder);
-    return is_settled;
+    return is_restored;
 }
 
-static bool clear_up(const void *scratch) {
-    return put_back(scratch) && folder_remove(scratch);
+static bool clean_up(const void *scratch) {
+    return restore_old(scratch) && folder_remove(scratch);
 }
 
 static lock_outcome_t take_lock(const char *scratch, int *descriptor) {
@@ -65,8 +65,9 @@ static lock_outcome_t take_lock(const char *scratch, int *descriptor) {
 
 /* The folder is renamed first, so a run that was wrongly taken for dead finds all of it gone, and
  * cannot publish a part. */
-static void clear_if_abandoned(const char *parent, const char *scratch, const struct stat *facts) {
-    if (facts->st_uid != geteuid())
+static void clean_up_if_abandoned(const char *parent, const char *scratch,
+                                  const struct stat *status) {
+    if (status->st_uid != geteuid())
         return;
     int lock;
     path_t taken;
@@ -75,32 +76,32 @@ static void clear_if_abandoned(const char *parent, const char *scratch, const st
     if (lock >= 0)
         close(lock);
     if (is_taken)
-        clear_up(taken.text);
+        clean_up(taken.text);
 }
 
 /* Through a link, it is the folder that is replaced and not the link. */
-static status_t locate(const char *given, path_t *destination, path_t *parent) {
-    if (!realpath(given, destination->text))
-        TRY(path_printf(destination, "%s", given));
+static status_t resolve_destination(const char *path, path_t *destination, path_t *parent) {
+    if (!realpath(path, destination->text))
+        TRY(path_printf(destination, "%s", path));
     path_folder(destination->text, parent);
     return OK;
 }
 
 void staging_clean_abandoned(const char *destination) {
     path_t resolved, parent;
-    if (locate(destination, &resolved, &parent) == OK)
-        temp_remove_stale(parent.text, clear_if_abandoned);
+    if (resolve_destination(destination, &resolved, &parent) == OK)
+        temp_remove_stale(parent.text, clean_up_if_abandoned);
 }
 
-static bool create_scratch(staging_t *stage) {
+static bool create_scratch(staging_t *staging) {
     for (int tries = 0; tries < MAX_TRIES; tries++) {
-        if (folder_create(stage->scratch.text, 0700) != OK)
+        if (folder_create(staging->scratch.text, 0700) != OK)
             return false;
-        if (take_lock(stage->scratch.text, &stage->lock) != LOCK_LOST)
+        if (take_lock(staging->scratch.text, &staging->lock) != LOCK_LOST)
             return true;
-        if (stage->lock >= 0)
-            close(stage->lock);
-        stage->lock = -1;
+        if (staging->lock >= 0)
+            close(staging->lock);
+        staging->lock = -1;
         usleep(1000u * (unsigned)(tries * tries)); /* for the sweep that has it to finish */
     }
     return false;
@@ -109,81 +110,81 @@ static bool create_scratch(staging_t *stage) {
 status_t staging_begin(const char *destination, staging_t *out) {
     *out = (staging_t){.lock = -1};
     path_t parent, folder;
-    TRY(locate(destination, &out->destination, &parent));
+    TRY(resolve_destination(destination, &out->destination, &parent));
     TRY(folder_create(parent.text, 0777));
     TRY(temp_name(parent.text, &out->scratch));
     TRY(path_printf(&folder, "%s/" NEW, out->scratch.text));
     out->folder = folder;
-    cleanup_register(clear_up, out->scratch.text);
+    cleanup_register(clean_up, out->scratch.text);
     if (!create_scratch(out) || folder_create(folder.text, 0777) != OK)
         return FAIL(SYSTEM_ERROR, "cannot write in %s: %s", parent.text, strerror(errno));
     return OK;
 }
 
-status_t staging_write(const staging_t *stage, const char *name, const void *bytes, size_t size) {
+status_t staging_write(const staging_t *staging, const char *name, const void *bytes, size_t size) {
     path_t file, parent;
-    TRY(path_printf(&file, "%s/%s", stage->folder.text, name));
+    TRY(path_printf(&file, "%s/%s", staging->folder.text, name));
     path_folder(file.text, &parent);
     TRY(folder_create(parent.text, 0777));
     return file_replace(file.text, NULL, bytes, size);
 }
 
 /* For network file systems, which cannot exchange. */
-static bool move_aside(const staging_t *stage) {
-    const char *to = stage->destination.text, *slash = strrchr(to, '/');
-    path_t old, origin, way_back;
+static bool move_aside(const staging_t *staging) {
+    const char *to = staging->destination.text, *slash = strrchr(to, '/');
+    path_t old, origin, origin_path;
     errno = ENAMETOOLONG;
-    if (path_printf(&old, "%s/" OLD, stage->scratch.text) != OK ||
-        path_printf(&origin, "%s/" ORIGIN, stage->scratch.text) != OK ||
-        path_printf(&way_back, "../%s", slash ? slash + 1 : to) != OK ||
-        !put_back(stage->scratch.text)) /* from an earlier try */
+    if (path_printf(&old, "%s/" OLD, staging->scratch.text) != OK ||
+        path_printf(&origin, "%s/" ORIGIN, staging->scratch.text) != OK ||
+        path_printf(&origin_path, "../%s", slash ? slash + 1 : to) != OK ||
+        !restore_old(staging->scratch.text)) /* from an earlier try */
         return false;
     folder_remove(old.text);
     /* The way back must be on the disk before it is needed. */
-    return file_write(origin.text, way_back.text, strlen(way_back.text)) == OK &&
-           flush_parent_folder(stage->scratch.text) == OK &&
+    return file_write(origin.text, origin_path.text, strlen(origin_path.text)) == OK &&
+           flush_parent_folder(staging->scratch.text) == OK &&
            (rename(to, old.text) == 0 || errno == ENOENT);
 }
 
 /* Leaves whatever is replaced in the scratch folder. */
-static bool swap_in(const staging_t *stage) {
-    const char *from = stage->folder.text, *to = stage->destination.text;
+static bool swap_in(const staging_t *staging) {
+    const char *from = staging->folder.text, *to = staging->destination.text;
     for (int tries = 0; rename(from, to) != 0; tries++) {
         if ((errno != ENOTEMPTY && errno != EEXIST) || tries == MAX_TRIES)
             return false;
         if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_EXCHANGE) == 0)
             return true;
-        if (!move_aside(stage))
+        if (!move_aside(staging))
             return false;
     }
     return true;
 }
 
-static status_t publish(const staging_t *stage) {
+static status_t publish(const staging_t *staging) {
     path_t lock;
-    TRY(path_printf(&lock, "%s/" LOCK, stage->scratch.text));
-    const status_t flushed = flush_tree(stage->folder.text);
-    if (!temp_has_name(stage->lock, lock.text))
+    TRY(path_printf(&lock, "%s/" LOCK, staging->scratch.text));
+    const status_t flushed = flush_tree(staging->folder.text);
+    if (!temp_has_name(staging->lock, lock.text))
         return FAIL(SYSTEM_ERROR, "%s was removed while %s was being built in it; run this again",
-                    stage->scratch.text, stage->destination.text);
+                    staging->scratch.text, staging->destination.text);
     TRY(flushed);
-    if (!swap_in(stage))
-        return FAIL(SYSTEM_ERROR, "cannot replace %s: %s", stage->destination.text,
+    if (!swap_in(staging))
+        return FAIL(SYSTEM_ERROR, "cannot replace %s: %s", staging->destination.text,
                     strerror(errno));
-    return flush_parent_folder(stage->destination.text); /* before its predecessor is deleted */
+    return flush_parent_folder(staging->destination.text); /* before its predecessor is deleted */
 }
 
-status_t staging_publish(staging_t *stage) {
-    const status_t outcome = publish(stage);
-    staging_discard(stage);
+status_t staging_publish(staging_t *staging) {
+    const status_t outcome = publish(staging);
+    staging_discard(staging);
     return outcome;
 }
 
-void staging_discard(staging_t *stage) {
-    if (!stage->folder.text[0])
+void staging_discard(staging_t *staging) {
+    if (!staging->folder.text[0])
         return;
-    if (stage->lock >= 0) /* first, since NFS cannot remove a file that is open */
-        close(stage->lock);
+    if (staging->lock >= 0) /* first, since NFS cannot remove a file that is open */
+        close(staging->lock);
     cleanup_run();
-    stage->folder.text[0] = '\0';
+    staging->folder.text[0] = '\0';
 }

@@ -22,10 +22,10 @@ void staging_clean_abandoned(const char *destination);
 status_t staging_begin(const char *destination, staging_t *out);
 
 /* Writes a file at a path within the folder, creating what leads to it. */
-status_t staging_write(const staging_t *stage, const char *name, const void *bytes, size_t size);
+status_t staging_write(const staging_t *staging, const char *name, const void *bytes, size_t size);
 
 /* Whatever was at the destination is deleted, once its successor is on the disk. */
-status_t staging_publish(staging_t *stage);
-void staging_discard(staging_t *stage);
+status_t staging_publish(staging_t *staging);
+void staging_discard(staging_t *staging);
 
 #endif

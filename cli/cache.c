@@ -12,64 +12,64 @@
 
 /* Options come in groups, of which each command takes some. */
 typedef enum {
-    FILTER = 1,  /* which searches */
-    TESTING = 2, /* what to verify with */
-    TUNING = 4,  /* what a run would tune for */
-    VERIFYING = 8,
-    PRUNING = 16,
-    EXPORTING = 32,
-    ANY_COMMAND = 64
+    FILTER_OPTIONS = 1, /* which searches */
+    DEVICE_OPTIONS = 2, /* what to verify with */
+    TUNING_OPTIONS = 4, /* what a run would tune for */
+    VERIFY_OPTIONS = 8,
+    PRUNE_OPTIONS = 16,
+    EXPORT_OPTIONS = 32,
+    COMMON_OPTIONS = 64
 } option_group_t;
 
-typedef enum { NO_OPERANDS, KEYS, SOME_KEYS, FOLDERS } operand_kind_t;
+typedef enum { NO_OPERANDS, OPTIONAL_KEYS, KEYS_OR_FILTER, FOLDERS } operand_kind_t;
 
 typedef struct {
     const char *name, *summary, *example; /* the last follows the command's name */
     unsigned groups;
     operand_kind_t operands;
-    status_t (*run)(cache_command_t *self, json_t *report);
-    void (*summarize)(const json_t *report, buffer_t *out);
+    status_t (*run)(cache_command_t *context, json_t *report);
+    void (*write_text)(const json_t *report, buffer_t *out);
 } command_t;
 
 static const command_t commands[] = {
-    {"list", "list the searches, and the cache's size", "--format 'int4*' --batch 1", FILTER, KEYS,
-     cache_command_list, write_cache_list_text},
+    {"list", "list the searches, and the cache's size", "--format 'int4*' --batch 1",
+     FILTER_OPTIONS, OPTIONAL_KEYS, cache_command_list, write_cache_list_text},
     {"show", "show searches in full, with every candidate's time", "--shape 4096x4096 --batch 1",
-     FILTER, SOME_KEYS, cache_command_show, write_cache_searches_text},
+     FILTER_OPTIONS, KEYS_OR_FILTER, cache_command_show, write_cache_searches_text},
     {"verify", "check every entry's checksum, and verify each search's best kernel again",
-     "--remove", FILTER | TESTING | VERIFYING, KEYS, cache_command_verify,
-     write_cache_inspect_text},
+     "--remove", FILTER_OPTIONS | DEVICE_OPTIONS | VERIFY_OPTIONS, OPTIONAL_KEYS,
+     cache_command_verify, write_cache_inspect_text},
     {"prune", "remove damaged entries, and those that meet all the conditions given",
-     "--older-than 30 --dry-run", FILTER | PRUNING, KEYS, cache_command_prune,
-     write_cache_prune_text},
+     "--older-than 30 --dry-run", FILTER_OPTIONS | PRUNE_OPTIONS, OPTIONAL_KEYS,
+     cache_command_prune, write_cache_prune_text},
     {"merge", "copy in the searches and format choices of other caches", "shard1 shard2", 0,
      FOLDERS, cache_command_merge, write_cache_merge_text},
     {"key", "print a key under which a CI system can store this machine's cache", "--threads 4",
-     TUNING, NO_OPERANDS, cache_command_key, write_cache_key_text},
+     TUNING_OPTIONS, NO_OPERANDS, cache_command_key, write_cache_key_text},
     {"export", "write the best kernels as one library, for any weights of their formats and shapes",
-     "--format int8 -o kernels.opscope", FILTER | TESTING | EXPORTING, KEYS, cache_command_export,
-     write_cache_export_text}};
+     "--format int8 -o kernels.opscope", FILTER_OPTIONS | DEVICE_OPTIONS | EXPORT_OPTIONS,
+     OPTIONAL_KEYS, cache_command_export, write_cache_export_text}};
 
 typedef struct {
-    cache_command_options_t stock;
+    cache_command_options_t options;
     batch_list_t batches;
     bool shares_cache;
 } arguments_t;
 
-static void arguments_free(arguments_t *given) {
-    search_filter_t *filter = &given->stock.filter;
+static void arguments_free(arguments_t *arguments) {
+    search_filter_t *filter = &arguments->options.filter;
     text_list_t *const lists[] = {&filter->keys,
                                   &filter->targets,
                                   &filter->architectures,
                                   &filter->formats,
                                   &filter->shapes,
                                   &filter->io_types,
-                                  &given->stock.tuning.targets,
-                                  &given->stock.tuning.architectures,
-                                  &given->stock.sources,
+                                  &arguments->options.tuning.targets,
+                                  &arguments->options.tuning.architectures,
+                                  &arguments->options.sources,
                                   NULL};
-    for (text_list_t *const *each = lists; *each; each++)
-        text_list_free(*each);
+    for (text_list_t *const *list = lists; *list; list++)
+        text_list_free(*list);
 }
 
 static status_t parse_shapes(const char *text, void *list) {
@@ -83,8 +83,8 @@ static status_t parse_shapes(const char *text, void *list) {
     return OK;
 }
 
-static status_t parse_targets(const char *text, void *into) {
-    text_list_t *list = into;
+static status_t parse_targets(const char *text, void *destination) {
+    text_list_t *list = destination;
     TRY(parse_comma_list(text, list));
     const target_t *unused;
     for (size_t i = 0; i < list->count; i++)
@@ -92,14 +92,15 @@ static status_t parse_targets(const char *text, void *into) {
     return OK;
 }
 
-static status_t parse_architectures(const char *text, void *into) {
-    text_list_t *list = into;
+static status_t parse_architectures(const char *text, void *destination) {
+    text_list_t *list = destination;
     TRY(parse_comma_list(text, list));
     for (size_t i = 0; i < list->count; i++) {
-        size_t place = 0;
-        while (target_at(place) && !target_architecture(target_at(place), list->items[i]))
-            place++;
-        if (!target_at(place))
+        size_t target_index = 0;
+        while (target_at(target_index) &&
+               !target_architecture(target_at(target_index), list->items[i]))
+            target_index++;
+        if (!target_at(target_index))
             return FAIL(BAD_INPUT, "'%s' is not an architecture, as opscope-cache list names them",
                         list->items[i]);
     }
@@ -112,11 +113,11 @@ static status_t parse_io_types(const char *text, void *list) {
     return parse_repeated_text(text, list);
 }
 
-static status_t parse_days(const char *text, void *into) {
-    return parse_real_number(text, into);
+static status_t parse_days(const char *text, void *destination) {
+    return parse_real_number(text, destination);
 }
 
-static status_t parse_size(const char *text, void *into) {
+static status_t parse_size(const char *text, void *destination) {
     static const char units[] = "KMGT";
     char *end;
     const double number = strtod(text, &end);
@@ -125,147 +126,154 @@ static status_t parse_size(const char *text, void *into) {
     if (end == text || (*end && (!unit || !*unit || end[1])) || !(bytes >= 0 && bytes < 0x1p63))
         return FAIL(BAD_INPUT, "'%s' is not a size; write bytes, or a number and K, M, G or T",
                     text);
-    *(size_t *)into = (size_t)bytes;
+    *(size_t *)destination = (size_t)bytes;
     return OK;
 }
 
-enum { MAX_OWN_OPTIONS = 40 };
+enum { MAX_COMMAND_OPTIONS = 40 };
 
 static void gather_options(unsigned groups, arguments_t *out, option_t *options) {
-    cache_command_options_t *own = &out->stock;
-    search_filter_t *filter = &own->filter;
-    tuning_options_t *shop = &own->tuning;
+    cache_command_options_t *command_options = &out->options;
+    search_filter_t *filter = &command_options->filter;
+    tuning_options_t *tuning = &command_options->tuning;
     const struct {
         unsigned groups;
         option_t row;
-    } all[] = {
-        {FILTER, OPTION_GROUP("Which searches (a KEY from opscope-cache list also picks one)")},
-        {FILTER,
+    } rows[] = {
+        {FILTER_OPTIONS,
+         OPTION_GROUP("Which searches (a KEY from opscope-cache list also picks one)")},
+        {FILTER_OPTIONS,
          {"target", 0, "LIST", "only for cpu, cuda or vulkan", .parse = parse_targets,
           &filter->targets}},
-        {FILTER,
+        {FILTER_OPTIONS,
          {"arch", 0, "LIST", "only for these architectures", .parse = parse_architectures,
           &filter->architectures}},
-        {FILTER,
+        {FILTER_OPTIONS,
          {"format", 0, "GLOB", "only for this format, such as 'int4*'; may be repeated",
           .parse = parse_repeated_text, &filter->formats}},
-        {FILTER,
+        {FILTER_OPTIONS,
          {"shape", 0, "LIST", "only for these shapes, each NxK", .parse = parse_shapes,
           &filter->shapes}},
-        {FILTER,
+        {FILTER_OPTIONS,
          {"batch", 0, "LIST", "only for these values of M", .parse = parse_batches, &out->batches}},
-        {FILTER,
+        {FILTER_OPTIONS,
          {"threads", 0, "N", "only for this number of CPU threads", .parse = parse_threads,
           &filter->threads}},
-        {FILTER,
+        {FILTER_OPTIONS,
          {"io-type", 0, "TYPE", "only for X and Y of f32, f16 or bf16", .parse = parse_io_types,
           &filter->io_types}},
-        {TUNING, OPTION_GROUP("What opscope-gen will tune for")},
-        {TESTING, OPTION_GROUP("Verification")},
-        {PRUNING, OPTION_GROUP("What to remove")},
-        {TUNING,
+        {TUNING_OPTIONS, OPTION_GROUP("What opscope-gen will tune for")},
+        {DEVICE_OPTIONS, OPTION_GROUP("Verification")},
+        {PRUNE_OPTIONS, OPTION_GROUP("What to remove")},
+        {TUNING_OPTIONS,
          {"target", 0, "LIST", "cpu, cuda, vulkan, or several (cpu)", .parse = parse_targets,
-          &shop->targets}},
-        {TUNING,
+          &tuning->targets}},
+        {TUNING_OPTIONS,
          {"arch", 0, "LIST", "as for opscope-gen (the device's)", .parse = parse_comma_list,
-          &shop->architectures}},
-        {TUNING,
+          &tuning->architectures}},
+        {TUNING_OPTIONS,
          {"threads", 0, "N", "as for opscope-gen (one for each CPU)", .parse = parse_threads,
-          &shop->threads}},
-        {TUNING | TESTING,
-         {"device", 0, "N", "which GPU (0)", .parse = parse_device, &shop->device}},
-        {TESTING,
+          &tuning->threads}},
+        {TUNING_OPTIONS | DEVICE_OPTIONS,
+         {"device", 0, "N", "which GPU (0)", .parse = parse_device, &tuning->device}},
+        {DEVICE_OPTIONS,
          {"require-verified", 0, "WHERE",
           "device: every kernel must pass on real hardware; any: a simulator or an emulator "
           "will do; none: allow kernels that cannot run here (any; on CPUs or for verify, none)",
-          .parse = parse_require_verified, &shop->required_verification}},
-        {VERIFYING,
+          .parse = parse_require_verified, &tuning->required_verification}},
+        {VERIFY_OPTIONS,
          {"remove", 0, NULL, "remove the entries that are damaged or wrong",
-          .set = &own->removes_bad}},
-        {PRUNING,
+          .set = &command_options->removes_bad}},
+        {PRUNE_OPTIONS,
          {"stale", 0, NULL, "only searches made with another version, compiler or templates",
-          .set = &own->prunes_stale}},
-        {PRUNING,
+          .set = &command_options->prunes_stale}},
+        {PRUNE_OPTIONS,
          {"older-than", 0, "DAYS", "only entries unused for this long", .parse = parse_days,
-          &own->min_days}},
-        {PRUNING,
+          &command_options->min_days}},
+        {PRUNE_OPTIONS,
          {"max-size", 0, "SIZE", "only until the cache fits in this size, such as 500M",
-          .parse = parse_size, &own->max_bytes}},
-        {PRUNING,
-         {"all", 0, NULL, "with no other condition, remove every entry", .set = &own->prunes_all}},
-        {PRUNING,
+          .parse = parse_size, &command_options->max_bytes}},
+        {PRUNE_OPTIONS,
+         {"all", 0, NULL, "with no other condition, remove every entry",
+          .set = &command_options->prunes_all}},
+        {PRUNE_OPTIONS,
          {"dry-run", 0, NULL, "say what would be removed, and remove nothing",
-          .set = &own->is_dry_run}},
-        {EXPORTING, OPTION_GROUP("Output")},
-        {EXPORTING,
-         {"output", 'o', "DIR", "the library to write (exported.opscope)", .text = &own->output}},
-        {EXPORTING,
+          .set = &command_options->is_dry_run}},
+        {EXPORT_OPTIONS, OPTION_GROUP("Output")},
+        {EXPORT_OPTIONS,
+         {"output", 'o', "DIR", "the library to write (exported.opscope)",
+          .text = &command_options->output}},
+        {EXPORT_OPTIONS,
          {"bundle-name", 0, "NAME",
           "the NAME in libopscope-NAME.a (exported, for exported.opscope)",
-          .text = &own->library_name}},
-        {ANY_COMMAND, OPTION_GROUP("The cache")},
-        {ANY_COMMAND,
+          .text = &command_options->library_name}},
+        {COMMON_OPTIONS, OPTION_GROUP("The cache")},
+        {COMMON_OPTIONS,
          {"cache-dir", 0, "DIR", "the cache's folder (~/.cache/opscope)",
-          .text = &shop->cache_folder}},
-        {ANY_COMMAND,
+          .text = &tuning->cache_folder}},
+        {COMMON_OPTIONS,
          {"shared-cache", 0, NULL,
           "trust a cache that other users can write to, and keep it open to them",
           .set = &out->shares_cache}},
-        {TUNING | TESTING | PRUNING,
+        {TUNING_OPTIONS | DEVICE_OPTIONS | PRUNE_OPTIONS,
          {"template-dir", 0, "DIR",
           "the kernel templates that opscope-gen was given (the built-in ones)",
-          .text = &shop->template_folder}}};
-    _Static_assert(COUNT_OF(all) < MAX_OWN_OPTIONS, "a list of options ends with an empty one");
-    for (size_t i = 0; i < COUNT_OF(all); i++)
-        if (all[i].groups & (groups | ANY_COMMAND))
-            *options++ = all[i].row;
+          .text = &tuning->template_folder}}};
+    _Static_assert(COUNT_OF(rows) < MAX_COMMAND_OPTIONS,
+                   "a list of options ends with an empty one");
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i].groups & (groups | COMMON_OPTIONS))
+            *options++ = rows[i].row;
 }
 
-static status_t read_operands(const command_t *chosen, operands_t rest,
+static status_t read_operands(const command_t *command, operands_t operands,
                               cache_command_options_t *out) {
-    for (size_t i = 0; i < rest.count; i++) {
-        const char *word = rest.items[i];
-        if (chosen->operands != FOLDERS && (!*word || word[strspn(word, "0123456789abcdef")]))
+    for (size_t i = 0; i < operands.count; i++) {
+        const char *word = operands.items[i];
+        if (command->operands != FOLDERS && (!*word || word[strspn(word, "0123456789abcdef")]))
             return FAIL(BAD_INPUT,
                         "'%s' is not a search's key, as opscope-cache list gives them; see "
                         "opscope-cache %s --help",
-                        word, chosen->name);
+                        word, command->name);
         TRY(parse_repeated_text(word,
-                                chosen->operands == FOLDERS ? &out->sources : &out->filter.keys));
+                                command->operands == FOLDERS ? &out->sources : &out->filter.keys));
     }
-    if (chosen->operands == FOLDERS && !rest.count)
+    if (command->operands == FOLDERS && !operands.count)
         return FAIL(BAD_INPUT, "name the caches to take entries from; they go into --cache-dir");
-    if (chosen->operands == SOME_KEYS && filter_is_empty(&out->filter))
+    if (command->operands == KEYS_OR_FILTER && filter_is_empty(&out->filter))
         return FAIL(
             BAD_INPUT,
             "say which searches: by a key from opscope-cache list, or by --shape and the like");
     return OK;
 }
 
-static status_t read_arguments(const command_t *chosen, int argc, char **argv, arguments_t *out) {
-    static const char *const operand_names[] = {
-        [NO_OPERANDS] = "", [KEYS] = " [KEY]...", [SOME_KEYS] = " [KEY]...", [FOLDERS] = " DIR..."};
-    option_t options[MAX_OWN_OPTIONS] = {0};
-    gather_options(chosen->groups, out, options);
+static status_t read_arguments(const command_t *command, int argc, char **argv, arguments_t *out) {
+    static const char *const operand_names[] = {[NO_OPERANDS] = "",
+                                                [OPTIONAL_KEYS] = " [KEY]...",
+                                                [KEYS_OR_FILTER] = " [KEY]...",
+                                                [FOLDERS] = " DIR..."};
+    option_t options[MAX_COMMAND_OPTIONS] = {0};
+    gather_options(command->groups, out, options);
     short_name_t name = {0};
-    name_append(&name, "opscope-cache %s", chosen->name);
+    name_append(&name, "opscope-cache %s", command->name);
     SCOPED(buffer_free) buffer_t usage = {0};
     buffer_printf(&usage, "Usage: %s [OPTION]...%s\n%c%s.\n\nExamples:\n  %s %s", name.text,
-                  operand_names[chosen->operands], toupper(chosen->summary[0]), chosen->summary + 1,
-                  name.text, chosen->example);
-    operands_t rest;
+                  operand_names[command->operands], toupper(command->summary[0]),
+                  command->summary + 1, name.text, command->example);
+    operands_t operands;
     TRY(parse_arguments(
-        &(program_t){name.text, buffer_text(&usage), options, chosen->operands ? SIZE_MAX : 0},
-        argc, argv, &rest));
+        &(program_t){name.text, buffer_text(&usage), options, command->operands ? SIZE_MAX : 0},
+        argc, argv, &operands));
     if (out->shares_cache)
         cache_allow_sharing();
-    out->stock.filter.includes_gpus = chosen->groups & EXPORTING;
-    out->stock.tuning.builds_nothing = !(chosen->groups & TESTING);
-    if (out->stock.tuning.required_verification == REQUIRE_DEFAULT && !(chosen->groups & EXPORTING))
-        out->stock.tuning.required_verification = REQUIRE_NONE; /* nothing ships */
-    out->stock.filter.batches = out->batches.sizes;
-    out->stock.filter.batch_count = out->batches.count;
-    return read_operands(chosen, rest, &out->stock);
+    out->options.filter.includes_gpus = command->groups & EXPORT_OPTIONS;
+    out->options.tuning.builds_nothing = !(command->groups & DEVICE_OPTIONS);
+    if (out->options.tuning.required_verification == REQUIRE_DEFAULT &&
+        !(command->groups & EXPORT_OPTIONS))
+        out->options.tuning.required_verification = REQUIRE_NONE; /* nothing ships */
+    out->options.filter.batches = out->batches.sizes;
+    out->options.filter.batch_count = out->batches.count;
+    return read_operands(command, operands, &out->options);
 }
 
 // clang-format off
@@ -287,58 +295,58 @@ static const char overview[] =
 // clang-format on
 
 /* Answers --help and --version, and otherwise says what is amiss. */
-static status_t do_without_command(int argc, char **argv) {
+static status_t run_without_command(int argc, char **argv) {
     SCOPED(buffer_free) buffer_t usage = {0};
     buffer_printf(&usage, "%s\n\nCommands:", overview);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         buffer_printf(&usage, "\n  %-8s %s", commands[i].name, commands[i].summary);
-    operands_t rest;
+    operands_t operands;
     if (argc > 1 && argv[1][0] != '-')
         return FAIL(BAD_INPUT, "unknown command '%s'; see opscope-cache --help", argv[1]);
     parse_arguments(&(program_t){"opscope-cache", buffer_text(&usage), &(option_t){0}, SIZE_MAX},
-                    argc, argv, &rest);
+                    argc, argv, &operands);
     return FAIL(BAD_INPUT, "the command comes first: list, show, verify, prune, merge, key or "
                            "export; see opscope-cache --help");
 }
 
-static status_t run_command(const command_t *chosen, const cache_command_options_t *options,
-                            json_t *report, bool *has_findings) {
-    SCOPED(cache_command_close) cache_command_t opened = {0};
-    TRY(cache_command_open(options, &opened));
-    json_object_set_new(report, "cache", json_from_text(opened.cache.folder.text));
+static status_t run_command(const command_t *command, const cache_command_options_t *options,
+                            json_t *report, bool *has_results) {
+    SCOPED(cache_command_close) cache_command_t context = {0};
+    TRY(cache_command_open(options, &context));
+    json_object_set_new(report, "cache", json_from_text(context.cache.folder.text));
     const size_t before = json_object_size(report);
-    const status_t outcome = chosen->run(&opened, report);
-    *has_findings = json_object_size(report) > before;
+    const status_t outcome = command->run(&context, report);
+    *has_results = json_object_size(report) > before;
     return outcome;
 }
 
-static status_t run(int argc, char **argv, bool *owes_json) {
-    const command_t *chosen = commands;
-    while (chosen < commands + COUNT_OF(commands) &&
-           (argc < 2 || strcmp(argv[1], chosen->name) != 0))
-        chosen++;
-    if (chosen == commands + COUNT_OF(commands))
-        return do_without_command(argc, argv);
-    SCOPED(arguments_free) arguments_t given = {
-        .stock = {.tuning.threads = opscope_cpu_count(), .min_days = NAN, .max_bytes = SIZE_MAX}};
-    TRY(read_arguments(chosen, argc - 1, argv + 1, &given));
+static status_t run(int argc, char **argv, bool *json_pending) {
+    const command_t *command = commands;
+    while (command < commands + COUNT_OF(commands) &&
+           (argc < 2 || strcmp(argv[1], command->name) != 0))
+        command++;
+    if (command == commands + COUNT_OF(commands))
+        return run_without_command(argc, argv);
+    SCOPED(arguments_free) arguments_t arguments = {
+        .options = {.tuning.threads = opscope_cpu_count(), .min_days = NAN, .max_bytes = SIZE_MAX}};
+    TRY(read_arguments(command, argc - 1, argv + 1, &arguments));
     json_auto_t *report = json_pack("{s:i}", "version", REPORT_VERSION);
-    bool has_findings = false;
-    const status_t outcome = run_command(chosen, &given.stock, report, &has_findings);
-    if (!has_findings)
+    bool has_results = false;
+    const status_t outcome = run_command(command, &arguments.options, report, &has_results);
+    if (!has_results)
         return outcome;
     if (outcome != OK)
         add_error_to_report(&report);
     SCOPED(buffer_free) buffer_t text = {0};
-    chosen->summarize(report, &text);
-    TRY(*owes_json ? print_json(report) : print_text(&text));
-    *owes_json = false;
+    command->write_text(report, &text);
+    TRY(*json_pending ? print_json(report) : print_text(&text));
+    *json_pending = false;
     return outcome;
 }
 
 int main(int argc, char **argv) {
     serve_if_worker(argc, argv);
-    bool owes_json = wants_json(argc, argv);
-    const status_t outcome = run(argc, argv, &owes_json);
-    return finish_program("opscope-cache", owes_json, outcome);
+    bool json_pending = wants_json(argc, argv);
+    const status_t outcome = run(argc, argv, &json_pending);
+    return finish_program("opscope-cache", json_pending, outcome);
 }

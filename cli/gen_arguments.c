@@ -11,23 +11,23 @@
 #include "cli/program.h"
 #include "runtime/cpu.h"
 
-static status_t parse_job_io_type(const char *text, void *into) {
-    pipeline_options_t *out = into;
+static status_t parse_job_io_type(const char *text, void *destination) {
+    pipeline_options_t *out = destination;
     out->has_io_type = true;
     return parse_io_type(text, &out->io_type);
 }
 
-static status_t parse_seconds(const char *text, void *into) {
-    return parse_real_number(text, into);
+static status_t parse_seconds(const char *text, void *destination) {
+    return parse_real_number(text, destination);
 }
 
-static status_t parse_tolerance(const char *text, void *into) {
-    *(double *)into = INFINITY;
-    return strcmp(text, "off") == 0 ? OK : parse_real_number(text, into);
+static status_t parse_tolerance(const char *text, void *destination) {
+    *(double *)destination = INFINITY;
+    return strcmp(text, "off") == 0 ? OK : parse_real_number(text, destination);
 }
 
-static status_t parse_shard(const char *text, void *into) {
-    shard_t *out = into;
+static status_t parse_shard(const char *text, void *destination) {
+    shard_t *out = destination;
     short_name_t index = {0};
     name_append(&index, "%.*s", (int)strcspn(text, "/"), text);
     const char *slash = strchr(text, '/');
@@ -38,19 +38,19 @@ static status_t parse_shard(const char *text, void *into) {
     return OK;
 }
 
-static status_t parse_device_or_list(const char *text, void *into) {
-    gen_arguments_t *out = into;
+static status_t parse_device_or_list(const char *text, void *destination) {
+    gen_arguments_t *out = destination;
     out->list_devices = strcmp(text, "list") == 0;
     return out->list_devices ? OK : parse_device(text, &out->job.tuning.device);
 }
 
-void gen_arguments_free(gen_arguments_t *given) {
-    text_list_free(&given->job.weights.names);
-    text_list_free(&given->job.weights.excluded);
-    text_list_free(&given->job.weights.import_options.disregarded);
-    text_list_free(&given->job.tuning.architectures);
-    text_list_free(&given->job.tuning.targets);
-    override_list_free(&given->job.overrides);
+void gen_arguments_free(gen_arguments_t *arguments) {
+    text_list_free(&arguments->job.weights.names);
+    text_list_free(&arguments->job.weights.excluded);
+    text_list_free(&arguments->job.weights.import_options.disregarded);
+    text_list_free(&arguments->job.tuning.architectures);
+    text_list_free(&arguments->job.tuning.targets);
+    override_list_free(&arguments->job.overrides);
 }
 
 static status_t check_modes(const pipeline_options_t *job) {
@@ -77,13 +77,13 @@ static status_t check_modes(const pipeline_options_t *job) {
 }
 
 /* A tolerance is NaN until here, unless it was given. */
-static status_t settle_tolerances(gen_arguments_t *given) {
-    tolerances_t *allowed = &given->tolerances;
-    if (!given->baseline_file && !(isnan(allowed->speed) && isnan(allowed->error)))
+static status_t apply_default_tolerances(gen_arguments_t *arguments) {
+    tolerances_t *tolerances = &arguments->tolerances;
+    if (!arguments->baseline_file && !(isnan(tolerances->speed) && isnan(tolerances->error)))
         return FAIL(BAD_INPUT, "--%s-tolerance has no effect alone; add --baseline REPORT",
-                    isnan(allowed->speed) ? "error" : "speed");
-    allowed->speed = isnan(allowed->speed) ? DEFAULT_TOLERANCES.speed : allowed->speed;
-    allowed->error = isnan(allowed->error) ? DEFAULT_TOLERANCES.error : allowed->error;
+                    isnan(tolerances->speed) ? "error" : "speed");
+    tolerances->speed = isnan(tolerances->speed) ? DEFAULT_TOLERANCES.speed : tolerances->speed;
+    tolerances->error = isnan(tolerances->error) ? DEFAULT_TOLERANCES.error : tolerances->error;
     return OK;
 }
 
@@ -276,21 +276,21 @@ static status_t read_options(int argc, char **argv, gen_arguments_t *out) {
     return OK;
 }
 
-static status_t check_files(const gen_arguments_t *given) {
-    const pipeline_options_t *job = &given->job;
-    destination_t where;
-    TRY(pipeline_destination(job, &where));
-    staging_clean_abandoned(where.folder.text); /* even if the bundle proves to be up to date */
+static status_t check_files(const gen_arguments_t *arguments) {
+    const pipeline_options_t *job = &arguments->job;
+    destination_t bundle;
+    TRY(pipeline_destination(job, &bundle));
+    staging_clean_abandoned(bundle.folder.text); /* even if the bundle proves to be up to date */
     const path_argument_t files[] = {
-        {"--output", where.folder.text, BUNDLE_FOLDER},
-        {given->weights_argument, job->weights.path, FILE_READ},
+        {"--output", bundle.folder.text, BUNDLE_FOLDER},
+        {arguments->weights_argument, job->weights.path, FILE_READ},
         {"--calibration", job->calibration, FILE_READ},
-        {"--overrides", given->override_file, FILE_READ},
-        {"--baseline", given->baseline_file, FILE_READ},
+        {"--overrides", arguments->override_file, FILE_READ},
+        {"--baseline", arguments->baseline_file, FILE_READ},
         {"--lock", job->lock_path, job->is_locked ? FILE_READ : FILE_UPDATED},
-        {"--junit", given->report_files.junit, FILE_REPLACED},
-        {"--markdown", given->report_files.markdown, FILE_REPLACED},
-        {"--html", given->report_files.html, FILE_REPLACED}};
+        {"--junit", arguments->report_files.junit, FILE_REPLACED},
+        {"--markdown", arguments->report_files.markdown, FILE_REPLACED},
+        {"--html", arguments->report_files.html, FILE_REPLACED}};
     return check_output_paths(files, COUNT_OF(files));
 }
 
@@ -305,7 +305,7 @@ status_t gen_arguments_read(int argc, char **argv, gen_arguments_t *out) {
         return OK;
     pipeline_options_t *job = &out->job;
     TRY(check_modes(job));
-    TRY(settle_tolerances(out));
+    TRY(apply_default_tolerances(out));
     TRY(check_files(out));
     job->lists_candidates = out->explain || out->report_files.html;
     job->batches = out->batches.sizes;

@@ -20,6 +20,6 @@ typedef struct {
 /* Also checks that the options go together, and that the files to be written can be. What killed
  * runs left beside those is removed. */
 status_t gen_arguments_read(int argc, char **argv, gen_arguments_t *out);
-void gen_arguments_free(gen_arguments_t *given);
+void gen_arguments_free(gen_arguments_t *arguments);
 
 #endif

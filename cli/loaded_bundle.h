@@ -21,14 +21,14 @@ typedef struct {
     json_t *manifest; /* of the weights, if they have one */
     opscope_model *model;
     const target_t *target;
-    device_context_t machine;
+    device_context_t device_context;
     opscope_instance *instance;
     size_t count;
     const opscope_op **ops; /* those that were asked for */
 } loaded_bundle_t;
 
 /* The kernels are not loaded unless they match the manifest. `out` must not be moved. */
-status_t bundle_load(const load_options_t *asked, loaded_bundle_t *out);
+status_t bundle_load(const load_options_t *options, loaded_bundle_t *out);
 void bundle_unload(loaded_bundle_t *bundle);
 
 const char *op_name(const opscope_op *op);

@@ -8,13 +8,13 @@
 #include "pipeline/tuning_context.h"
 #include "probes/select/choice.h"
 
-enum { MAX_THREADS = 4096, MAX_DEVICES = 1024, LARGEST_BATCH = 65536 };
+enum { MAX_THREADS = 4096, MAX_DEVICES = 1024, MAX_BATCH = 65536 };
 
-status_t parse_whole_number(const char *text, size_t least, size_t most, size_t *out) {
+status_t parse_whole_number(const char *text, size_t min, size_t max, size_t *out) {
     char *end;
     *out = strtoul(text, &end, 10);
-    if (!isdigit((unsigned char)*text) || *end || *out < least || *out > most)
-        return FAIL(BAD_INPUT, "'%s' is not a whole number from %zu to %zu", text, least, most);
+    if (!isdigit((unsigned char)*text) || *end || *out < min || *out > max)
+        return FAIL(BAD_INPUT, "'%s' is not a whole number from %zu to %zu", text, min, max);
     return OK;
 }
 
@@ -68,31 +68,32 @@ void text_list_free(text_list_t *list) {
 
 status_t parse_batches(const char *text, void *list) {
     batch_list_t *out = list;
-    SCOPED(text_list_free) text_list_t words = {0};
-    TRY(split(text, ",", &words));
-    if (words.count > MAX_LISTED_BATCHES)
+    SCOPED(text_list_free) text_list_t items = {0};
+    TRY(split(text, ",", &items));
+    if (items.count > MAX_LISTED_BATCHES)
         return FAIL(BAD_INPUT, "at most %d sizes may be listed", MAX_LISTED_BATCHES);
     out->count = 0;
-    for (size_t i = 0; i < words.count; i++) {
-        size_t size, place = 0;
-        TRY(parse_whole_number(words.items[i], 1, LARGEST_BATCH, &size));
-        while (place < out->count && out->sizes[place] < size)
-            place++;
-        if (place < out->count && out->sizes[place] == size)
+    for (size_t i = 0; i < items.count; i++) {
+        size_t size, position = 0;
+        TRY(parse_whole_number(items.items[i], 1, MAX_BATCH, &size));
+        while (position < out->count && out->sizes[position] < size)
+            position++;
+        if (position < out->count && out->sizes[position] == size)
             continue;
-        memmove(&out->sizes[place + 1], &out->sizes[place], (out->count++ - place) * sizeof size);
-        out->sizes[place] = size;
+        memmove(&out->sizes[position + 1], &out->sizes[position],
+                (out->count++ - position) * sizeof size);
+        out->sizes[position] = size;
     }
     return OK;
 }
 
 status_t parse_shape(const char *text, void *layout) {
     raw_layout_t *out = layout;
-    SCOPED(text_list_free) text_list_t sides = {0};
-    TRY(split(text, "xX", &sides));
-    if (sides.count != 2 ||
-        parse_whole_number(sides.items[0], 1, MAX_DIMENSION, &out->rows) != OK ||
-        parse_whole_number(sides.items[1], 1, MAX_DIMENSION, &out->cols) != OK)
+    SCOPED(text_list_free) text_list_t dimensions = {0};
+    TRY(split(text, "xX", &dimensions));
+    if (dimensions.count != 2 ||
+        parse_whole_number(dimensions.items[0], 1, MAX_DIMENSION, &out->rows) != OK ||
+        parse_whole_number(dimensions.items[1], 1, MAX_DIMENSION, &out->cols) != OK)
         return FAIL(BAD_INPUT,
                     "'%s' is not a shape; write ROWSxCOLS, such as 4096x1024, each from 1 to %d",
                     text, MAX_DIMENSION);
@@ -125,38 +126,38 @@ status_t parse_max_error(const char *text, void *options) {
     return parse_real_number(text, &out->budget);
 }
 
-status_t parse_keyword(const char *text, const char *const *words, size_t *index) {
+status_t parse_keyword(const char *text, const char *const *keywords, size_t *index) {
     short_name_t known = {0};
-    for (*index = 0; words[*index]; ++*index) {
-        if (strcmp(text, words[*index]) == 0)
+    for (*index = 0; keywords[*index]; ++*index) {
+        if (strcmp(text, keywords[*index]) == 0)
             return OK;
-        name_append(&known, *index ? ", %s" : "%s", words[*index]);
+        name_append(&known, *index ? ", %s" : "%s", keywords[*index]);
     }
     return FAIL(BAD_INPUT, "'%s' is not one of %s", text, known.text);
 }
 
 status_t parse_effort(const char *text, void *level) {
-    const char *const words[] = {effort_name(EFFORT_QUICK), effort_name(EFFORT_NORMAL),
-                                 effort_name(EFFORT_EXHAUSTIVE), NULL};
+    const char *const keywords[] = {effort_name(EFFORT_QUICK), effort_name(EFFORT_NORMAL),
+                                    effort_name(EFFORT_EXHAUSTIVE), NULL};
     size_t index;
-    TRY(parse_keyword(text, words, &index));
+    TRY(parse_keyword(text, keywords, &index));
     *(effort_t *)level = (effort_t)(EFFORT_QUICK + index);
     return OK;
 }
 
-status_t parse_require_verified(const char *text, void *into) {
+status_t parse_require_verified(const char *text, void *destination) {
     size_t index;
     TRY(parse_keyword(text, (const char *const[]){"device", "any", "none", NULL}, &index));
-    *(required_verification_t *)into =
+    *(required_verification_t *)destination =
         (const required_verification_t[]){REQUIRE_DEVICE, REQUIRE_ANY, REQUIRE_NONE}[index];
     return OK;
 }
 
 status_t parse_io_type(const char *text, void *type) {
-    const char *const words[] = {io_type_name(OPSCOPE_F32), io_type_name(OPSCOPE_F16),
-                                 io_type_name(OPSCOPE_BF16), NULL};
+    const char *const keywords[] = {io_type_name(OPSCOPE_F32), io_type_name(OPSCOPE_F16),
+                                    io_type_name(OPSCOPE_BF16), NULL};
     size_t index;
-    TRY(parse_keyword(text, words, &index));
+    TRY(parse_keyword(text, keywords, &index));
     *(opscope_type *)type = (opscope_type)index;
     return OK;
 }

@@ -12,7 +12,7 @@ typedef struct {
 
 #define DEFAULT_BATCHES ((batch_list_t){4, {1, 8, 64, 512}})
 
-status_t parse_whole_number(const char *text, size_t least, size_t most, size_t *out);
+status_t parse_whole_number(const char *text, size_t min, size_t max, size_t *out);
 status_t parse_real_number(const char *text, double *out); /* finite and not negative */
 
 status_t parse_threads(const char *text, void *size);
@@ -21,7 +21,7 @@ status_t parse_batches(const char *text, void *list);
 status_t parse_shape(const char *text, void *layout);
 status_t parse_dtype(const char *text, void *layout);
 status_t parse_effort(const char *text, void *level);
-status_t parse_require_verified(const char *text, void *into);
+status_t parse_require_verified(const char *text, void *destination);
 status_t parse_io_type(const char *text, void *type);
 /* Each sets its part of a choice_options. */
 status_t parse_format(const char *text, void *options);
@@ -33,7 +33,7 @@ status_t parse_repeated_text(const char *text, void *list);
 status_t parse_comma_list(const char *text, void *list);
 void text_list_free(text_list_t *list);
 
-/* Gives the index of `text` in `words`, which ends with NULL. */
-status_t parse_keyword(const char *text, const char *const *words, size_t *index);
+/* Gives the index of `text` in `keywords`, which ends with NULL. */
+status_t parse_keyword(const char *text, const char *const *keywords, size_t *index);
 
 #endif

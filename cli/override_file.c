@@ -22,7 +22,7 @@ static bool is_at_end(const char *cursor) {
     return *cursor == '\0' || *cursor == '#';
 }
 
-static status_t parse_setting(char **cursor, bool *is_chosen, choice_options_t *out) {
+static status_t parse_setting(char **cursor, bool *has_cleared_defaults, choice_options_t *out) {
     static const char *const keys[] = {"format", "max-error", "activations", NULL};
     static status_t (*const parsers[])(const char *, void *) = {parse_format, parse_max_error,
                                                                 parse_activations};
@@ -36,13 +36,13 @@ static status_t parse_setting(char **cursor, bool *is_chosen, choice_options_t *
         return FAIL(BAD_INPUT,
                     "'%s' is not a setting such as format=int8; in a glob, write ? for a space",
                     key);
-    size_t which;
-    TRY(parse_keyword(key, keys, &which));
-    if (parsers[which] != parse_activations && !*is_chosen) {
+    size_t key_index;
+    TRY(parse_keyword(key, keys, &key_index));
+    if (parsers[key_index] != parse_activations && !*has_cleared_defaults) {
         out->has_format = out->has_budget = false;
-        *is_chosen = true;
+        *has_cleared_defaults = true;
     }
-    return parsers[which](value, out);
+    return parsers[key_index](value, out);
 }
 
 static status_t parse_line(char *cursor, const choice_options_t *defaults, tensor_override_t *out) {
@@ -54,8 +54,8 @@ static status_t parse_line(char *cursor, const choice_options_t *defaults, tenso
                     "'%s' needs a setting after it, such as format=int8 or max-error=0.1",
                     out->glob);
     out->choice = *defaults;
-    for (bool is_chosen = false; !is_at_end(cursor);)
-        TRY(parse_setting(&cursor, &is_chosen, &out->choice));
+    for (bool has_cleared_defaults = false; !is_at_end(cursor);)
+        TRY(parse_setting(&cursor, &has_cleared_defaults, &out->choice));
     return OK;
 }
 
@@ -78,12 +78,12 @@ status_t override_file_read(const char *name, const choice_options_t *defaults,
         if (is_at_end(line + strspn(line, spaces)))
             continue;
         TRY(GROW(out->items, out->count));
-        tensor_override_t *added = &out->items[out->count++];
-        if (asprintf(&added->location, "%s:%zu", name, number) < 0) {
-            added->location = NULL;
+        tensor_override_t *override = &out->items[out->count++];
+        if (asprintf(&override->location, "%s:%zu", name, number) < 0) {
+            override->location = NULL;
             return FAIL(SYSTEM_ERROR, "out of memory");
         }
-        TRY(with_context(added->location, parse_line(line, defaults, added)));
+        TRY(with_context(override->location, parse_line(line, defaults, override)));
     }
     return OK;
 }

@@ -19,17 +19,17 @@ typedef struct {
     probe_options_t probing;
     const char *kind, *output, *gap_input;
     size_t seed;
-    operands_t rest;
+    operands_t operands;
 } arguments_t;
 
-static void arguments_free(arguments_t *given) {
-    text_list_free(&given->weights.names);
-    text_list_free(&given->weights.excluded);
-    text_list_free(&given->weights.import_options.disregarded);
+static void arguments_free(arguments_t *arguments) {
+    text_list_free(&arguments->weights.names);
+    text_list_free(&arguments->weights.excluded);
+    text_list_free(&arguments->weights.import_options.disregarded);
 }
 
-static status_t parse_pattern(const char *text, void *into) {
-    sparsity_pattern_t *out = into;
+static status_t parse_pattern(const char *text, void *destination) {
+    sparsity_pattern_t *out = destination;
     short_name_t kept = {0};
     const char *colon = strchr(text, ':');
     name_append(&kept, "%.*s", (int)strcspn(text, ":"), text);
@@ -40,8 +40,8 @@ static status_t parse_pattern(const char *text, void *into) {
     return OK;
 }
 
-static status_t parse_seed(const char *text, void *into) {
-    return parse_whole_number(text, 0, SIZE_MAX - 1, into);
+static status_t parse_seed(const char *text, void *destination) {
+    return parse_whole_number(text, 0, SIZE_MAX - 1, destination);
 }
 
 // clang-format off
@@ -102,41 +102,43 @@ static status_t read_arguments(int argc, char **argv, arguments_t *out) {
 
         IMPORT_OPTION_ROWS(&weights->import_options),
         {0}};
-    TRY(parse_arguments(&(program_t){"opscope-probe", usage, options, 3}, argc, argv, &out->rest));
-    const operands_t *rest = &out->rest;
-    if (!out->kind != !out->output || (out->kind && (rest->count || out->gap_input)))
+    TRY(parse_arguments(&(program_t){"opscope-probe", usage, options, 3}, argc, argv,
+                        &out->operands));
+    const operands_t *operands = &out->operands;
+    if (!out->kind != !out->output || (out->kind && (operands->count || out->gap_input)))
         return FAIL(
             BAD_INPUT,
             "--synth KIND and -o FILE go together: give both, and no PATH or --identity-gap");
-    if (rest->count == 2 || (out->gap_input && rest->count == 0))
+    if (operands->count == 2 || (out->gap_input && operands->count == 0))
         return FAIL(BAD_INPUT, "give PATH, PATH ROWS COLS, or --identity-gap IN OUT");
-    if (rest->count == 3) {
-        TRY(with_context("ROWS",
-                         parse_whole_number(rest->items[1], 1, MAX_DIMENSION, &weights->raw.rows)));
-        TRY(with_context("COLS",
-                         parse_whole_number(rest->items[2], 1, MAX_DIMENSION, &weights->raw.cols)));
+    if (operands->count == 3) {
+        TRY(with_context(
+            "ROWS", parse_whole_number(operands->items[1], 1, MAX_DIMENSION, &weights->raw.rows)));
+        TRY(with_context(
+            "COLS", parse_whole_number(operands->items[2], 1, MAX_DIMENSION, &weights->raw.cols)));
     }
     if (weights->raw.type_name && !weights->raw.rows)
         return FAIL(BAD_INPUT, "--dtype describes a file with no header, so it needs --shape RxC");
-    weights->path = rest->count ? rest->items[0] : NULL;
+    weights->path = operands->count ? operands->items[0] : NULL;
     return OK;
 }
 
-static status_t make_synthetic(const arguments_t *given, const char *kind, matrix_t *out) {
-    const raw_layout_t *shape = &given->weights.raw;
+static status_t make_synthetic(const arguments_t *arguments, const char *kind, matrix_t *out) {
+    const raw_layout_t *shape = &arguments->weights.raw;
     return synthesize(kind, shape->rows ? shape->rows : SYNTHETIC_SIDE,
-                      shape->rows ? shape->cols : SYNTHETIC_SIDE, given->seed, out);
+                      shape->rows ? shape->cols : SYNTHETIC_SIDE, arguments->seed, out);
 }
 
-static status_t write_synthetic(const arguments_t *given, buffer_t *text) {
-    SCOPED(matrix_free) matrix_t made = {0};
-    TRY(make_synthetic(given, given->kind, &made));
-    const char *extension = strrchr(given->output, '.');
+static status_t write_synthetic(const arguments_t *arguments, buffer_t *text) {
+    SCOPED(matrix_free) matrix_t matrix = {0};
+    TRY(make_synthetic(arguments, arguments->kind, &matrix));
+    const char *extension = strrchr(arguments->output, '.');
     TRY(extension && strcmp(extension, ".npy") == 0
-            ? npy_write(given->output, (const size_t[]){made.rows, made.cols}, 2, made.values)
-            : bin_write(given->output, &made));
-    buffer_printf(text, "Wrote %s: %s, %zu x %zu.\n", given->output, given->kind, made.rows,
-                  made.cols);
+            ? npy_write(arguments->output, (const size_t[]){matrix.rows, matrix.cols}, 2,
+                        matrix.values)
+            : bin_write(arguments->output, &matrix));
+    buffer_printf(text, "Wrote %s: %s, %zu x %zu.\n", arguments->output, arguments->kind,
+                  matrix.rows, matrix.cols);
     return OK;
 }
 
@@ -150,13 +152,13 @@ static status_t load_activations(const char *name, const raw_layout_t *raw, tens
     return with_context(name, rows_require_finite(&reader));
 }
 
-static status_t probe_gap(const arguments_t *given, json_t *report, buffer_t *text) {
+static status_t probe_gap(const arguments_t *arguments, json_t *report, buffer_t *text) {
     SCOPED(tensor_file_close) tensor_file_t in_file = {0};
     SCOPED(tensor_file_close) tensor_file_t out_file = {0};
     SCOPED(matrix_free) matrix_t in = {0};
     SCOPED(matrix_free) matrix_t out = {0};
-    TRY(load_activations(given->gap_input, &given->weights.raw, &in_file, &in));
-    TRY(load_activations(given->weights.path, &given->weights.raw, &out_file, &out));
+    TRY(load_activations(arguments->gap_input, &arguments->weights.raw, &in_file, &in));
+    TRY(load_activations(arguments->weights.path, &arguments->weights.raw, &out_file, &out));
     double gap;
     TRY(probe_identity_gap(&in, &out, &gap));
     json_object_set_new(report, "identity_gap", json_from_number(gap));
@@ -169,32 +171,32 @@ static status_t probe_gap(const arguments_t *given, json_t *report, buffer_t *te
     return OK;
 }
 
-static status_t probe_file(const arguments_t *given, json_t *tensors, buffer_t *text) {
-    SCOPED(selection_close) selection_t chosen = {0};
-    TRY(selection_open(&given->weights, &chosen));
-    for (size_t i = 0; i < chosen.count; i++) {
-        const char *name = chosen.layers[i]->name;
-        if (chosen.count > 1)
-            log_progress((double)i / (double)chosen.count, "%s: probing", name);
-        SCOPED(opened_layer_free) opened_layer_t opened = {0};
+static status_t probe_file(const arguments_t *arguments, json_t *tensors, buffer_t *text) {
+    SCOPED(selection_close) selection_t selection = {0};
+    TRY(selection_open(&arguments->weights, &selection));
+    for (size_t i = 0; i < selection.count; i++) {
+        const char *name = selection.layers[i]->name;
+        if (selection.count > 1)
+            log_progress((double)i / (double)selection.count, "%s: probing", name);
+        SCOPED(opened_layer_free) opened_layer_t layer = {0};
         SCOPED(matrix_free) matrix_t weights = {0};
-        TRY(with_context(given->weights.path,
-                         with_context(name, layer_open(chosen.layers[i], &opened))));
-        TRY(with_context(given->weights.path,
-                         with_context(name, rows_require_finite(&opened.rows))));
-        TRY(rows_read_all(&opened.rows, &weights));
-        TRY(with_context(name, add_probe_results(name, &weights, opened_layer_encoded(&opened),
-                                                 &given->probing, tensors)));
+        TRY(with_context(arguments->weights.path,
+                         with_context(name, layer_open(selection.layers[i], &layer))));
+        TRY(with_context(arguments->weights.path,
+                         with_context(name, rows_require_finite(&layer.rows))));
+        TRY(rows_read_all(&layer.rows, &weights));
+        TRY(with_context(name, add_probe_results(name, &weights, opened_layer_encoded(&layer),
+                                                 &arguments->probing, tensors)));
     }
     write_probe_text(tensors, text);
     return OK;
 }
 
-static status_t probe_synthetic(const arguments_t *given, json_t *tensors, buffer_t *text) {
+static status_t probe_synthetic(const arguments_t *arguments, json_t *tensors, buffer_t *text) {
     for (size_t i = 0; synthetic_kind(i); i++) {
         SCOPED(matrix_free) matrix_t weights = {0};
-        TRY(make_synthetic(given, synthetic_kind(i), &weights));
-        TRY(add_probe_results(synthetic_kind(i), &weights, NULL, &given->probing, tensors));
+        TRY(make_synthetic(arguments, synthetic_kind(i), &weights));
+        TRY(add_probe_results(synthetic_kind(i), &weights, NULL, &arguments->probing, tensors));
     }
     buffer_printf(
         text,
@@ -205,17 +207,17 @@ static status_t probe_synthetic(const arguments_t *given, json_t *tensors, buffe
 }
 
 static status_t run(int argc, char **argv, bool as_json) {
-    SCOPED(arguments_free) arguments_t given = {.probing.choice.target_prefers_int8 = true};
-    TRY(read_arguments(argc, argv, &given));
+    SCOPED(arguments_free) arguments_t arguments = {.probing.choice.target_prefers_int8 = true};
+    TRY(read_arguments(argc, argv, &arguments));
     json_auto_t *report = json_pack("{s:i, s:[]}", "version", REPORT_VERSION, "tensors");
     json_t *tensors = json_object_get(report, "tensors");
     SCOPED(buffer_free) buffer_t text = {0};
-    if (given.kind)
-        TRY(write_synthetic(&given, &text));
-    else if (given.gap_input)
-        TRY(probe_gap(&given, report, &text));
+    if (arguments.kind)
+        TRY(write_synthetic(&arguments, &text));
+    else if (arguments.gap_input)
+        TRY(probe_gap(&arguments, report, &text));
     else
-        TRY((given.weights.path ? probe_file : probe_synthetic)(&given, tensors, &text));
+        TRY((arguments.weights.path ? probe_file : probe_synthetic)(&arguments, tensors, &text));
     return as_json ? print_json(report) : print_text(&text);
 }
 

@@ -20,21 +20,21 @@ enum { OPERAND_CODE = 1 }; /* getopt_long's, for an argument that is no option *
 typedef struct {
     bool help, version, json, quiet, verbose;
     size_t count, first_common; /* the common options follow the program's own */
-    option_t all[MAX_OPTIONS];
+    option_t options[MAX_OPTIONS];
 } option_table_t;
 
-static void gather_options(const program_t *self, option_table_t *table) {
+static void gather_options(const program_t *program, option_table_t *table) {
     const option_t common[] = {{"json", 0, NULL, "print the result as JSON", .set = &table->json},
                                {"quiet", 'q', NULL, "show no progress", .set = &table->quiet},
                                {"verbose", 'v', NULL, "show every step", .set = &table->verbose},
                                {"help", 'h', NULL, "show this help", .set = &table->help},
                                {"version", 0, NULL, "show the version", .set = &table->version}};
-    for (const option_t *option = self->options; option->help; option++)
+    for (const option_t *option = program->options; option->help; option++)
         if (option->name)
-            table->all[table->count++] = *option;
+            table->options[table->count++] = *option;
     table->first_common = table->count;
     for (size_t i = 0; i < COUNT_OF(common); i++)
-        table->all[table->count++] = common[i];
+        table->options[table->count++] = common[i];
 }
 
 /* The description starts at HELP_COLUMN, and wraps at spaces. */
@@ -55,11 +55,11 @@ static void print_option(const option_t *option) {
     printf("\n");
 }
 
-static void print_help(const program_t *self, const option_table_t *table) {
-    printf("%s\n", self->usage);
-    if (self->options->name)
+static void print_help(const program_t *program, const option_table_t *table) {
+    printf("%s\n", program->usage);
+    if (program->options->name)
         printf("\nOptions:\n");
-    for (const option_t *option = self->options; option->help; option++) {
+    for (const option_t *option = program->options; option->help; option++) {
         if (option->name)
             print_option(option);
         else
@@ -67,7 +67,7 @@ static void print_help(const program_t *self, const option_table_t *table) {
     }
     printf("\nGeneral options:\n");
     for (size_t i = table->first_common; i < table->count; i++)
-        print_option(&table->all[i]);
+        print_option(&table->options[i]);
     printf("\nExit status:\n"
            "  0  success\n"
            "  1  verification failed, or a check that an option asked for\n"
@@ -77,54 +77,55 @@ static void print_help(const program_t *self, const option_table_t *table) {
 }
 
 /* getopt_long takes any unambiguous prefix, which a later release's new option could break. */
-static bool is_spelled_out(const option_t *found, const char *word) {
-    return word[1] != '-' || strcspn(word + 2, "=") == strlen(found->name);
+static bool is_spelled_out(const option_t *option, const char *word) {
+    return word[1] != '-' || strcspn(word + 2, "=") == strlen(option->name);
 }
 
-static status_t apply(const option_t *found, const char *value) {
-    if (found->value_name && !*value)
-        return FAIL(BAD_INPUT, "--%s needs a value: %s", found->name, found->value_name);
-    if (found->set)
-        *found->set = true;
-    else if (found->text)
-        *found->text = value;
-    else if (found->parse(value, found->destination) != OK)
-        return FAIL(BAD_INPUT, "--%s: %s", found->name, failure_message());
+static status_t apply_option(const option_t *option, const char *value) {
+    if (option->value_name && !*value)
+        return FAIL(BAD_INPUT, "--%s needs a value: %s", option->name, option->value_name);
+    if (option->set)
+        *option->set = true;
+    else if (option->text)
+        *option->text = value;
+    else if (option->parse(value, option->destination) != OK)
+        return FAIL(BAD_INPUT, "--%s: %s", option->name, failure_message());
     return OK;
 }
 
 static const option_t *find_option(const option_table_t *table, int code) {
     for (size_t i = 0; i < table->count; i++)
-        if (code == FIRST_CODE + (int)i || (code && code == table->all[i].letter))
-            return &table->all[i];
+        if (code == FIRST_CODE + (int)i || (code && code == table->options[i].letter))
+            return &table->options[i];
     return NULL;
 }
 
 /* Moves the operands to the front of `argv`. The leading '-' lets options follow them, even with
  * POSIXLY_CORRECT set. */
-static status_t read_options(const program_t *self, const option_table_t *table, int argc,
+static status_t read_options(const program_t *program, const option_table_t *table, int argc,
                              char **argv, operands_t *operands) {
-    struct option longs[MAX_OPTIONS + 1] = {0};
+    struct option long_options[MAX_OPTIONS + 1] = {0};
     short_name_t letters = {"-:"};
     for (size_t i = 0; i < table->count; i++) {
-        const option_t *each = &table->all[i];
-        longs[i] = (struct option){each->name, each->value_name != NULL, NULL, FIRST_CODE + (int)i};
-        if (each->letter)
-            name_append(&letters, each->value_name ? "%c:" : "%c", each->letter);
+        const option_t *option = &table->options[i];
+        long_options[i] =
+            (struct option){option->name, option->value_name != NULL, NULL, FIRST_CODE + (int)i};
+        if (option->letter)
+            name_append(&letters, option->value_name ? "%c:" : "%c", option->letter);
     }
     *operands = (operands_t){0, argv + 1};
-    for (int code; (code = getopt_long(argc, argv, letters.text, longs, NULL)) != -1;) {
+    for (int code; (code = getopt_long(argc, argv, letters.text, long_options, NULL)) != -1;) {
         if (code == OPERAND_CODE) {
             operands->items[operands->count++] = optarg;
             continue;
         }
-        const option_t *found = find_option(table, code == ':' ? optopt : code);
-        const char *word = argv[optind - 1 - (found && code != ':' && optarg == argv[optind - 1])];
-        if (!found && optopt > 0 && optopt < FIRST_CODE)
-            return FAIL(BAD_INPUT, "unknown option '-%c'; see %s --help", optopt, self->name);
-        if (!found || (code >= FIRST_CODE && !is_spelled_out(found, word)))
-            return FAIL(BAD_INPUT, "unknown option '%s'; see %s --help", word, self->name);
-        TRY(apply(found, code == ':' || !optarg ? "" : optarg));
+        const option_t *option = find_option(table, code == ':' ? optopt : code);
+        const char *word = argv[optind - 1 - (option && code != ':' && optarg == argv[optind - 1])];
+        if (!option && optopt > 0 && optopt < FIRST_CODE)
+            return FAIL(BAD_INPUT, "unknown option '-%c'; see %s --help", optopt, program->name);
+        if (!option || (code >= FIRST_CODE && !is_spelled_out(option, word)))
+            return FAIL(BAD_INPUT, "unknown option '%s'; see %s --help", word, program->name);
+        TRY(apply_option(option, code == ':' || !optarg ? "" : optarg));
     }
     while (optind < argc) /* those after "--" */
         operands->items[operands->count++] = argv[optind++];
@@ -134,31 +135,31 @@ static status_t read_options(const program_t *self, const option_table_t *table,
 /* Undoes two things that a parent may leave. With a standard stream closed, the first file opened
  * would take its number; with SIGCHLD ignored, no child's status could be had. Such a stream gets a
  * descriptor on which reads and writes still fail. */
-static void reset_inheritance(void) {
+static void reset_inherited_state(void) {
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
         if (fcntl(stream, F_GETFD) < 0)
             open("/dev/null", O_PATH);
     signal(SIGCHLD, SIG_DFL);
 }
 
-status_t parse_arguments(const program_t *self, int argc, char **argv, operands_t *out) {
-    reset_inheritance();
+status_t parse_arguments(const program_t *program, int argc, char **argv, operands_t *operands) {
+    reset_inherited_state();
     char json_head[64];
     snprintf(json_head, sizeof json_head, "{\"version\": %d, \"error\": ", REPORT_VERSION);
-    adapt_to_memory_limit(self->name, wants_json(argc, argv) ? json_head : NULL);
+    adapt_to_memory_limit(program->name, wants_json(argc, argv) ? json_head : NULL);
     option_table_t table = {0};
-    gather_options(self, &table);
-    TRY(read_options(self, &table, argc, argv, out));
+    gather_options(program, &table);
+    TRY(read_options(program, &table, argc, argv, operands));
     if (table.help)
-        print_help(self, &table);
+        print_help(program, &table);
     else if (table.version)
-        printf("%s %s\n", self->name, PACKAGE_VERSION);
+        printf("%s %s\n", program->name, PACKAGE_VERSION);
     if (table.help || table.version)
-        exit(finish_program(self->name, false, OK));
+        exit(finish_program(program->name, false, OK));
     log_set_level(table.verbose ? LOG_VERBOSE : table.quiet ? LOG_QUIET : LOG_NORMAL);
-    if (out->count > self->max_operands)
+    if (operands->count > program->max_operands)
         return FAIL(BAD_INPUT, "unexpected argument '%s'; see %s --help",
-                    out->items[self->max_operands], self->name);
+                    operands->items[program->max_operands], program->name);
     return OK;
 }
 

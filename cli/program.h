@@ -11,7 +11,7 @@ typedef struct {
     const char *value_name, *help;
     bool *set;
     const char **text;
-    status_t (*parse)(const char *value, void *into);
+    status_t (*parse)(const char *value, void *destination);
     void *destination;
 } option_t;
 
@@ -33,7 +33,7 @@ typedef struct {
 } operands_t;
 
 /* A program's first step. It handles --help, --version, -q and -v itself. */
-status_t parse_arguments(const program_t *self, int argc, char **argv, operands_t *out);
+status_t parse_arguments(const program_t *program, int argc, char **argv, operands_t *out);
 
 /* Whether --json was given, even if the arguments were otherwise bad. */
 bool wants_json(int argc, char **argv);

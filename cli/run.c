@@ -10,7 +10,7 @@
 typedef struct {
     load_options_t bundle;
     const char *input, *output, *decoded;
-    bool verify, bench, prints_folder;
+    bool verify, bench, prints_simulator_folder;
     batch_list_t batches;
 } arguments_t;
 
@@ -52,7 +52,7 @@ static status_t read_arguments(int argc, char **argv, arguments_t *out) {
          .text = &out->decoded},
         {"simulator-folder", 0, NULL,
          "print the folder of the simulator's libcuda; needs no BUNDLE",
-         .set = &out->prints_folder},
+         .set = &out->prints_simulator_folder},
 
         OPTION_GROUP("Which tensors and kernels"),
         {"name", 0, "TENSOR",
@@ -78,14 +78,14 @@ static status_t read_arguments(int argc, char **argv, arguments_t *out) {
         {"threads", 0, "N", "the number of threads (one for each CPU)", .parse = parse_threads,
          &out->bundle.threads},
         {0}};
-    operands_t rest;
-    TRY(parse_arguments(&(program_t){"opscope-run", usage, options, 1}, argc, argv, &rest));
-    if (out->prints_folder)
+    operands_t operands;
+    TRY(parse_arguments(&(program_t){"opscope-run", usage, options, 1}, argc, argv, &operands));
+    if (out->prints_simulator_folder)
         return OK;
-    if (rest.count == 0)
+    if (operands.count == 0)
         return FAIL(BAD_INPUT,
                     "no bundle was given; name the folder that opscope-gen wrote, or see --help");
-    out->bundle.folder = rest.items[0];
+    out->bundle.folder = operands.items[0];
     out->bundle.check_all_files = out->verify;
     out->bundle.decode_only = out->decoded;
     if (!out->input != !out->output)
@@ -98,23 +98,23 @@ static status_t read_arguments(int argc, char **argv, arguments_t *out) {
     return OK;
 }
 
-static status_t check_files(const arguments_t *given) {
-    const path_argument_t files[] = {{"the bundle", given->bundle.folder, BUNDLE_FOLDER},
-                                     {"--kernels", given->bundle.kernels, BUNDLE_FOLDER},
-                                     {"--input", given->input, FILE_READ},
-                                     {"--output", given->output, FILE_ARRAY},
-                                     {"--decode", given->decoded, FILE_ARRAY}};
+static status_t check_files(const arguments_t *arguments) {
+    const path_argument_t files[] = {{"the bundle", arguments->bundle.folder, BUNDLE_FOLDER},
+                                     {"--kernels", arguments->bundle.kernels, BUNDLE_FOLDER},
+                                     {"--input", arguments->input, FILE_READ},
+                                     {"--output", arguments->output, FILE_ARRAY},
+                                     {"--decode", arguments->decoded, FILE_ARRAY}};
     return check_output_paths(files, COUNT_OF(files));
 }
 
-static status_t act(const arguments_t *given, const loaded_bundle_t *bundle, json_t **report,
-                    buffer_t *text) {
-    if (given->input)
-        return bundle_multiply(bundle, given->input, given->output, report, text);
-    if (given->decoded)
-        return bundle_decode(bundle, given->decoded, report, text);
-    return given->verify ? bundle_verify(bundle, report, text)
-                         : bundle_bench(bundle, &given->batches, report, text);
+static status_t run_action(const arguments_t *arguments, const loaded_bundle_t *bundle,
+                           json_t **report, buffer_t *text) {
+    if (arguments->input)
+        return bundle_multiply(bundle, arguments->input, arguments->output, report, text);
+    if (arguments->decoded)
+        return bundle_decode(bundle, arguments->decoded, report, text);
+    return arguments->verify ? bundle_verify(bundle, report, text)
+                             : bundle_bench(bundle, &arguments->batches, report, text);
 }
 
 static status_t print_simulator_folder(bool as_json) {
@@ -128,16 +128,16 @@ static status_t print_simulator_folder(bool as_json) {
 }
 
 static status_t run(int argc, char **argv, bool as_json) {
-    arguments_t given = {.bundle.threads = opscope_cpu_count(), .batches = DEFAULT_BATCHES};
-    TRY(read_arguments(argc, argv, &given));
-    if (given.prints_folder)
+    arguments_t arguments = {.bundle.threads = opscope_cpu_count(), .batches = DEFAULT_BATCHES};
+    TRY(read_arguments(argc, argv, &arguments));
+    if (arguments.prints_simulator_folder)
         return print_simulator_folder(as_json);
-    TRY(check_files(&given));
+    TRY(check_files(&arguments));
     SCOPED(bundle_unload) loaded_bundle_t bundle = {0};
-    TRY(bundle_load(&given.bundle, &bundle));
+    TRY(bundle_load(&arguments.bundle, &bundle));
     json_auto_t *report = NULL;
     SCOPED(buffer_free) buffer_t text = {0};
-    TRY(act(&given, &bundle, &report, &text));
+    TRY(run_action(&arguments, &bundle, &report, &text));
     return as_json ? print_json(report) : print_text(&text);
 }
 

@@ -10,15 +10,15 @@
 #include "weights/files/tensor_rows.h"
 #include "weights/layout/packed_file.h"
 
-static status_t require_one(const loaded_bundle_t *bundle) {
+static status_t require_one_tensor(const loaded_bundle_t *bundle) {
     if (bundle->count > 1)
         return FAIL(BAD_INPUT, "%zu tensors of %s are selected; pick one with --name, such as '%s'",
                     bundle->count, bundle->folder, op_name(bundle->ops[0]));
     return OK;
 }
 
-static const char *place_of(const loaded_bundle_t *bundle) {
-    return bundle->machine.device.is_simulated ? "the simulator" : "this device";
+static const char *device_description(const loaded_bundle_t *bundle) {
+    return bundle->device_context.device.is_simulated ? "the simulator" : "this device";
 }
 
 static status_t multiply(const loaded_bundle_t *bundle, const matrix_t *x, matrix_t *y) {
@@ -26,7 +26,7 @@ static status_t multiply(const loaded_bundle_t *bundle, const matrix_t *x, matri
     TRY(matrix_create(x->rows, op->n, y));
     if (x->rows == 0)
         return OK;
-    return harness_call(&bundle->machine, op, &(test_call_t){.m = x->rows, .x = x->values},
+    return harness_call(&bundle->device_context, op, &(test_call_t){.m = x->rows, .x = x->values},
                         y->owned);
 }
 
@@ -39,7 +39,7 @@ static bool is_finite(const matrix_t *values) {
 
 status_t bundle_multiply(const loaded_bundle_t *bundle, const char *input, const char *output,
                          json_t **report, buffer_t *text) {
-    TRY(require_one(bundle));
+    TRY(require_one_tensor(bundle));
     const opscope_op *op = bundle->ops[0];
     SCOPED(tensor_file_close) tensor_file_t file = {0};
     TRY(tensor_file_open(input, NULL, &file));
@@ -59,14 +59,14 @@ status_t bundle_multiply(const loaded_bundle_t *bundle, const char *input, const
     shape.shape[shape.rank - 1] = op->n;
     TRY(npy_write(output, shape.shape, shape.rank, y.values));
     buffer_printf(text, "Wrote %s: %zu x %zu%s.\n", output, y.rows, y.cols,
-                  bundle->machine.device.is_simulated ? ", computed on the simulator" : "");
+                  bundle->device_context.device.is_simulated ? ", computed on the simulator" : "");
     *report = bundle_report(bundle);
     return OK;
 }
 
 status_t bundle_decode(const loaded_bundle_t *bundle, const char *output, json_t **report,
                        buffer_t *text) {
-    TRY(require_one(bundle));
+    TRY(require_one_tensor(bundle));
     const opscope_op *op = bundle->ops[0];
     SCOPED(encoded_free) encoded_t tensor = {0};
     SCOPED(matrix_free) matrix_t weights = {0};
@@ -99,11 +99,11 @@ status_t bundle_verify(const loaded_bundle_t *bundle, json_t **report, buffer_t 
         log_progress((double)i / (double)bundle->count, "%s: verifying", op_name(op));
         size_t plans;
         TRY(with_context(op_name(op),
-                         verify_bundled_plans(bundle->target, &bundle->machine,
+                         verify_bundled_plans(bundle->target, &bundle->device_context,
                                               bundle->model->kernels, op, &plans, outcomes)));
         buffer_one_line(text, op_name(op));
         buffer_printf(text, ": %zu plan%s verified on %s\n", plans, plans == 1 ? "" : "s",
-                      place_of(bundle));
+                      device_description(bundle));
     }
     *report = bundle_report(bundle);
     json_object_set_new(*report, "verified_architectures", verified_architectures(outcomes));

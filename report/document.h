@@ -19,7 +19,7 @@ void document_heading(document_t *page, const char *text);
 __attribute__((format(printf, 2, 3))) void document_paragraph(document_t *page, const char *format,
                                                               ...);
 /* A paragraph that ends with someone's name for a file or a tensor. */
-void document_name(document_t *page, const char *lead, const char *name);
+void document_name(document_t *page, const char *prefix, const char *name);
 /* A message, with its lines kept. */
 void document_block(document_t *page, const char *text);
 

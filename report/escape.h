@@ -14,11 +14,11 @@ typedef enum {
     AS_MARKDOWN_BLOCK, /* a whole fenced block, with its newlines kept */
 } escaping_t;
 
-/* An ellipsis stands for what follows the first `most` characters. */
-void escape_clipped(const char *text, escaping_t how, size_t most, buffer_t *out);
+/* An ellipsis stands for what follows the first `max_characters` characters. */
+void escape_clipped(const char *text, escaping_t escaping, size_t max_characters, buffer_t *out);
 
-static inline void escape(const char *text, escaping_t how, buffer_t *out) {
-    escape_clipped(text, how, SIZE_MAX, out);
+static inline void escape(const char *text, escaping_t escaping, buffer_t *out) {
+    escape_clipped(text, escaping, SIZE_MAX, out);
 }
 
 #endif

@@ -7,10 +7,10 @@
 #include "tuner/timing/roofline.h"
 
 /* The roofline's roof, if a CPU's kernels were timed. The page is worth having without it. */
-static void add_limits(const report_view_t *run, json_t *report) {
+static void add_roofline_limits(const report_view_t *view, json_t *report) {
     double threads = 0;
-    for (size_t i = 0; i < run->kernel_group_count; i++) {
-        const json_t *kernel = run->kernel_groups[i].kernel;
+    for (size_t i = 0; i < view->kernel_group_count; i++) {
+        const json_t *kernel = view->kernel_groups[i].kernel;
         if (json_has_text(kernel, "target", "cpu") && was_timed(kernel))
             threads = json_number_of(kernel, "threads");
     }
@@ -23,30 +23,30 @@ static void add_limits(const report_view_t *run, json_t *report) {
         log_warning("the roofline plot will not show this CPU's limits: %s", failure_message());
 }
 
-static status_t write_file(const char *name, renderer_t *render, const report_view_t *run) {
+static status_t write_file(const char *name, renderer_t *render, const report_view_t *view) {
     SCOPED(buffer_free) buffer_t text = {0};
-    render(run, &text);
+    render(view, &text);
     TRY(buffer_status(&text));
     return file_write(name, text.data, text.size);
 }
 
-status_t report_files_write(const report_files_t *wanted, json_t *report) {
-    if (!wanted->junit && !wanted->markdown && !wanted->html)
+status_t report_files_write(const report_files_t *paths, json_t *report) {
+    if (!paths->junit && !paths->markdown && !paths->html)
         return OK;
-    SCOPED(report_view_free) report_view_t run = {0};
-    TRY(report_view_create(report, &run));
-    if (wanted->html)
-        add_limits(&run, report);
+    SCOPED(report_view_free) report_view_t view = {0};
+    TRY(report_view_create(report, &view));
+    if (paths->html)
+        add_roofline_limits(&view, report);
     const struct {
         const char *name;
         renderer_t *render;
-    } files[] = {{wanted->junit, render_junit},
-                 {wanted->markdown, render_markdown},
-                 {wanted->html, render_html}};
+    } files[] = {{paths->junit, render_junit},
+                 {paths->markdown, render_markdown},
+                 {paths->html, render_html}};
     status_t outcome = OK;
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         const status_t written =
-            files[i].name ? write_file(files[i].name, files[i].render, &run) : OK;
+            files[i].name ? write_file(files[i].name, files[i].render, &view) : OK;
         if (written != OK) /* which is no reason to go without the others */
             outcome = written;
     }

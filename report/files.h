@@ -11,6 +11,6 @@ typedef struct {
 
 /* After the run, before the report is printed, and whatever the outcome: a failed run's report has
  * an "error", and perhaps nothing else. For the HTML it adds the CPU's "limits" to the report. */
-status_t report_files_write(const report_files_t *wanted, json_t *report);
+status_t report_files_write(const report_files_t *paths, json_t *report);
 
 #endif

@@ -6,12 +6,12 @@
  */
 enum { MAX_ROWS = 20 };
 
-void render_markdown(const report_view_t *run, buffer_t *out) {
+void render_markdown(const report_view_t *view, buffer_t *out) {
     document_t page = {.out = out, .max_rows = MAX_ROWS};
-    const char *sign = run->error ? "❌" : run->unverified_count ? "⚠️" : "✅";
-    buffer_printf(out, "## %s opscope-gen: %s\n\n", sign, pass_or_fail_text(run).text);
-    write_outcome(run, &page);
-    write_baseline(run, &page);
-    write_formats(run, &page);
-    write_kernels(run, &page);
+    const char *sign = view->error ? "❌" : view->unverified_count ? "⚠️" : "✅";
+    buffer_printf(out, "## %s opscope-gen: %s\n\n", sign, pass_or_fail_text(view).text);
+    write_outcome(view, &page);
+    write_baseline(view, &page);
+    write_formats(view, &page);
+    write_kernels(view, &page);
 }

@@ -8,19 +8,19 @@
 
 #include "report/escape.h"
 
-enum { MAX_TICKS = 8, ROW_PIXELS = 44, PLOT_PIXELS = 340, LONGEST_TOOLTIP = 1024 };
+enum { MAX_TICKS = 8, ROW_PIXELS = 44, PLOT_PIXELS = 340, MAX_TOOLTIP_LENGTH = 1024 };
 /* In percent: the room for a band, and for marks at an axis's ends. */
 static const double band_size = 14, margin = 5;
 
-void axis_cover(axis_t *subject, double value) {
+void axis_include(axis_t *axis, double value) {
     if (!(value > 0))
         return;
-    subject->least = subject->most > 0 ? fmin(subject->least, value) : value;
-    subject->most = fmax(subject->most, value);
+    axis->min = axis->max > 0 ? fmin(axis->min, value) : value;
+    axis->max = fmax(axis->max, value);
 }
 
-static double exponent_of(const axis_t *scale, double value) {
-    return log(value) / log(scale->base);
+static double exponent_of(const axis_t *axis, double value) {
+    return log(value) / log(axis->base);
 }
 
 typedef struct {
@@ -28,77 +28,77 @@ typedef struct {
 } exponents_t;
 
 /* A value just past a power fits in the margin. */
-static exponents_t ends_of(const axis_t *scale) {
-    if (!(scale->most > 0))
+static exponents_t exponent_range(const axis_t *axis) {
+    if (!(axis->max > 0))
         return (exponents_t){-1, 0};
-    const double low = exponent_of(scale, scale->least), high = exponent_of(scale, scale->most);
+    const double low = exponent_of(axis, axis->min), high = exponent_of(axis, axis->max);
     const double slack = fmax(high - low, 1) * margin / 100 / 2;
     const int first = (int)floor(low + slack), last = (int)ceil(high - slack);
     return (exponents_t){first, last > first ? last : first + 1};
 }
 
 /* In percent from the low end. The band is at that end, or at the other. */
-static double along(const axis_t *scale, double value, bool has_band_first) {
+static double position_on_axis(const axis_t *axis, double value, bool has_band_first) {
     if (!(value > 0))
         return has_band_first ? band_size / 2 : 100 - band_size / 2;
-    const exponents_t ends = ends_of(scale);
-    const double band = scale->band ? band_size : 0;
-    const double share = (exponent_of(scale, value) - ends.first) / (ends.last - ends.first);
-    return (has_band_first ? band : 0) + margin + share * (100 - band - 2 * margin);
+    const exponents_t ends = exponent_range(axis);
+    const double band = axis->band ? band_size : 0;
+    const double fraction = (exponent_of(axis, value) - ends.first) / (ends.last - ends.first);
+    return (has_band_first ? band : 0) + margin + fraction * (100 - band - 2 * margin);
 }
 
-double plot_x(const plot_t *subject, double value) {
-    return along(&subject->x, value, false);
+double plot_x(const plot_t *plot, double value) {
+    return position_on_axis(&plot->x, value, false);
 }
 
-plot_point_t plot_point(const plot_t *subject, double x, double y) {
-    return (plot_point_t){plot_x(subject, x), 100 - along(&subject->y, y, true)};
+plot_point_t plot_point(const plot_t *plot, double x, double y) {
+    return (plot_point_t){plot_x(plot, x), 100 - position_on_axis(&plot->y, y, true)};
 }
 
-void plot_line(plot_t *subject, plot_point_t from, plot_point_t to, const char *style) {
-    buffer_printf(subject->out,
+void plot_line(plot_t *plot, plot_point_t from, plot_point_t to, const char *style) {
+    buffer_printf(plot->out,
                   "<line class=\"%s\" x1=\"%.2f%%\" y1=\"%.2f%%\" x2=\"%.2f%%\" y2=\"%.2f%%\"/>\n",
                   style, from.x, from.y, to.x, to.y);
 }
 
-static void write_text(plot_t *subject, plot_point_t where, const char *style, const char *text) {
-    buffer_printf(subject->out, "<text class=\"%s\" x=\"%.2f%%\" y=\"%.2f%%\">", style, where.x,
-                  where.y);
-    escape(text, AS_MARKUP, subject->out);
-    buffer_printf(subject->out, "</text>\n");
+static void write_text(plot_t *plot, plot_point_t point, const char *style, const char *text) {
+    buffer_printf(plot->out, "<text class=\"%s\" x=\"%.2f%%\" y=\"%.2f%%\">", style, point.x,
+                  point.y);
+    escape(text, AS_MARKUP, plot->out);
+    buffer_printf(plot->out, "</text>\n");
 }
 
-static void draw_tick(plot_t *subject, bool is_x, double value) {
-    const plot_point_t at = plot_point(subject, value, value);
+static void draw_tick(plot_t *plot, bool is_x, double value) {
+    const plot_point_t at = plot_point(plot, value, value);
     const plot_point_t start = is_x ? (plot_point_t){at.x, 100} : (plot_point_t){0, at.y};
-    const char *unit = is_x ? subject->x.unit : subject->y.unit;
+    const char *unit = is_x ? plot->x.unit : plot->y.unit;
     char text[32];
     snprintf(text, sizeof text, "%g%s", value, unit ? unit : "");
-    plot_line(subject, start, is_x ? (plot_point_t){at.x, 0} : (plot_point_t){100, at.y}, "grid");
-    write_text(subject, start, is_x ? "x-tick" : "y-tick", text);
+    plot_line(plot, start, is_x ? (plot_point_t){at.x, 0} : (plot_point_t){100, at.y}, "grid");
+    write_text(plot, start, is_x ? "x-tick" : "y-tick", text);
 }
 
-static void draw_axis(plot_t *subject, bool is_x) {
-    const axis_t *scale = is_x ? &subject->x : &subject->y;
-    if (scale->band) {
-        buffer_printf(subject->out,
+static void draw_axis(plot_t *plot, bool is_x) {
+    const axis_t *axis = is_x ? &plot->x : &plot->y;
+    if (axis->band) {
+        buffer_printf(plot->out,
                       is_x ? "<rect class=\"band\" x=\"%g%%\" width=\"%g%%\" height=\"100%%\"/>\n"
                            : "<rect class=\"band\" y=\"%g%%\" height=\"%g%%\" width=\"100%%\"/>\n",
                       100 - band_size, band_size);
-        const plot_point_t middle = plot_point(subject, 0, 0);
-        write_text(subject, is_x ? (plot_point_t){middle.x, 0} : (plot_point_t){0, middle.y},
-                   is_x ? "x-band" : "y-tick", scale->band);
+        const plot_point_t middle = plot_point(plot, 0, 0);
+        write_text(plot, is_x ? (plot_point_t){middle.x, 0} : (plot_point_t){0, middle.y},
+                   is_x ? "x-band" : "y-tick", axis->band);
     }
-    const exponents_t ends = ends_of(scale);
+    const exponents_t ends = exponent_range(axis);
     const int stride = (ends.last - ends.first) / MAX_TICKS + 1;
-    for (int power = ends.first; power <= ends.last && scale->most > 0; power += stride) {
-        const double value = pow(scale->base, power);
-        draw_tick(subject, is_x, value);
+    for (int power = ends.first; power <= ends.last && axis->max > 0; power += stride) {
+        const double value = pow(axis->base, power);
+        draw_tick(plot, is_x, value);
         if (power < ends.last && ends.last - ends.first <= 2) /* a round one midway */
-            draw_tick(subject, is_x, value * round(2 * sqrt(scale->base)) / 2);
+            draw_tick(plot, is_x, value * round(2 * sqrt(axis->base)) / 2);
     }
-    write_text(subject, is_x ? (plot_point_t){50, 100} : (plot_point_t){0, 0},
-               is_x ? "x-title" : "y-title", scale->title);
+    write_text(plot, is_x ? (plot_point_t){50, 100} : (plot_point_t){0, 0},
+               is_x ? "x-title" : "y-title", axis->title);
 }
 
 void plot_define_shapes(buffer_t *out) {
@@ -117,59 +117,59 @@ void plot_define_shapes(buffer_t *out) {
     buffer_printf(out, "</defs></svg>\n");
 }
 
-void plot_begin(plot_t *subject, const char *name, const char *summary) {
-    buffer_printf(subject->out,
+void plot_begin(plot_t *plot, const char *name, const char *summary) {
+    buffer_printf(plot->out,
                   "<figure class=\"%s\">\n<div class=\"plot\"><svg width=\"100%%\" height=\"%zu\" "
                   "role=\"img\" aria-label=\"%s\">\n",
-                  name, subject->rows ? subject->rows * ROW_PIXELS : PLOT_PIXELS, summary);
-    if (!subject->rows)
-        draw_axis(subject, false);
-    draw_axis(subject, true);
-    buffer_printf(subject->out, "<rect class=\"frame\" width=\"100%%\" height=\"100%%\"/>\n");
+                  name, plot->rows ? plot->rows * ROW_PIXELS : PLOT_PIXELS, summary);
+    if (!plot->rows)
+        draw_axis(plot, false);
+    draw_axis(plot, true);
+    buffer_printf(plot->out, "<rect class=\"frame\" width=\"100%%\" height=\"100%%\"/>\n");
 }
 
-double plot_row(plot_t *subject, size_t row, const char *name, const char *detail) {
-    const double height = 100 / (double)subject->rows, top = (double)row * height;
+double plot_row(plot_t *plot, size_t row, const char *name, const char *detail) {
+    const double height = 100 / (double)plot->rows, top = (double)row * height;
     if (row)
-        plot_line(subject, (plot_point_t){0, top}, (plot_point_t){100, top}, "grid");
-    write_text(subject, (plot_point_t){0, top + 0.33 * height}, "y-tick row", name);
-    write_text(subject, (plot_point_t){0, top + 0.67 * height}, "y-tick", detail);
+        plot_line(plot, (plot_point_t){0, top}, (plot_point_t){100, top}, "grid");
+    write_text(plot, (plot_point_t){0, top + 0.33 * height}, "y-tick row", name);
+    write_text(plot, (plot_point_t){0, top + 0.67 * height}, "y-tick", detail);
     return top + height / 2;
 }
 
-void plot_mark(plot_t *subject, plot_point_t where, marker_t look, const char *tooltip, ...) {
-    char text[LONGEST_TOOLTIP];
+void plot_mark(plot_t *plot, plot_point_t point, marker_t marker, const char *tooltip, ...) {
+    char text[MAX_TOOLTIP_LENGTH];
     va_list arguments;
     va_start(arguments, tooltip);
     vsnprintf(text, sizeof text, tooltip, arguments);
     va_end(arguments);
-    buffer_printf(subject->out,
+    buffer_printf(plot->out,
                   "<use class=\"%s\" href=\"#shape%u\" x=\"%.2f%%\" y=\"%.2f%%\"><title>",
-                  look.style, (unsigned)look.form, where.x, where.y);
-    escape(text, AS_MARKUP, subject->out);
-    buffer_printf(subject->out, "</title></use>\n");
+                  marker.style, (unsigned)marker.shape, point.x, point.y);
+    escape(text, AS_MARKUP, plot->out);
+    buffer_printf(plot->out, "</title></use>\n");
 }
 
-void plot_label(plot_t *subject, plot_point_t where, const char *text) {
+void plot_label(plot_t *plot, plot_point_t point, const char *text) {
     /* In percent, at the least width that shows labels. */
     static const double letter_width = 1.05, gap = 1.5, height = 4;
     const double width = gap + letter_width * (double)strlen(text);
-    const bool goes_left = where.x > width;
-    const struct label_box box = {where.x - (goes_left ? width : gap),
-                                  where.x + (goes_left ? gap : width), where.y};
-    if (subject->label_count == MAX_LABELS)
+    const bool goes_left = point.x > width;
+    const struct label_box box = {point.x - (goes_left ? width : gap),
+                                  point.x + (goes_left ? gap : width), point.y};
+    if (plot->label_count == MAX_LABELS)
         return;
-    for (size_t i = 0; i < subject->label_count; i++) {
-        const struct label_box *other = &subject->labels[i];
+    for (size_t i = 0; i < plot->label_count; i++) {
+        const struct label_box *other = &plot->labels[i];
         if (box.left < other->right && other->left < box.right && fabs(box.y - other->y) < height)
             return;
     }
-    subject->labels[subject->label_count++] = box;
-    write_text(subject, where, goes_left ? "label left" : "label", text);
+    plot->labels[plot->label_count++] = box;
+    write_text(plot, point, goes_left ? "label left" : "label", text);
 }
 
-void plot_caption(plot_t *subject, plot_point_t where, const char *text) {
-    write_text(subject, where, "caption", text);
+void plot_caption(plot_t *plot, plot_point_t point, const char *text) {
+    write_text(plot, point, "caption", text);
 }
 
 static marker_t marker_at(size_t index, bool is_hollow) {
@@ -180,35 +180,37 @@ static marker_t marker_at(size_t index, bool is_hollow) {
                       styles[index][is_hollow]};
 }
 
-marker_t series_marker(series_t *all, const char *name, bool is_hollow) {
+marker_t series_marker(series_t *series, const char *name, bool is_hollow) {
     size_t index = 0;
-    while (index < all->count && strncmp(all->names[index], name, sizeof *all->names - 1) != 0)
+    while (index < series->count &&
+           strncmp(series->names[index], name, sizeof *series->names - 1) != 0)
         index++;
     if (index == MAX_SERIES)
-        all->has_others = true;
-    else if (index == all->count)
-        snprintf(all->names[all->count++], sizeof *all->names, "%s", name);
+        series->has_others = true;
+    else if (index == series->count)
+        snprintf(series->names[series->count++], sizeof *series->names, "%s", name);
     return marker_at(index, is_hollow);
 }
 
-void plot_begin_legend(plot_t *subject) {
-    buffer_printf(subject->out, "</svg></div>\n<figcaption>\n");
+void plot_begin_legend(plot_t *plot) {
+    buffer_printf(plot->out, "</svg></div>\n<figcaption>\n");
 }
 
-void plot_legend_entry(plot_t *subject, marker_t look, const char *text) {
-    buffer_printf(subject->out,
+void plot_legend_entry(plot_t *plot, marker_t marker, const char *text) {
+    buffer_printf(plot->out,
                   "<span><svg aria-hidden=\"true\"><use class=\"%s\" href=\"#shape%u\" x=\"8\" "
                   "y=\"8\"/></svg>",
-                  look.style, (unsigned)look.form);
-    escape(text, AS_MARKUP, subject->out);
-    buffer_printf(subject->out, "</span>\n");
+                  marker.style, (unsigned)marker.shape);
+    escape(text, AS_MARKUP, plot->out);
+    buffer_printf(plot->out, "</span>\n");
 }
 
-void plot_series_legend(plot_t *subject, const series_t *all) {
-    for (size_t i = 0; i < all->count + all->has_others; i++)
-        plot_legend_entry(subject, marker_at(i, false), i < all->count ? all->names[i] : "others");
+void plot_series_legend(plot_t *plot, const series_t *series) {
+    for (size_t i = 0; i < series->count + series->has_others; i++)
+        plot_legend_entry(plot, marker_at(i, false),
+                          i < series->count ? series->names[i] : "others");
 }
 
-void plot_end(plot_t *subject) {
-    buffer_printf(subject->out, "</figcaption>\n</figure>\n");
+void plot_end(plot_t *plot) {
+    buffer_printf(plot->out, "</figcaption>\n</figure>\n");
 }

@@ -12,11 +12,11 @@ typedef struct {
     double base;
     /* If not NULL, names a band for what has no logarithm: under a y axis, right of an x axis. */
     const char *band;
-    double least, most; /* of the values that it covers */
+    double min, max; /* of the values that it covers */
 } axis_t;
 
 /* Widens it to hold a value, if that is positive. */
-void axis_cover(axis_t *subject, double value);
+void axis_include(axis_t *axis, double value);
 
 typedef struct {
     double x, y; /* percent, from the left and from the top */
@@ -37,7 +37,7 @@ typedef struct {
 typedef enum { CIRCLE, SQUARE, TRIANGLE, DIAMOND, WEDGE, PLUS, CROSS, DOT } marker_shape_t;
 
 typedef struct {
-    marker_shape_t form;
+    marker_shape_t shape;
     const char *style; /* CSS classes */
 } marker_t;
 
@@ -50,33 +50,33 @@ typedef struct {
 } series_t;
 
 /* Adds the name if it is new. */
-marker_t series_marker(series_t *all, const char *name, bool is_hollow);
+marker_t series_marker(series_t *series, const char *name, bool is_hollow);
 
 /* Once in a page, before any plot. */
 void plot_define_shapes(buffer_t *out);
 
 /* Once the axes cover every value. `name` is the figure's class, and `summary` is read aloud. */
-void plot_begin(plot_t *subject, const char *name, const char *summary);
+void plot_begin(plot_t *plot, const char *name, const char *summary);
 
 /* A value that is not positive goes in its axis's band. */
-double plot_x(const plot_t *subject, double value);
-plot_point_t plot_point(const plot_t *subject, double x, double y);
+double plot_x(const plot_t *plot, double value);
+plot_point_t plot_point(const plot_t *plot, double x, double y);
 
 /* Names a row, and returns its middle. */
-double plot_row(plot_t *subject, size_t row, const char *name, const char *detail);
+double plot_row(plot_t *plot, size_t row, const char *name, const char *detail);
 
-__attribute__((format(printf, 4, 5))) void plot_mark(plot_t *subject, plot_point_t where,
-                                                     marker_t look, const char *tooltip, ...);
-void plot_line(plot_t *subject, plot_point_t from, plot_point_t to, const char *style);
+__attribute__((format(printf, 4, 5))) void plot_mark(plot_t *plot, plot_point_t point,
+                                                     marker_t marker, const char *tooltip, ...);
+void plot_line(plot_t *plot, plot_point_t from, plot_point_t to, const char *style);
 /* Below and left of a mark, unless it would cover an earlier label. Narrow screens show none. */
-void plot_label(plot_t *subject, plot_point_t where, const char *text);
-/* Over a level line, ending at `where`. */
-void plot_caption(plot_t *subject, plot_point_t where, const char *text);
+void plot_label(plot_t *plot, plot_point_t point, const char *text);
+/* Over a level line, ending at `point`. */
+void plot_caption(plot_t *plot, plot_point_t point, const char *text);
 
 /* Ends the drawing. The legend's entries follow, and then plot_end. */
-void plot_begin_legend(plot_t *subject);
-void plot_legend_entry(plot_t *subject, marker_t look, const char *text);
-void plot_series_legend(plot_t *subject, const series_t *all);
-void plot_end(plot_t *subject);
+void plot_begin_legend(plot_t *plot);
+void plot_legend_entry(plot_t *plot, marker_t marker, const char *text);
+void plot_series_legend(plot_t *plot, const series_t *series);
+void plot_end(plot_t *plot);
 
 #endif

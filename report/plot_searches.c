@@ -13,7 +13,7 @@ typedef enum { OTHER, REJECTED, UNTUNED, WINNER, ROLE_COUNT } role_t; /* in the 
 
 static const struct {
     const char *name;
-    marker_t look;
+    marker_t marker;
 } roles[ROLE_COUNT] = {{"candidate", {DOT, "faint"}},
                        {"rejected", {CROSS, "rejected"}},
                        {"untuned", {SQUARE, "c1"}},
@@ -33,71 +33,71 @@ static double time_of(const json_t *trial) {
 
 static double winning_time(const json_t *search) {
     size_t i;
-    const json_t *each;
-    json_array_foreach(json_object_get(search, "candidates"), i, each) {
-        if (role_of(search, each) == WINNER)
-            return time_of(each);
+    const json_t *trial;
+    json_array_foreach(json_object_get(search, "candidates"), i, trial) {
+        if (role_of(search, trial) == WINNER)
+            return time_of(trial);
     }
     return NAN;
 }
 
 /* Marks are spread over their row's height, so that those of like times stay apart. */
-static void mark_row(const json_t *search, double middle, plot_t *chart) {
+static void mark_row(const json_t *search, double middle, plot_t *plot) {
     static const double golden_ratio = 0.618034, spread = 0.64;
     const json_t *trials = json_object_get(search, "candidates");
     const double best = winning_time(search);
-    for (role_t part = 0; part < ROLE_COUNT; part++) {
+    for (role_t role = 0; role < ROLE_COUNT; role++) {
         for (size_t i = 0, marks = 0; i < json_array_size(trials) && marks < MAX_MARKS; i++) {
-            const json_t *each = json_array_get(trials, i);
-            const double ratio = part == REJECTED ? 0 : time_of(each) / best;
-            if (role_of(search, each) != part || isnan(ratio))
+            const json_t *trial = json_array_get(trials, i);
+            const double ratio = role == REJECTED ? 0 : time_of(trial) / best;
+            if (role_of(search, trial) != role || isnan(ratio))
                 continue;
             const double shift = fmod(0.5 + golden_ratio * (double)marks++, 1) - 0.5;
-            const plot_point_t where = {plot_x(chart, ratio),
-                                        middle + shift * spread * 100 / (double)chart->rows};
-            const char *name = json_text_of(each, "kernel");
-            if (part == REJECTED)
-                plot_mark(chart, where, roles[part].look, "%s: rejected: %.*s", name,
-                          MAX_CELL_LENGTH, json_text_of(each, "rejected"));
+            const plot_point_t point = {plot_x(plot, ratio),
+                                        middle + shift * spread * 100 / (double)plot->rows};
+            const char *name = json_text_of(trial, "kernel");
+            if (role == REJECTED)
+                plot_mark(plot, point, roles[role].marker, "%s: rejected: %.*s", name,
+                          MAX_CELL_LENGTH, json_text_of(trial, "rejected"));
             else
-                plot_mark(chart, where, roles[part].look, "%s: %s, %.2fx (%s)", name,
-                          time_text(time_of(each)).text, ratio, roles[part].name);
+                plot_mark(plot, point, roles[role].marker, "%s: %s, %.2fx (%s)", name,
+                          time_text(time_of(trial)).text, ratio, roles[role].name);
         }
     }
 }
 
 static void draw(const json_t *searches, document_t *page) {
-    plot_t chart = {page->out, .x = {"Time relative to the winner", "x", .base = 2}};
+    plot_t plot = {page->out, .x = {"Time relative to the winner", "x", .base = 2}};
     size_t i, j, row = 0;
-    const json_t *search, *each;
+    const json_t *search, *trial;
     json_array_foreach(searches, i, search) {
         const double best = winning_time(search);
         if (!(best > 0))
             continue;
-        chart.rows++;
-        json_array_foreach(json_object_get(search, "candidates"), j, each) {
-            axis_cover(&chart.x, time_of(each) / best);
-            if (role_of(search, each) == REJECTED)
-                chart.x.band = "rejected";
+        plot.rows++;
+        json_array_foreach(json_object_get(search, "candidates"), j, trial) {
+            axis_include(&plot.x, time_of(trial) / best);
+            if (role_of(search, trial) == REJECTED)
+                plot.x.band = "rejected";
         }
     }
-    if (!chart.rows) {
+    if (!plot.rows) {
         document_paragraph(page, "No candidate was timed, so there is nothing to plot.");
         return;
     }
-    plot_begin(&chart, "search", "Each candidate's time relative to the winner");
+    plot_begin(&plot, "search", "Each candidate's time relative to the winner");
     json_array_foreach(searches, i, search) {
         const double best = winning_time(search);
         short_name_t batch = {0};
         name_append(&batch, "M = %.0f", json_number_of(search, "batch"));
         if (best > 0)
-            mark_row(search, plot_row(&chart, row++, batch.text, time_text(best).text), &chart);
+            mark_row(search, plot_row(&plot, row++, batch.text, time_text(best).text), &plot);
     }
-    plot_begin_legend(&chart);
-    for (size_t part = ROLE_COUNT; part--;)
-        if (part != REJECTED || chart.x.band)
-            plot_legend_entry(&chart, roles[part].look, roles[part].name);
-    plot_end(&chart);
+    plot_begin_legend(&plot);
+    for (size_t role = ROLE_COUNT; role--;)
+        if (role != REJECTED || plot.x.band)
+            plot_legend_entry(&plot, roles[role].marker, roles[role].name);
+    plot_end(&plot);
 }
 
 static int compare_times(const void *a, const void *b) {
@@ -119,14 +119,14 @@ static status_t list_search(const json_t *search, document_t *page) {
     qsort(sorted, count, sizeof(const json_t *), compare_times);
     const double best = winning_time(search);
     for (size_t i = 0; i < count; i++) {
-        const role_t part = role_of(search, sorted[i]);
+        const role_t role = role_of(search, sorted[i]);
         short_name_t outcome = {0};
-        if (part == REJECTED)
+        if (role == REJECTED)
             name_append(&outcome, "rejected: %s", json_text_of(sorted[i], "rejected"));
         table_row(page, TEXTS(number_text(json_number_of(search, "batch"), 0, "").text,
                               json_text_of(sorted[i], "kernel"), time_text(time_of(sorted[i])).text,
                               number_text(time_of(sorted[i]) / best, 2, "x").text,
-                              part == WINNER ? "winner" : outcome.text));
+                              role == WINNER ? "winner" : outcome.text));
     }
     return OK;
 }
@@ -161,15 +161,15 @@ static json_t *group_searches(const json_t *searches) {
     return groups;
 }
 
-static bool ran_on_software(const report_view_t *run, const json_t *search) {
-    for (size_t i = 0; i < run->kernel_group_count; i++)
-        if (json_has_text(run->kernel_groups[i].kernel, "target", json_text_of(search, "target")))
-            return ran_on_software_driver(run->kernel_groups[i].kernel);
+static bool ran_on_software(const report_view_t *view, const json_t *search) {
+    for (size_t i = 0; i < view->kernel_group_count; i++)
+        if (json_has_text(view->kernel_groups[i].kernel, "target", json_text_of(search, "target")))
+            return ran_on_software_driver(view->kernel_groups[i].kernel);
     return false;
 }
 
-void plot_searches(const report_view_t *run, document_t *page) {
-    json_auto_t *groups = group_searches(json_object_get(run->report, "searches"));
+void plot_searches(const report_view_t *view, document_t *page) {
+    json_auto_t *groups = group_searches(json_object_get(view->report, "searches"));
     if (!json_object_size(groups))
         return;
     document_heading(page, "Searches");
@@ -191,7 +191,7 @@ void plot_searches(const report_view_t *run, document_t *page) {
         buffer_printf(page->out, "<section>\n<h3>");
         escape(title, AS_MARKUP, page->out);
         buffer_printf(page->out, "</h3>\n");
-        if (ran_on_software(run, json_array_get(searches, 0)))
+        if (ran_on_software(view, json_array_get(searches, 0)))
             document_paragraph(page,
                                "These times are a software driver's, and say nothing about a GPU.");
         draw(searches, page);

@@ -4,7 +4,7 @@
 
 #include "report/view.h"
 
-typedef void renderer_t(const report_view_t *run, buffer_t *out);
+typedef void renderer_t(const report_view_t *view, buffer_t *out);
 
 renderer_t render_junit, render_markdown, render_html;
 

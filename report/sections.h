@@ -5,7 +5,7 @@
 #include "report/document.h"
 #include "report/view.h"
 
-typedef void section_t(const report_view_t *run, document_t *page);
+typedef void section_t(const report_view_t *view, document_t *page);
 
 /* In Markdown and in HTML. */
 section_t write_outcome, write_baseline, write_formats, write_kernels;

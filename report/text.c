@@ -11,17 +11,17 @@
 #include "report/view.h"
 #include "runtime/weights_file.h"
 
-static void summarize_error_parts(const json_t *tensor, buffer_t *out) {
-    static const char *const lines[] = {"row", "column", "token", "output"};
+static void write_error_parts(const json_t *tensor, buffer_t *out) {
+    static const char *const axes[] = {"row", "column", "token", "output"};
     const json_t *parts = json_object_get(tensor, "error_parts");
     buffer_printf(out, "  error that --max-error bounds: %s",
                   error_text(json_number_of(tensor, "budgeted_error")).text);
-    for (size_t i = 0; i < COUNT_OF(lines); i++) {
+    for (size_t i = 0; i < COUNT_OF(axes); i++) {
         short_name_t typical = {0}, worst = {0};
-        name_append(&typical, "typical_%s", lines[i]);
-        name_append(&worst, "worst_%s", lines[i]);
+        name_append(&typical, "typical_%s", axes[i]);
+        name_append(&worst, "worst_%s", axes[i]);
         if (json_object_get(parts, typical.text))
-            buffer_printf(out, "; typical %s %s, worst %s", lines[i],
+            buffer_printf(out, "; typical %s %s, worst %s", axes[i],
                           error_text(json_number_of(parts, typical.text)).text,
                           error_text(json_number_of(parts, worst.text)).text);
     }
@@ -34,7 +34,7 @@ void write_format_choice_text(const json_t *tensor, buffer_t *out) {
                   error_text(json_number_of(tensor, "weight_error")).text,
                   json_is_true(json_object_get(tensor, "exact")) ? " (exact)" : "");
     if (json_number_of(tensor, "budgeted_error") > 0)
-        summarize_error_parts(tensor, out);
+        write_error_parts(tensor, out);
     if (*json_text_of(tensor, "reason"))
         buffer_printf(out, "  why: %s\n", json_text_of(tensor, "reason"));
     if (*json_text_of(tensor, "advice"))
@@ -47,38 +47,39 @@ void write_format_candidates_text(const json_t *tensor, buffer_t *out) {
     buffer_printf(out, "\n");
     buffer_printf(out, row, "candidate", "bits", "error", "outcome", "");
     size_t i;
-    const json_t *each;
-    json_array_foreach(json_object_get(tensor, "nominees"), i, each) {
-        buffer_printf(out, row, json_text_of(each, "format"),
-                      number_text(json_number_of(each, "bits_per_weight"), 2, "").text,
-                      error_text(json_number_of(each, "error")).text, json_text_of(each, "outcome"),
-                      json_is_true(json_object_get(each, "estimated"))
+    const json_t *candidate;
+    json_array_foreach(json_object_get(tensor, "nominees"), i, candidate) {
+        buffer_printf(out, row, json_text_of(candidate, "format"),
+                      number_text(json_number_of(candidate, "bits_per_weight"), 2, "").text,
+                      error_text(json_number_of(candidate, "error")).text,
+                      json_text_of(candidate, "outcome"),
+                      json_is_true(json_object_get(candidate, "estimated"))
                           ? " (estimated on a sample of rows)"
                           : "");
     }
 }
 
-static void summarize_kernels(const json_t *kernels, buffer_t *out) {
+static void write_kernel_table(const json_t *kernels, buffer_t *out) {
     static const char row[] = "  %5s %10s %8s %7s %11s %13s  %s%s%s%s\n";
     buffer_printf(out, "\n");
     buffer_printf(out, row, "M", "time", "GOP/s", "GB/s", "vs untuned", "output error", "kernel",
                   "", "", "");
     size_t i;
-    const json_t *each;
-    json_array_foreach(kernels, i, each) {
-        const double time = json_number_of(each, "microseconds");
+    const json_t *kernel;
+    json_array_foreach(kernels, i, kernel) {
+        const double time = json_number_of(kernel, "microseconds");
         short_name_t search = {0};
-        if (json_number_of(each, "tried") > 0)
-            name_append(&search, ", best of %.0f", json_number_of(each, "tried"));
-        if (json_number_of(each, "rejected") > 0)
-            name_append(&search, " (%.0f rejected)", json_number_of(each, "rejected"));
+        if (json_number_of(kernel, "tried") > 0)
+            name_append(&search, ", best of %.0f", json_number_of(kernel, "tried"));
+        if (json_number_of(kernel, "rejected") > 0)
+            name_append(&search, " (%.0f rejected)", json_number_of(kernel, "rejected"));
         buffer_printf(
-            out, row, number_text(json_number_of(each, "batch"), 0, "").text, time_text(time).text,
-            number_text(json_number_of(each, "gops"), 1, "").text,
-            number_text(json_number_of(each, "gbps"), 1, "").text,
-            number_text(json_number_of(each, "reference_microseconds") / time, 2, "x").text,
-            error_text(json_number_of(each, "output_error")).text, json_text_of(each, "arch"), " ",
-            json_text_of(each, "kernel"), search.text);
+            out, row, number_text(json_number_of(kernel, "batch"), 0, "").text,
+            time_text(time).text, number_text(json_number_of(kernel, "gops"), 1, "").text,
+            number_text(json_number_of(kernel, "gbps"), 1, "").text,
+            number_text(json_number_of(kernel, "reference_microseconds") / time, 2, "x").text,
+            error_text(json_number_of(kernel, "output_error")).text, json_text_of(kernel, "arch"),
+            " ", json_text_of(kernel, "kernel"), search.text);
     }
 }
 
@@ -110,12 +111,12 @@ void write_linking_text(const json_t *bundle, buffer_t *out) {
     buffer_printf(out, *family ? "%s/src/libopscope.c\n" : "-l:libopscope.a\n", quoted);
 }
 
-static bool have_same(const json_t *a, const json_t *b, const char *member) {
+static bool have_same_text(const json_t *a, const json_t *b, const char *member) {
     return json_has_text(a, member, json_text_of(b, member));
 }
 
 /* How a kernel was verified and timed, or in a benchmark only how it was timed. */
-static void describe_trial(const json_t *kernel, bool is_benchmark, buffer_t *out) {
+static void describe_verification(const json_t *kernel, bool is_benchmark, buffer_t *out) {
     const char *timing =
         was_timed(kernel) ? "timed" : "not timed, since the simulator's speed is not a GPU's";
     buffer_printf(out, "%s: %s", json_text_of(kernel, "arch"),
@@ -126,108 +127,108 @@ static void describe_trial(const json_t *kernel, bool is_benchmark, buffer_t *ou
 }
 
 /* However many kernels it is true of. */
-static void say_once(const buffer_t *line, buffer_t *out) {
+static void append_once(const buffer_t *line, buffer_t *out) {
     if (!strstr(buffer_text(out), buffer_text(line)))
         buffer_printf(out, "%s", buffer_text(line));
 }
 
-static void summarize_trials(const json_t *report, buffer_t *out) {
-    SCOPED(buffer_free) buffer_t trials = {0};
+static void write_verification(const json_t *report, buffer_t *out) {
+    SCOPED(buffer_free) buffer_t verification = {0};
     SCOPED(buffer_free) buffer_t drivers = {0};
     size_t i, j;
     const json_t *tensor, *kernel;
     json_array_foreach(json_object_get(report, "tensors"), i, tensor) {
         json_array_foreach(json_object_get(tensor, "kernels"), j, kernel) {
             SCOPED(buffer_free) buffer_t line = {0};
-            describe_trial(kernel, !json_object_get(report, "compiled"), &line);
-            say_once(&line, &trials);
+            describe_verification(kernel, !json_object_get(report, "compiled"), &line);
+            append_once(&line, &verification);
             buffer_clear(&line);
             if (*json_text_of(kernel, "driver"))
                 buffer_printf(&line, "The GPU kernels need a driver for %s or later.\n",
                               json_text_of(kernel, "driver"));
             if (json_has_text(kernel, "target", "cuda")) /* whose default follows the model */
                 buffer_printf(&line, "On CUDA, X and Y are %s.\n", json_text_of(kernel, "io_type"));
-            say_once(&line, &drivers);
+            append_once(&line, &drivers);
         }
     }
-    buffer_printf(out, "%s%s", buffer_text(&trials), buffer_text(&drivers));
+    buffer_printf(out, "%s%s", buffer_text(&verification), buffer_text(&drivers));
 }
 
-static void summarize_activations(const json_t *tensor, buffer_t *out) {
+static void write_activations(const json_t *tensor, buffer_t *out) {
     const json_t *kernels = json_object_get(tensor, "kernels");
     const json_t *first = json_array_get(kernels, 0);
     const json_t *last = json_array_get(kernels, json_array_size(kernels) - 1);
     buffer_printf(out, "  activations: %s", json_text_of(first ? first : tensor, "activations"));
-    if (!have_same(first, last, "activations"))
+    if (!have_same_text(first, last, "activations"))
         buffer_printf(out, " on %s, %s on %s", json_text_of(first, "target"),
                       json_text_of(last, "activations"), json_text_of(last, "target"));
     buffer_printf(out, "\n");
 }
 
-static void summarize_sweeps(const json_t *report, buffer_t *out) {
+static void write_measured_passes(const json_t *report, buffer_t *out) {
     static const char row[] = "  %5s %10s %10s %7s %8s%s%s\n";
-    const json_t *sweeps = json_object_get(report, "sweeps"), *each;
-    if (isnan(json_number_of(json_array_get(sweeps, 0), "milliseconds")))
+    const json_t *passes = json_object_get(report, "sweeps"), *pass;
+    if (isnan(json_number_of(json_array_get(passes, 0), "milliseconds")))
         return;
-    const bool waits = !isnan(json_number_of(json_array_get(sweeps, 0), "waiting_milliseconds"));
+    const bool waits = !isnan(json_number_of(json_array_get(passes, 0), "waiting_milliseconds"));
     buffer_printf(
         out, "One pass through every tensor, with the weights not in the processor's cache:\n");
     buffer_printf(out, row, "M", "time", "per token", "GB/s", "GOP/s", waits ? "  " : "",
                   waits ? "waiting after each call" : "");
     size_t i;
-    json_array_foreach(sweeps, i, each) {
-        const double batch = json_number_of(each, "batch"),
-                     time = 1e3 * json_number_of(each, "milliseconds");
+    json_array_foreach(passes, i, pass) {
+        const double batch = json_number_of(pass, "batch"),
+                     time = 1e3 * json_number_of(pass, "milliseconds");
         buffer_printf(
             out, row, number_text(batch, 0, "").text, time_text(time).text,
-            time_text(time / batch).text, number_text(json_number_of(each, "gbps"), 1, "").text,
-            number_text(json_number_of(each, "gops"), 1, "").text, waits ? "  " : "",
-            waits ? time_text(1e3 * json_number_of(each, "waiting_milliseconds")).text : "");
+            time_text(time / batch).text, number_text(json_number_of(pass, "gbps"), 1, "").text,
+            number_text(json_number_of(pass, "gops"), 1, "").text, waits ? "  " : "",
+            waits ? time_text(1e3 * json_number_of(pass, "waiting_milliseconds")).text : "");
     }
     buffer_printf(out, "\n");
 }
 
-static void summarize_skipped(const json_t *report, buffer_t *out) {
+static void write_skipped(const json_t *report, buffer_t *out) {
     enum { NAMES_SHOWN = 3 };
     json_auto_t *by_reason = json_object();
     size_t i;
-    json_t *each;
-    json_array_foreach(json_object_get(report, "skipped"), i, each) {
-        const char *reason = json_text_of(each, "reason");
+    json_t *entry;
+    json_array_foreach(json_object_get(report, "skipped"), i, entry) {
+        const char *reason = json_text_of(entry, "reason");
         if (!json_object_get(by_reason, reason))
             json_object_set_new(by_reason, reason, json_array());
-        json_array_append(json_object_get(by_reason, reason), json_object_get(each, "name"));
+        json_array_append(json_object_get(by_reason, reason), json_object_get(entry, "name"));
     }
     const char *reason;
-    json_object_foreach(by_reason, reason, each) {
+    json_object_foreach(by_reason, reason, entry) {
         buffer_printf(out, "Skipped");
-        for (i = 0; i < min_size(json_array_size(each), NAMES_SHOWN); i++) {
+        for (i = 0; i < min_size(json_array_size(entry), NAMES_SHOWN); i++) {
             buffer_printf(out, "%s ", i ? "," : "");
-            buffer_one_line(out, json_string_value(json_array_get(each, i)));
+            buffer_one_line(out, json_string_value(json_array_get(entry, i)));
         }
-        if (json_array_size(each) > NAMES_SHOWN)
-            buffer_printf(out, " and %zu more", json_array_size(each) - NAMES_SHOWN);
+        if (json_array_size(entry) > NAMES_SHOWN)
+            buffer_printf(out, " and %zu more", json_array_size(entry) - NAMES_SHOWN);
         buffer_printf(out, ": %s.\n", reason);
     }
     if (json_object_size(by_reason))
         buffer_printf(out, "\n");
 }
 
-static void summarize_tensor(const json_t *tensor, bool explain, buffer_t *out) {
+static void write_tensor(const json_t *tensor, bool explain, buffer_t *out) {
     const json_t *kernels = json_object_get(tensor, "kernels");
     buffer_one_line(out, json_text_of(tensor, "name"));
     buffer_printf(out, ": %.0f x %.0f\n", json_number_of(tensor, "rows"),
                   json_number_of(tensor, "cols"));
     write_format_choice_text(tensor, out);
-    summarize_activations(tensor, out);
+    write_activations(tensor, out);
     if (explain)
         write_format_candidates_text(tensor, out);
     if (json_array_size(kernels))
-        summarize_kernels(kernels, out);
+        write_kernel_table(kernels, out);
     buffer_printf(out, "\n");
 }
 
-static void summarize_baseline(const json_t *baseline, buffer_t *out) {
+static void write_baseline_counts(const json_t *baseline, buffer_t *out) {
     static const char *const outcomes[] = {"passed", "failed", "incomparable", "unjudged"};
     const json_t *comparisons = json_object_get(baseline, "comparisons");
     buffer_printf(out, "Against %s", json_text_of(baseline, "path"));
@@ -243,39 +244,40 @@ static void summarize_baseline(const json_t *baseline, buffer_t *out) {
     buffer_printf(out, ".\n");
 }
 
-static void summarize_outcome(const json_t *report, buffer_t *out) {
+static void write_outputs(const json_t *report, buffer_t *out) {
     const json_t *baseline = json_object_get(report, "baseline"),
                  *lock = json_object_get(report, "lock");
-    const json_t *share = json_object_get(report, "shard"),
+    const json_t *shard = json_object_get(report, "shard"),
                  *bundle = json_object_get(report, "bundle");
     if (baseline)
-        summarize_baseline(baseline, out);
+        write_baseline_counts(baseline, out);
     if (lock)
         buffer_printf(out,
                       json_is_true(json_object_get(lock, "changed")) ? "Wrote %s.\n"
                                                                      : "%s is unchanged.\n",
                       json_text_of(lock, "path"));
-    if (share)
+    if (shard)
         buffer_printf(out,
                       json_array_size(json_object_get(report, "tensors"))
                           ? "Shard %.0f of %.0f is in the cache. Merge the shards' caches, and run "
                             "without --shard.\n"
                           : "Shard %.0f of %.0f has nothing to tune.\n",
-                      json_number_of(share, "index"), json_number_of(share, "count"));
+                      json_number_of(shard, "index"), json_number_of(shard, "count"));
     if (bundle)
         write_linking_text(bundle, out);
 }
 
 void write_report_text(const json_t *report, bool explain, buffer_t *out) {
-    enum { MAX_IN_FULL = 4 };
+    enum { MAX_TENSORS_IN_FULL = 4 };
     const json_t *tensors = json_object_get(report, "tensors");
     const size_t count = json_array_size(tensors);
-    for (size_t i = 0; i < count && (explain || count <= MAX_IN_FULL || log_is_verbose()); i++)
-        summarize_tensor(json_array_get(tensors, i), explain, out);
-    summarize_skipped(report, out);
+    for (size_t i = 0; i < count && (explain || count <= MAX_TENSORS_IN_FULL || log_is_verbose());
+         i++)
+        write_tensor(json_array_get(tensors, i), explain, out);
+    write_skipped(report, out);
     if (count > 1 && json_object_get(report, "total"))
         write_totals_text(report, out);
-    summarize_sweeps(report, out);
-    summarize_trials(report, out);
-    summarize_outcome(report, out);
+    write_measured_passes(report, out);
+    write_verification(report, out);
+    write_outputs(report, out);
 }

@@ -7,7 +7,7 @@
 #include "report/numbers.h"
 #include "report/text.h"
 
-static void tabulate_searches(const json_t *searches, const char *last_column, buffer_t *out) {
+static void write_search_table(const json_t *searches, const char *last_column, buffer_t *out) {
     static const char row[] = "%-12.12s  %-15s %-*s  %-9s %-9s %5s %7s %9s  %-10s %s\n";
     size_t format_width = strlen("format");
     for (size_t i = 0; i < json_array_size(searches); i++)
@@ -17,26 +17,27 @@ static void tabulate_searches(const json_t *searches, const char *last_column, b
         buffer_printf(out, row, "key", "shape", (int)format_width, "format", "X", "arch", "M",
                       "threads", "time", last_column, "kernel");
     size_t i;
-    const json_t *each;
-    json_array_foreach(searches, i, each) {
+    const json_t *search;
+    json_array_foreach(searches, i, search) {
         short_name_t shape = {0};
-        name_append(&shape, "%.0f x %.0f", json_number_of(each, "rows"),
-                    json_number_of(each, "cols"));
+        name_append(&shape, "%.0f x %.0f", json_number_of(search, "rows"),
+                    json_number_of(search, "cols"));
         buffer_printf(
-            out, row, json_text_of(each, "key"), shape.text, (int)format_width,
-            json_text_of(each, "storage"), json_text_of(each, "activations"),
-            json_text_of(each, "arch"), number_text(json_number_of(each, "batch"), 0, "").text,
-            number_text(json_number_of(each, "threads"), 0, "").text,
-            time_text(json_number_of(each, "microseconds")).text,
-            json_text_of(each, json_has_text(each, "role", "unfinished") ? "role" : last_column),
-            json_text_of(each, "kernel"));
+            out, row, json_text_of(search, "key"), shape.text, (int)format_width,
+            json_text_of(search, "storage"), json_text_of(search, "activations"),
+            json_text_of(search, "arch"), number_text(json_number_of(search, "batch"), 0, "").text,
+            number_text(json_number_of(search, "threads"), 0, "").text,
+            time_text(json_number_of(search, "microseconds")).text,
+            json_text_of(search,
+                         json_has_text(search, "role", "unfinished") ? "role" : last_column),
+            json_text_of(search, "kernel"));
     }
     if (json_array_size(searches))
         buffer_printf(out, "\n");
 }
 
 void write_cache_list_text(const json_t *report, buffer_t *out) {
-    tabulate_searches(json_object_get(report, "searches"), "effort", out);
+    write_search_table(json_object_get(report, "searches"), "effort", out);
     static const char *const kinds[][2] = {{"searches", "searches"},
                                            {"objects", "compiled objects"},
                                            {"choices", "format choices"},
@@ -57,66 +58,71 @@ void write_cache_list_text(const json_t *report, buffer_t *out) {
                       json_number_of(report, "unknown_searches"));
 }
 
-static double rank_of(const json_t *trial) {
+static double sort_key(const json_t *trial) {
     return fmin(json_number_of(trial, "microseconds"), INFINITY);
 }
 
-static void summarize_candidates(const json_t *search, buffer_t *out) {
-    json_auto_t *left = json_copy(json_object_get(search, "candidates"));
-    while (json_array_size(left)) {
+static void write_candidates(const json_t *search, buffer_t *out) {
+    json_auto_t *remaining = json_copy(json_object_get(search, "candidates"));
+    while (json_array_size(remaining)) {
         size_t best = 0;
-        for (size_t i = 1; i < json_array_size(left); i++)
+        for (size_t i = 1; i < json_array_size(remaining); i++)
             best =
-                rank_of(json_array_get(left, i)) < rank_of(json_array_get(left, best)) ? i : best;
-        const json_t *each = json_array_get(left, best);
-        const bool has_won = json_has_text(each, "kernel", json_text_of(search, "kernel"));
-        buffer_printf(
-            out, "  %c %9s  %s%s%s\n", has_won ? '*' : ' ',
-            time_text(json_number_of(each, "microseconds")).text, json_text_of(each, "kernel"),
-            *json_text_of(each, "rejected") ? ", rejected: " : "", json_text_of(each, "rejected"));
-        json_array_remove(left, best);
+                sort_key(json_array_get(remaining, i)) < sort_key(json_array_get(remaining, best))
+                    ? i
+                    : best;
+        const json_t *candidate = json_array_get(remaining, best);
+        const bool has_won = json_has_text(candidate, "kernel", json_text_of(search, "kernel"));
+        buffer_printf(out, "  %c %9s  %s%s%s\n", has_won ? '*' : ' ',
+                      time_text(json_number_of(candidate, "microseconds")).text,
+                      json_text_of(candidate, "kernel"),
+                      *json_text_of(candidate, "rejected") ? ", rejected: " : "",
+                      json_text_of(candidate, "rejected"));
+        json_array_remove(remaining, best);
     }
 }
 
 void write_cache_searches_text(const json_t *report, buffer_t *out) {
     size_t i;
-    const json_t *each;
-    json_array_foreach(json_object_get(report, "searches"), i, each) {
+    const json_t *search;
+    json_array_foreach(json_object_get(report, "searches"), i, search) {
         buffer_printf(out, "%s%s (%s)\n  %.0f x %.0f, %s, activations %s, I/O %s, M = %.0f\n",
-                      i ? "\n" : "", json_text_of(each, "key"), json_text_of(each, "role"),
-                      json_number_of(each, "rows"), json_number_of(each, "cols"),
-                      json_text_of(each, "storage"), json_text_of(each, "activations"),
-                      json_text_of(each, "io_type"), json_number_of(each, "batch"));
-        buffer_printf(out, "  %s on %s", json_text_of(each, "arch"),
-                      *json_text_of(each, "device") ? json_text_of(each, "device") : "no device");
-        if (!isnan(json_number_of(each, "threads")))
-            buffer_printf(out, ", threads: %.0f", json_number_of(each, "threads"));
+                      i ? "\n" : "", json_text_of(search, "key"), json_text_of(search, "role"),
+                      json_number_of(search, "rows"), json_number_of(search, "cols"),
+                      json_text_of(search, "storage"), json_text_of(search, "activations"),
+                      json_text_of(search, "io_type"), json_number_of(search, "batch"));
+        buffer_printf(out, "  %s on %s", json_text_of(search, "arch"),
+                      *json_text_of(search, "device") ? json_text_of(search, "device")
+                                                      : "no device");
+        if (!isnan(json_number_of(search, "threads")))
+            buffer_printf(out, ", threads: %.0f", json_number_of(search, "threads"));
         buffer_printf(out, "; %s; effort: %s\n  by %s with %s; last used %s\n",
-                      json_text_of(each, "timing"), json_text_of(each, "effort"),
-                      json_text_of(each, "generator"), json_text_of(each, "compiler"),
-                      json_text_of(each, "used"));
-        summarize_candidates(each, out);
+                      json_text_of(search, "timing"), json_text_of(search, "effort"),
+                      json_text_of(search, "generator"), json_text_of(search, "compiler"),
+                      json_text_of(search, "used"));
+        write_candidates(search, out);
     }
 }
 
 void write_cache_inspect_text(const json_t *report, buffer_t *out) {
-    static const char *const places[][2] = {{"device", "verified on a device"},
-                                            {"simulator", "verified on the simulator"},
-                                            {"emulator", "verified under an emulator"},
-                                            {"none", "that nothing here can run"}};
+    static const char *const outcomes[][2] = {{"device", "verified on a device"},
+                                              {"simulator", "verified on the simulator"},
+                                              {"emulator", "verified under an emulator"},
+                                              {"none", "that nothing here can run"}};
     size_t i;
-    const json_t *each;
-    json_array_foreach(json_object_get(report, "problems"), i, each) {
-        buffer_printf(
-            out, "%s%s/%s: %s\n", json_is_true(json_object_get(each, "removed")) ? "Removed " : "",
-            json_text_of(each, "kind"), json_text_of(each, "key"), json_text_of(each, "problem"));
+    const json_t *problem;
+    json_array_foreach(json_object_get(report, "problems"), i, problem) {
+        buffer_printf(out, "%s%s/%s: %s\n",
+                      json_is_true(json_object_get(problem, "removed")) ? "Removed " : "",
+                      json_text_of(problem, "kind"), json_text_of(problem, "key"),
+                      json_text_of(problem, "problem"));
     }
     buffer_printf(out, "Entries that match their checksums: %.0f.\n",
                   json_number_of(report, "whole"));
-    for (i = 0; i < COUNT_OF(places); i++) {
-        const double count = json_number_of(json_object_get(report, "verified"), places[i][0]);
+    for (i = 0; i < COUNT_OF(outcomes); i++) {
+        const double count = json_number_of(json_object_get(report, "verified"), outcomes[i][0]);
         if (count > 0)
-            buffer_printf(out, "Best kernels %s: %.0f.\n", places[i][1], count);
+            buffer_printf(out, "Best kernels %s: %.0f.\n", outcomes[i][1], count);
     }
 }
 
@@ -145,6 +151,6 @@ void write_cache_key_text(const json_t *report, buffer_t *out) {
 }
 
 void write_cache_export_text(const json_t *report, buffer_t *out) {
-    tabulate_searches(json_object_get(report, "plans"), "verified", out);
+    write_search_table(json_object_get(report, "plans"), "verified", out);
     write_linking_text(json_object_get(report, "library"), out);
 }

@@ -6,23 +6,23 @@
 #include "probes/select/choice_json.h"
 #include "report/text.h"
 
-static json_t *signals_to_json(const probe_results_t *found) {
-    json_t *members = json_pack("{s:f, s:f, s:f, s:f}", "frobenius", found->frobenius, "sigma_max",
-                                found->sigma_max, "stable_rank", found->stable_rank,
-                                "int4_tensor_error", found->int4_tensor_error);
+static json_t *measurements_to_json(const probe_results_t *probes) {
+    json_t *members = json_pack("{s:f, s:f, s:f, s:f}", "frobenius", probes->frobenius, "sigma_max",
+                                probes->sigma_max, "stable_rank", probes->stable_rank,
+                                "int4_tensor_error", probes->int4_tensor_error);
     for (size_t i = 0; i < CHANNEL_WIDTHS; i++) {
         short_name_t key = {0};
         name_append(&key, "int%u_channel_error", channel_widths[i]);
-        json_object_set_new(members, key.text, json_from_number(found->channel_errors[i]));
+        json_object_set_new(members, key.text, json_from_number(probes->channel_errors[i]));
     }
     json_object_update_new(
         members,
         json_pack("{s:o, s:f, s:f, s:I, s:I, s:I, s:f}", "best_bits",
-                  found->best_bits ? json_integer(found->best_bits) : json_null(), "sparse24_error",
-                  found->sparse24_error, "ternary_error", found->ternary_error, "cardinality",
-                  (json_int_t)found->cardinality, "exact_cardinality",
-                  (json_int_t)found->exact_cardinality, "outlier_channels",
-                  (json_int_t)found->outliers.count, "outlier_ratio", found->outliers.ratio));
+                  probes->best_bits ? json_integer(probes->best_bits) : json_null(),
+                  "sparse24_error", probes->sparse24_error, "ternary_error", probes->ternary_error,
+                  "cardinality", (json_int_t)probes->cardinality, "exact_cardinality",
+                  (json_int_t)probes->exact_cardinality, "outlier_channels",
+                  (json_int_t)probes->outliers.count, "outlier_ratio", probes->outliers.ratio));
     return members;
 }
 
@@ -34,33 +34,33 @@ static status_t add_pattern(const matrix_t *weights, sparsity_pattern_t pattern,
     return OK;
 }
 
-status_t add_probe_results(const char *name, const matrix_t *weights, const encoded_t *given,
+status_t add_probe_results(const char *name, const matrix_t *weights, const encoded_t *imported,
                            const probe_options_t *options, json_t *tensors) {
-    probe_results_t found;
-    TRY(probe_matrix(weights, error_budget_of(&options->choice), &found));
-    SCOPED(quant_source_free) quant_source_t from = {0};
-    SCOPED(choice_free) format_choice_t chosen = {0};
+    probe_results_t probes;
+    TRY(probe_matrix(weights, error_budget_of(&options->choice), &probes));
+    SCOPED(quant_source_free) quant_source_t source = {0};
+    SCOPED(choice_free) format_choice_t choice = {0};
     SCOPED(encoded_free) encoded_t tensor = {0};
     const row_reader_t reader = matrix_rows(weights);
-    TRY(quant_source_open(&reader, NULL, &from));
-    from.prequantized = given;
-    TRY(choose_format(&from, NULL, &options->choice, &chosen, &tensor));
-    const format_hint_t thumb = format_hint_for(&found, weights->cols, &chosen);
+    TRY(quant_source_open(&reader, NULL, &source));
+    source.prequantized = imported;
+    TRY(choose_format(&source, NULL, &options->choice, &choice, &tensor));
+    const format_hint_t hint = format_hint_for(&probes, weights->cols, &choice);
 
     json_t *entry = json_pack("{s:o}", "name", json_from_text(name));
     if (json_array_append_new(tensors, entry) != 0 ||
-        json_object_update_new(entry, choice_to_json(&chosen, weights->rows, weights->cols)) != 0 ||
-        json_object_update_new(entry, signals_to_json(&found)) != 0 ||
+        json_object_update_new(entry, choice_to_json(&choice, weights->rows, weights->cols)) != 0 ||
+        json_object_update_new(entry, measurements_to_json(&probes)) != 0 ||
         json_object_update_new(entry,
-                               json_pack("{s:s, s:s?}", "hint", thumb.name.text, "hint_difference",
-                                         thumb.difference[0] ? thumb.difference : NULL)) != 0)
+                               json_pack("{s:s, s:s?}", "hint", hint.name.text, "hint_difference",
+                                         hint.difference[0] ? hint.difference : NULL)) != 0)
         return FAIL(SYSTEM_ERROR, "out of memory");
     if (!options->explain)
         json_object_del(entry, "nominees");
     return options->pattern.group ? add_pattern(weights, options->pattern, entry) : OK;
 }
 
-static void write_signals(const json_t *tensor, buffer_t *out) {
+static void write_measurements(const json_t *tensor, buffer_t *out) {
     static const struct {
         const char *key, *meaning;
     } measurements[] = {
@@ -100,7 +100,7 @@ void write_probe_text(const json_t *tensors, buffer_t *out) {
         buffer_one_line(out, json_text_of(tensor, "name"));
         buffer_printf(out, ": %.0f x %.0f\n", json_number_of(tensor, "rows"),
                       json_number_of(tensor, "cols"));
-        write_signals(tensor, out);
+        write_measurements(tensor, out);
         buffer_printf(out, "\n");
         write_format_choice_text(tensor, out);
         buffer_printf(out, "  hint, by a rule of thumb that the choice does not use: %s\n",

@@ -12,9 +12,9 @@ typedef struct {
     bool explain;
 } probe_options_t;
 
-/* Probes the matrix, chooses its format, and appends an entry to `tensors`. `given` is as in a
+/* Probes the matrix, chooses its format, and appends an entry to `tensors`. `imported` is as in a
  * source. */
-status_t add_probe_results(const char *name, const matrix_t *weights, const encoded_t *given,
+status_t add_probe_results(const char *name, const matrix_t *weights, const encoded_t *imported,
                            const probe_options_t *options, json_t *tensors);
 
 /* A block of lines for each tensor, or one line each. */

@@ -8,14 +8,14 @@ static const json_t *kernel_at(const json_t *tensor, size_t index) {
     return json_array_get(json_object_get(tensor, "kernels"), index);
 }
 
-static const json_t *first_timed(const json_t *tensor) {
+static const json_t *first_timed_kernel(const json_t *tensor) {
     for (size_t i = 0; kernel_at(tensor, i); i++)
         if (!isnan(json_number_of(kernel_at(tensor, i), "microseconds")))
             return kernel_at(tensor, i);
     return kernel_at(tensor, 0);
 }
 
-static void count_in(const json_t *tensor, tensor_totals_t *out) {
+static void add_tensor(const json_t *tensor, tensor_totals_t *out) {
     const double weights = json_number_of(tensor, "rows") * json_number_of(tensor, "cols");
     if (!out->first)
         *out = (tensor_totals_t){.first = tensor, .output_error = NAN};
@@ -27,18 +27,18 @@ static void count_in(const json_t *tensor, tensor_totals_t *out) {
     for (size_t i = 0; kernel_at(tensor, i); i++)
         out->output_error =
             fmax(out->output_error, json_number_of(kernel_at(tensor, i), "output_error"));
-    out->microseconds += json_number_of(first_timed(tensor), "microseconds");
+    out->microseconds += json_number_of(first_timed_kernel(tensor), "microseconds");
 }
 
 tensor_totals_t sum_all_tensors(const json_t *tensors) {
-    tensor_totals_t all = {0};
+    tensor_totals_t total = {0};
     for (size_t i = 0; i < json_array_size(tensors); i++)
-        count_in(json_array_get(tensors, i), &all);
-    return all;
+        add_tensor(json_array_get(tensors, i), &total);
+    return total;
 }
 
 /* Every tensor has its kernels in the same order. */
-static json_t *pass_through(const json_t *tensors, size_t kernel) {
+static json_t *sum_pass(const json_t *tensors, size_t kernel) {
     const json_t *first = kernel_at(json_array_get(tensors, 0), kernel);
     double sum = 0;
     for (size_t i = 0; i < json_array_size(tensors); i++)
@@ -52,25 +52,25 @@ static json_t *pass_through(const json_t *tensors, size_t kernel) {
 
 void add_totals(json_t *report) {
     const json_t *tensors = json_object_get(report, "tensors");
-    const tensor_totals_t all = sum_all_tensors(tensors);
+    const tensor_totals_t total = sum_all_tensors(tensors);
     json_t *passes = json_array();
-    for (size_t i = 0; kernel_at(all.first, i); i++)
-        json_array_append_new(passes, pass_through(tensors, i));
+    for (size_t i = 0; kernel_at(total.first, i); i++)
+        json_array_append_new(passes, sum_pass(tensors, i));
     json_object_set_new(report, "total",
                         json_pack("{s:I, s:I, s:I, s:I, s:o, s:o, s:o, s:o}", "tensors",
-                                  (json_int_t)all.tensors, "weights", (json_int_t)all.weights,
-                                  "source_bytes", (json_int_t)fmax(all.source_bytes, 0), "bytes",
-                                  (json_int_t)fmax(all.bytes, 0), "bits_per_weight",
-                                  json_from_number(8 * all.bytes / all.weights), "weight_error",
-                                  json_from_number(all.weight_error), "output_error",
-                                  json_from_number(all.output_error), "passes", passes));
+                                  (json_int_t)total.tensors, "weights", (json_int_t)total.weights,
+                                  "source_bytes", (json_int_t)fmax(total.source_bytes, 0), "bytes",
+                                  (json_int_t)fmax(total.bytes, 0), "bits_per_weight",
+                                  json_from_number(8 * total.bytes / total.weights), "weight_error",
+                                  json_from_number(total.weight_error), "output_error",
+                                  json_from_number(total.output_error), "passes", passes));
 }
 
 static const char table_row[] = "%7s  %-15s %-12s %-18s %5s %9s %9s %9s %10s\n";
 
-static void write_tally(const tensor_totals_t *sum, const char *shape, const char *source,
-                        const char *stored, buffer_t *out) {
-    buffer_printf(out, table_row, number_text(sum->tensors, 0, "").text, shape, source, stored,
+static void write_totals_row(const tensor_totals_t *sum, const char *shape, const char *source,
+                             const char *format, buffer_t *out) {
+    buffer_printf(out, table_row, number_text(sum->tensors, 0, "").text, shape, source, format,
                   number_text(8 * sum->bytes / sum->weights, 2, "").text,
                   size_text(sum->bytes).text, error_text(sum->weight_error).text,
                   error_text(sum->output_error).text, time_text(sum->microseconds).text);
@@ -91,35 +91,35 @@ static int compare_sizes(const void *a, const void *b) {
 }
 
 size_t sum_tensors_by_shape_and_format(const json_t *tensors, tensor_totals_t *lines) {
-    json_auto_t *places = json_object();
+    json_auto_t *line_indices = json_object();
     size_t i;
     const json_t *tensor;
     json_array_foreach(tensors, i, tensor) {
         short_name_t key = shape_text(tensor);
         name_append(&key, " %s %s", json_text_of(tensor, "source"), json_text_of(tensor, "format"));
-        if (!json_object_get(places, key.text))
-            json_object_set_new_nocheck(places, key.text,
-                                        json_integer((json_int_t)json_object_size(places)));
-        count_in(tensor, &lines[json_integer_value(json_object_get(places, key.text))]);
+        if (!json_object_get(line_indices, key.text))
+            json_object_set_new_nocheck(line_indices, key.text,
+                                        json_integer((json_int_t)json_object_size(line_indices)));
+        add_tensor(tensor, &lines[json_integer_value(json_object_get(line_indices, key.text))]);
     }
-    qsort(lines, json_object_size(places), sizeof *lines, compare_sizes);
-    return json_object_size(places);
+    qsort(lines, json_object_size(line_indices), sizeof *lines, compare_sizes);
+    return json_object_size(line_indices);
 }
 
-static void summarize_passes(const json_t *passes, buffer_t *out) {
+static void write_summed_passes(const json_t *passes, buffer_t *out) {
     bool is_first = true;
     size_t i;
-    const json_t *each;
-    json_array_foreach(passes, i, each) {
-        if (isnan(json_number_of(each, "microseconds")))
+    const json_t *pass;
+    json_array_foreach(passes, i, pass) {
+        if (isnan(json_number_of(pass, "microseconds")))
             continue;
         if (is_first)
             buffer_printf(out, "\nOne pass through every tensor, as the sum of their times:\n");
         is_first = false;
-        buffer_printf(out, "  %s, M = %-4.0f %10s, or %9s per token\n", json_text_of(each, "arch"),
-                      json_number_of(each, "batch"),
-                      time_text(json_number_of(each, "microseconds")).text,
-                      time_text(json_number_of(each, "microseconds_per_token")).text);
+        buffer_printf(out, "  %s, M = %-4.0f %10s, or %9s per token\n", json_text_of(pass, "arch"),
+                      json_number_of(pass, "batch"),
+                      time_text(json_number_of(pass, "microseconds")).text,
+                      time_text(json_number_of(pass, "microseconds_per_token")).text);
     }
 }
 
@@ -130,18 +130,18 @@ void write_totals_text(const json_t *report, buffer_t *out) {
         out->failed = true;
         return;
     }
-    const tensor_totals_t all = sum_all_tensors(tensors);
+    const tensor_totals_t total = sum_all_tensors(tensors);
     short_name_t batch = {0};
-    if (first_timed(all.first))
-        name_append(&batch, "M = %.0f", json_number_of(first_timed(all.first), "batch"));
+    if (first_timed_kernel(total.first))
+        name_append(&batch, "M = %.0f", json_number_of(first_timed_kernel(total.first), "batch"));
     buffer_printf(out, table_row, "tensors", "shape", "source", "format", "bits", "size", "W error",
                   "Y error", batch.text);
     const size_t count = sum_tensors_by_shape_and_format(tensors, lines);
-    for (const tensor_totals_t *each = lines; each < lines + count; each++)
-        write_tally(each, shape_text(each->first).text, json_text_of(each->first, "source"),
-                    json_text_of(each->first, "format"), out);
-    write_tally(&all, "total", size_text(all.source_bytes).text, "", out);
+    for (const tensor_totals_t *line = lines; line < lines + count; line++)
+        write_totals_row(line, shape_text(line->first).text, json_text_of(line->first, "source"),
+                         json_text_of(line->first, "format"), out);
+    write_totals_row(&total, "total", size_text(total.source_bytes).text, "", out);
     if (!json_object_get(report, "sweeps"))
-        summarize_passes(json_object_get(json_object_get(report, "total"), "passes"), out);
+        write_summed_passes(json_object_get(json_object_get(report, "total"), "passes"), out);
     buffer_printf(out, "\n");
 }

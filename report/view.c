@@ -6,18 +6,18 @@
 
 #include "report/totals.h"
 
-bool was_timed(const json_t *subject) {
-    return json_has_text(subject, "timing", "measured");
+bool was_timed(const json_t *entry) {
+    return json_has_text(entry, "timing", "measured");
 }
 
 bool ran_on_software_driver(const json_t *kernel) {
     return strstr(json_text_of(kernel, "device"), ", software rendering");
 }
 
-short_name_t target_and_arch_text(const json_t *subject) {
+short_name_t target_and_arch_text(const json_t *entry) {
     short_name_t name = {0};
-    if (*json_text_of(subject, "target"))
-        name_append(&name, "%s %s", json_text_of(subject, "target"), json_text_of(subject, "arch"));
+    if (*json_text_of(entry, "target"))
+        name_append(&name, "%s %s", json_text_of(entry, "target"), json_text_of(entry, "arch"));
     return name;
 }
 
@@ -64,17 +64,17 @@ short_name_t compared_value_text(const json_t *comparison, const char *member) {
                                                          : error_text(value);
 }
 
-short_name_t pass_or_fail_text(const report_view_t *run) {
+short_name_t pass_or_fail_text(const report_view_t *view) {
     short_name_t verdict = {0};
-    name_append(&verdict, run->error ? "Failed" : "Passed");
-    if (!run->error && run->unverified_count)
-        name_append(&verdict, ", with %zu of %zu kernels not verified", run->unverified_count,
-                    run->kernel_count);
+    name_append(&verdict, view->error ? "Failed" : "Passed");
+    if (!view->error && view->unverified_count)
+        name_append(&verdict, ", with %zu of %zu kernels not verified", view->unverified_count,
+                    view->kernel_count);
     return verdict;
 }
 
-/* `places` has each winner's index, under what tells it from the others. */
-static status_t count_kernel(const json_t *tensor, const json_t *kernel, json_t *places,
+/* `group_indices` has each winner's index, under what tells it from the others. */
+static status_t count_kernel(const json_t *tensor, const json_t *kernel, json_t *group_indices,
                              report_view_t *out) {
     out->kernel_count++;
     out->unverified_count += json_has_text(kernel, "verified", "none");
@@ -86,17 +86,18 @@ static status_t count_kernel(const json_t *tensor, const json_t *kernel, json_t 
                   json_text_of(kernel, "activations"), json_text_of(kernel, "kernel"),
                   json_number_of(kernel, "batch"));
     TRY(buffer_status(&key));
-    const json_t *place = json_object_get(places, key.data);
-    const size_t index = place ? (size_t)json_integer_value(place) : out->kernel_group_count;
+    const json_t *known_index = json_object_get(group_indices, key.data);
+    const size_t index =
+        known_index ? (size_t)json_integer_value(known_index) : out->kernel_group_count;
     if (index >= out->kernel_group_count) {
         TRY(GROW(out->kernel_groups, index));
         out->kernel_groups[out->kernel_group_count++] =
             (kernel_group_t){tensor, kernel, .output_error = NAN};
-        json_object_set_new_nocheck(places, key.data, json_integer((json_int_t)index));
+        json_object_set_new_nocheck(group_indices, key.data, json_integer((json_int_t)index));
     }
-    kernel_group_t *shared = &out->kernel_groups[index];
-    shared->tensor_count++;
-    shared->output_error = fmax(shared->output_error, json_number_of(kernel, "output_error"));
+    kernel_group_t *group = &out->kernel_groups[index];
+    group->tensor_count++;
+    group->output_error = fmax(group->output_error, json_number_of(kernel, "output_error"));
     return OK;
 }
 
@@ -114,20 +115,20 @@ status_t report_view_create(const json_t *report, report_view_t *out) {
                            .error = json_string_value(json_object_get(report, "error")),
                            .tensor_count = json_array_size(tensors)};
     TRY(ALLOCATE(out->tensors, out->tensor_count)); /* NOLINT(bugprone-sizeof-expression) */
-    json_auto_t *places = json_object();
+    json_auto_t *group_indices = json_object();
     size_t i, j;
     json_array_foreach(tensors, i, tensor) {
         out->tensors[i] = tensor;
         json_array_foreach(json_object_get(tensor, "kernels"), j, kernel) {
-            TRY(count_kernel(tensor, kernel, places, out));
+            TRY(count_kernel(tensor, kernel, group_indices, out));
         }
     }
     qsort(out->tensors, out->tensor_count, sizeof(const json_t *), compare_errors);
     return OK;
 }
 
-void report_view_free(report_view_t *subject) {
-    free(subject->tensors);
-    free(subject->kernel_groups);
-    *subject = (report_view_t){0};
+void report_view_free(report_view_t *view) {
+    free(view->tensors);
+    free(view->kernel_groups);
+    *view = (report_view_t){0};
 }

@@ -23,18 +23,18 @@ typedef struct {
 
 /* The report must outlive them. */
 status_t report_view_create(const json_t *report, report_view_t *out);
-void report_view_free(report_view_t *subject);
+void report_view_free(report_view_t *view);
 
 /* "Passed" or "Failed", with any reservation. */
-short_name_t pass_or_fail_text(const report_view_t *run);
+short_name_t pass_or_fail_text(const report_view_t *view);
 
 /* Of a kernel or a search: its speeds may be stated. */
-bool was_timed(const json_t *subject);
+bool was_timed(const json_t *entry);
 /* Of a kernel: its device is a GPU's driver that runs on the CPU. */
 bool ran_on_software_driver(const json_t *kernel);
 
 /* Of a kernel, a search, a pass or a comparison: "cpu avx2". */
-short_name_t target_and_arch_text(const json_t *subject);
+short_name_t target_and_arch_text(const json_t *entry);
 /* Where a kernel was verified, and whether it was timed: a sentence with no capital or stop. */
 const char *verification_text(const json_t *kernel);
 /* Appends what follows that sentence, if the kernel ran on a device that has a name. */

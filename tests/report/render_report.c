@@ -5,12 +5,12 @@
 #include "report/files.h"
 #include "report/totals.h"
 
-static status_t render(const char *name, const report_files_t *wanted) {
+static status_t render(const char *name, const report_files_t *paths) {
     json_auto_t *report = NULL;
     TRY(json_read(name, &report));
     if (json_object_get(report, "tensors") && !json_object_get(report, "shard"))
         add_totals(report);
-    return report_files_write(wanted, report);
+    return report_files_write(paths, report);
 }
 
 int main(int argc, char **argv) {
