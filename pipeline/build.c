@@ -11,6 +11,7 @@ typedef struct {
     conversion_t made;
     test_fixture_t exam;
     double *original_products;
+    search_limits_t limits;
 } tensor_build_t;
 
 static void tensor_build_free(tensor_build_t *build) {
@@ -59,7 +60,7 @@ static status_t find_plan(tensor_build_t *build, const problem_t *subject, size_
     const job_t *state = build->state;
     tuner_t *run = kernel_tuning(state, kernel);
     const size_t batch = kernel_batch(state, kernel);
-    TRY(recall_winner(state, subject, kernel, result));
+    TRY(recall_winner(state, subject, kernel, effort_within_deadline(&build->limits), result));
     const bool was_known = result->winner.name[0];
     if (was_known) {
         const status_t outcome = reuse_winner(build, run, subject, &result->winner, plan, error);
@@ -78,7 +79,7 @@ static status_t find_plan(tensor_build_t *build, const problem_t *subject, size_
     log_progress(schedule_progress(&state->order), "%s: tuning %s, %zu x %zu, for M = %zu on %s",
                  build->made.name, format_name(&subject->format).text, subject->n, subject->k,
                  batch, subject->arch->name);
-    TRY(search_run(run, subject, batch, was_known, result));
+    TRY(search_run(run, subject, batch, &build->limits, was_known, result));
     TRY(build_plan(run, subject, &result->winner, plan));
     return confirm(build, run, subject, plan, error);
 }
@@ -106,9 +107,9 @@ static status_t add_kernel(tensor_build_t *build, size_t kernel) {
     job_t *state = build->state;
     const problem_t subject = kernel_problem(state, build->made.index, &build->made.chosen, kernel);
     tuner_t *run = kernel_tuning(state, kernel);
-    run->is_low_priority = state->order.is_light[build->made.index];
-    run->deadline = schedule_begin_search(&state->order);
-    run->candidate_seconds = schedule_candidate_seconds(&state->order);
+    build->limits = tensor_limits(state, build->made.index);
+    build->limits.deadline = schedule_begin_search(&state->order);
+    build->limits.seconds_per_trial = schedule_candidate_seconds(&state->order);
     listed_plan_t own;
     bool is_new;
     double error;

@@ -47,10 +47,6 @@ static status_t set_up_tuning(job_t *state, double start) {
     if (!options->weights_only)
         TRY(tuning_context_find_devices(&options->tuning, shop));
     TRY(tuning_context_run_selftests(shop));
-    for (tuner_t *run = shop->tunings; run < shop->tunings + shop->tuning_count; run++) {
-        run->effort = options->cache_only || options->is_locked ? EFFORT_NONE : options->effort;
-        run->deadline = deadline;
-    }
     SCOPED(file_unmap) mapped_file_t program = {0};
     TRY(file_map("/proc/self/exe", &program));
     state->program_digest = digest_of(program.bytes, program.size);

@@ -39,20 +39,21 @@ status_t hash_tensors(job_t *state) {
 }
 
 status_t recall_winner(const job_t *state, const problem_t *subject, size_t kernel,
-                       search_result_t *out) {
+                       effort_t min_effort, search_result_t *out) {
     const tuner_t *run = kernel_tuning(state, kernel);
-    TRY(search_lookup_cached(run, subject, kernel_batch(state, kernel), out));
-    return lock_lookup_winner(&state->lock, run, subject, kernel_batch(state, kernel), out);
+    TRY(search_lookup_cached(run, subject, kernel_batch(state, kernel), min_effort, out));
+    return lock_lookup_winner(&state->lock, run, subject, kernel_batch(state, kernel), min_effort,
+                              out);
 }
 
 /* A model's layers share their searches, so `known` keeps each answer: an entry, or null. */
 static status_t recall_kernel(const job_t *state, size_t index, const problem_t *subject,
                               size_t kernel, json_t *known, json_t **entry) {
-    kernel_tuning(state, kernel)->is_low_priority = state->order.is_light[index];
+    const search_limits_t limits = tensor_limits(state, index);
     const short_name_t key = kernel_key(state, subject, kernel);
     if (!json_object_get(known, key.text)) {
         SCOPED(search_result_free) search_result_t result = {0};
-        TRY(recall_winner(state, subject, kernel, &result));
+        TRY(recall_winner(state, subject, kernel, effort_within_deadline(&limits), &result));
         const bool is_known = result.winner.name[0];
         json_object_set_new(known, key.text,
                             is_known ? kernel_entry(state, subject, kernel, &result, NAN)

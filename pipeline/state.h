@@ -88,9 +88,17 @@ json_t *kernel_entry(const job_t *state, const problem_t *subject, size_t kernel
 status_t note_search(const job_t *state, const problem_t *subject, size_t kernel,
                      const search_result_t *result);
 
+static inline search_limits_t tensor_limits(const job_t *state, size_t index) {
+    const pipeline_options_t *options = state->options;
+    const effort_t effort =
+        options->cache_only || options->is_locked ? EFFORT_NONE : options->effort;
+    const bool is_reduced = state->order.is_light[index] && effort == EFFORT_NORMAL;
+    return (search_limits_t){is_reduced ? EFFORT_QUICK : effort, .deadline = state->order.deadline};
+}
+
 /* The winner that the lock or the cache has. If neither does, that has no name. */
 status_t recall_winner(const job_t *state, const problem_t *subject, size_t kernel,
-                       search_result_t *out);
+                       effort_t min_effort, search_result_t *out);
 
 /* Sets the hashes and the choice keys. */
 status_t hash_tensors(job_t *state);

@@ -1,7 +1,6 @@
 /* Turns --target, --arch and --device into tunings. */
 #include "pipeline/tuning_context.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -205,8 +204,7 @@ static status_t set_up_tuning(tuning_context_t *shop, const site_t *here,
                      .tools = &shop->toolchains[here->target->platform->target],
                      .templates = templates,
                      .templates_digest =
-                         own_templates_digest(templates, here->target->template_folder),
-                     .deadline = INFINITY};
+                         own_templates_digest(templates, here->target->template_folder)};
     TRY(choose_device(here, arch, &run->device));
     run->worker = (worker_t){.target = run->target, .device = run->device};
     return OK;

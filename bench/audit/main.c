@@ -165,7 +165,7 @@ static status_t audit_families(const arguments_t *given, json_t *rows) {
     TRY(cuda_find_simulator(arch->features, &simulated));
     TRY(device_context_open(&cuda_platform, &simulated, &simulator));
     rig_aim(&self, &simulated, arch);
-    self.run.effort = given->effort;
+    self.limits.effort = given->effort;
     for (const family_t *each = families; each->name; each++) {
         if (!family_matches(each, given->families))
             continue;

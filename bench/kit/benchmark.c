@@ -75,7 +75,7 @@ static status_t measure_batch(benchmark_t *self, const family_t *kind, const pro
     SCOPED(library_plan_free) library_plan_t plan = {0};
     /* An equal share of the time that is left, halved because a search ends its round first. */
     const double now = clock_seconds();
-    self->rig->run.deadline = now + (self->end - now) / (double)self->searches_left-- / 2;
+    self->rig->limits.deadline = now + (self->end - now) / (double)self->searches_left-- / 2;
     TRY(rig_find_winner(self->rig, subject, exam, *batch, &result, &plan));
     self->failures += result.rejected;
     double seconds = NAN;
@@ -133,7 +133,7 @@ status_t run_speeds(rig_t *owner, const speed_choice_t *choice, json_t *report, 
                                                .bandwidth = NAN,
                                                .report = report,
                                                .kernels = json_array(),
-                                               .end = owner->run.deadline};
+                                               .end = owner->limits.deadline};
     for (size_t i = 0; i < choice->batches.count; i++)
         self.cublas_seconds[i] = NAN;
     json_t *speeds = json_pack("{s:I, s:I, s:o}", "rows", (json_int_t)choice->rows, "cols",

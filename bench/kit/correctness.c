@@ -32,6 +32,7 @@ typedef struct {
         simulator; /* has no name if the run's own device is simulated, or the target has none */
     size_t count;
     kit_check_t *trials;
+    double deadline;
 } trial_list_t;
 
 static void trial_list_free(trial_list_t *list) {
@@ -134,7 +135,7 @@ static status_t run_range(void *context, size_t first, size_t last) {
     SCOPED(worker_stop) worker_t own = {.target = list->run->target, .device = list->run->device};
     SCOPED(worker_stop) worker_t simulator = {.target = list->run->target,
                                               .device = list->simulator};
-    for (size_t i = first; i < last && clock_seconds() < list->run->deadline; i++) {
+    for (size_t i = first; i < last && clock_seconds() < list->deadline; i++) {
         list->trials[i].has_run = true;
         trial_t *tried = &list->trials[i].tried;
         TRY(trial_reject_on_failure(tried, run_trial(list, i, &own, &simulator)));
@@ -194,7 +195,8 @@ static void add_to_report(const trial_list_t *list, json_t *report, size_t *fail
 
 status_t run_trials(const rig_t *self, const trial_choice_t *choice, json_t *report,
                     size_t *failures) {
-    SCOPED(trial_list_free) trial_list_t list = {.run = &self->run};
+    SCOPED(trial_list_free) trial_list_t list = {.run = &self->run,
+                                                 .deadline = self->limits.deadline};
     const platform_t *kind = self->run.target->platform;
     if (kind->find_simulator && !self->run.device.is_simulated)
         TRY(kind->find_simulator(self->run.arch->features, &list.simulator));

@@ -171,7 +171,7 @@ static status_t run_stages(const arguments_t *given, rig_t *self, json_t *report
         speeds.batches = is_reduced ? (batch_list_t){1, {16}} : (batch_list_t){3, {1, 16, 512}};
     if (is_reduced) {
         speeds.families = given->families ? given->families : "*int4-g128";
-        self->run.effort = EFFORT_QUICK;
+        self->limits.effort = EFFORT_QUICK;
     }
     TRY(run_gates(self, report, failures));
     TRY(save_report(report, given->output));
@@ -215,7 +215,7 @@ static status_t run(int argc, char **argv, bool as_json) {
     TRY(choose_target(&given, &subject));
     TRY(rig_open(subject, compiler_of(subject), given.template_folder, &self));
     TRY(choose_device(&given, &self));
-    self.run.deadline = start + working_seconds;
+    self.limits.deadline = start + working_seconds;
     const device_t *where = &self.run.device;
     json_auto_t *report =
         json_pack("{s:i, s:s, s:o, s:s, s:s, s:i, s:s}", "version", REPORT_VERSION, "kit",

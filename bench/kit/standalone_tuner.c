@@ -20,11 +20,9 @@ status_t rig_open(const target_t *subject, const backend_t *compiler, const char
     TRY(template_folder_load(template_folder, &out->overrides));
     out->tools.store = &out->store;
     out->tools.backend = compiler;
-    out->run = (tuner_t){.target = subject,
-                         .tools = &out->tools,
-                         .templates = out->overrides.templates,
-                         .effort = EFFORT_NORMAL,
-                         .deadline = INFINITY};
+    out->run =
+        (tuner_t){.target = subject, .tools = &out->tools, .templates = out->overrides.templates};
+    out->limits = (search_limits_t){.effort = EFFORT_NORMAL, .deadline = INFINITY};
     return compiler->identify_compiler(&out->tools.compiler);
 }
 
@@ -68,7 +66,7 @@ status_t examine_patterns(const rig_t *self, const problem_t *subject, test_fixt
 status_t rig_find_winner(rig_t *self, const problem_t *subject, const test_fixture_t *exam,
                          size_t batch, search_result_t *result, library_plan_t *plan) {
     worker_set_fixture(&self->run.worker, exam);
-    const status_t outcome = search_run(&self->run, subject, batch, true, result);
+    const status_t outcome = search_run(&self->run, subject, batch, &self->limits, true, result);
     worker_stop(&self->run.worker);
     TRY(outcome);
     return build_plan(&self->run, subject, &result->winner, plan);

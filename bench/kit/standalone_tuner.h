@@ -11,6 +11,7 @@ typedef struct {
     toolchain_t tools;
     template_folder_t overrides;
     tuner_t run;
+    search_limits_t limits;
 } rig_t;
 
 /* `template_folder` may be NULL. A rig that failed to open must still be closed. */

@@ -158,12 +158,12 @@ static effort_t effort_of(const json_t *winner) {
 }
 
 status_t lock_lookup_winner(const lock_file_t *lock, const tuner_t *run, const problem_t *subject,
-                            size_t batch, search_result_t *result) {
+                            size_t batch, effort_t min_effort, search_result_t *result) {
     const short_name_t key = winner_key(subject, batch);
     const json_t *locked = json_object_get(locked_winners(lock, run), key.text);
     const char *name = json_text_of(locked, "kernel");
     candidate_t winner = {0};
-    if (locked && effort_of(locked) >= next_search_effort(run))
+    if (locked && effort_of(locked) >= min_effort)
         TRY(find_candidate_by_name(run, subject, batch, name, &winner));
     if (!winner.name[0]) {
         drift_t found = {0};

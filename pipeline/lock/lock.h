@@ -52,7 +52,7 @@ bool lock_is_complete(const lock_file_t *lock);
 /* Puts the file's winner in `result`, if it was found with these tools and enough effort. The
  * cache's times stay only if they are of the same kernel. */
 status_t lock_lookup_winner(const lock_file_t *lock, const tuner_t *run, const problem_t *subject,
-                            size_t batch, search_result_t *result);
+                            size_t batch, effort_t min_effort, search_result_t *result);
 status_t lock_record_winner(const lock_file_t *lock, const tuner_t *run, const problem_t *subject,
                             size_t batch, const search_result_t *result);
 

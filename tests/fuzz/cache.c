@@ -142,7 +142,7 @@ static void read_choice(tuner_t *run, const buffer_t *content) {
     subject.format = chosen.format;
     subject.activations = chosen.activations;
     SCOPED(search_result_free) search_result_t result = {0};
-    search_lookup_cached(run, &subject, FUZZED_BATCH, &result);
+    search_lookup_cached(run, &subject, FUZZED_BATCH, EFFORT_NONE, &result);
 }
 
 /* The other targets' objects go as they are to LLVM, the linker or the driver. */

@@ -30,7 +30,7 @@ static void pin_winner(const lock_file_t *lock, const tuner_t *run) {
     const problem_t subject = fuzzed_problem(run);
     expect_verdict(lock_record_format(lock, "w", &subject.format, NULL));
     SCOPED(search_result_free) search_result_t result = {0};
-    expect_verdict(lock_lookup_winner(lock, run, &subject, FUZZED_BATCH, &result));
+    expect_verdict(lock_lookup_winner(lock, run, &subject, FUZZED_BATCH, EFFORT_NONE, &result));
     PROMISE(effort_name(result.completed));
 }
 

@@ -54,8 +54,7 @@ tuner_t idle_run(bool is_cuda, toolchain_t *tools) {
                      .arch = target_architecture(subject, is_cuda ? "sm_80" : "portable"),
                      .device = {"device", .threads = !is_cuda, .is_simulated = is_cuda},
                      .tools = tools,
-                     .templates = embedded_templates,
-                     .deadline = INFINITY};
+                     .templates = embedded_templates};
 }
 
 problem_t fuzzed_problem(const tuner_t *run) {

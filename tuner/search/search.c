@@ -79,20 +79,17 @@ static status_t search_begin(const tuner_t *tuner, const problem_t *problem, siz
     return OK;
 }
 
-effort_t next_search_effort(const tuner_t *tuner) {
-    if (clock_seconds() >= tuner->deadline)
-        return EFFORT_NONE;
-    return tuner->is_low_priority && tuner->effort == EFFORT_NORMAL ? EFFORT_QUICK : tuner->effort;
+effort_t effort_within_deadline(const search_limits_t *limits) {
+    return clock_seconds() < limits->deadline ? limits->effort : EFFORT_NONE;
 }
 
 status_t search_lookup_cached(const tuner_t *tuner, const problem_t *problem, size_t batch,
-                              search_result_t *out) {
+                              effort_t min_effort, search_result_t *out) {
     *out = (search_result_t){0};
     SCOPED(search_free) search_t search = {0};
     TRY(search_begin(tuner, problem, batch, &search));
-    const effort_t needed = next_search_effort(tuner);
     out->was_cached =
-        (search.record.completed >= needed || is_measured_elsewhere(tuner, &search.record)) &&
+        (search.record.completed >= min_effort || is_measured_elsewhere(tuner, &search.record)) &&
         report_winner(&search, out);
     return OK;
 }
@@ -162,11 +159,11 @@ static status_t run_round(search_t *search, double seconds_per_kernel, search_re
 }
 
 /* How many of `wanted` more candidates there is time for. */
-static size_t trials_within_deadline(const tuner_t *tuner, size_t count) {
-    const double seconds = tuner->deadline - clock_seconds();
-    return seconds >= (double)count * tuner->candidate_seconds
+static size_t trials_within_deadline(const search_limits_t *limits, size_t count) {
+    const double seconds = limits->deadline - clock_seconds();
+    return seconds >= (double)count * limits->seconds_per_trial
                ? count
-               : (size_t)fmax(seconds / tuner->candidate_seconds, 0);
+               : (size_t)fmax(seconds / limits->seconds_per_trial, 0);
 }
 
 static status_t propose_further_trials(search_t *search, const search_budget_t *budget,
@@ -181,11 +178,11 @@ static status_t propose_further_trials(search_t *search, const search_budget_t *
 }
 
 /* Leaves the finalists in the round. `is_complete` is whether there was time for all of it. */
-static status_t run_rounds(search_t *search, const search_budget_t *budget, search_result_t *out,
-                           bool *is_complete) {
+static status_t run_rounds(search_t *search, const search_budget_t *budget,
+                           const search_limits_t *limits, search_result_t *out, bool *is_complete) {
     const tuner_t *tuner = search->round.tuner;
     const size_t initial_trials =
-        budget->initial_trials ? 1 + trials_within_deadline(tuner, budget->initial_trials - 1) : 0;
+        budget->initial_trials ? 1 + trials_within_deadline(limits, budget->initial_trials - 1) : 0;
     propose_family_bests(search, initial_trials);
     if (is_timed(&tuner->device)) /* no model can tell that it would win */
         propose(search, &search->untuned);
@@ -202,7 +199,7 @@ static status_t run_rounds(search_t *search, const search_budget_t *budget, sear
     while (left > 0 && search->round.count > 0) {
         const size_t finalists = search->round.count,
                      count = min_size(left, budget->trials_per_round);
-        if (trials_within_deadline(tuner, count) < count)
+        if (trials_within_deadline(limits, count) < count)
             break;
         TRY(propose_further_trials(search, budget, count));
         const bool has_more = search->round.count > finalists;
@@ -269,8 +266,8 @@ static search_budget_t warm_start(search_t *search, effort_t effort, bool ignore
                                           : default_budget;
 }
 
-status_t search_run(tuner_t *tuner, const problem_t *problem, size_t batch, bool ignores_cache,
-                    search_result_t *out) {
+status_t search_run(tuner_t *tuner, const problem_t *problem, size_t batch,
+                    const search_limits_t *limits, bool ignores_cache, search_result_t *out) {
     *out = (search_result_t){0};
     SCOPED(search_free) search_t search = {
         .round = {.tuner = tuner, .problem = problem, .batch = batch}};
@@ -279,11 +276,11 @@ status_t search_run(tuner_t *tuner, const problem_t *problem, size_t batch, bool
     record_resume(tuner, &search.record);
     if (ignores_cache || is_measured_elsewhere(tuner, &search.record))
         record_clear(&search.record);
-    const effort_t effort = next_search_effort(tuner);
+    const effort_t effort = effort_within_deadline(limits);
     search_budget_t budget = warm_start(&search, effort, ignores_cache);
     bool is_complete;
     do {
-        TRY(run_rounds(&search, &budget, out, &is_complete));
+        TRY(run_rounds(&search, &budget, limits, out, &is_complete));
         if (search.round.count == 0)
             return FAIL(CHECK_FAILED,
                         "all %zu kernels for M = %zu were rejected; the last because %s",

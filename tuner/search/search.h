@@ -18,16 +18,23 @@ typedef struct {
 
 void search_result_free(search_result_t *result);
 
-/* What the next search would be given, going by its weight and the time left. */
-effort_t next_search_effort(const tuner_t *tuner);
+typedef struct {
+    effort_t effort;
+    double deadline;          /* on clock_seconds(); may be infinite */
+    double seconds_per_trial; /* expected; 0 if unknown */
+} search_limits_t;
 
-/* Finds a search that was finished with at least the run's effort; `was_cached` says if so. */
+/* The effort that a search would get if it began now: none, once the deadline has passed. */
+effort_t effort_within_deadline(const search_limits_t *limits);
+
+/* Looks for a search that was finished with at least `min_effort`. `was_cached` says if it is
+ * there. */
 status_t search_lookup_cached(const tuner_t *tuner, const problem_t *problem, size_t batch,
-                              search_result_t *out);
+                              effort_t min_effort, search_result_t *out);
 
-/* Needs the worker to have been given the tensor. With `afresh`, what the cache holds is ignored
- * and replaced. CHECK_FAILED if no candidate passes. */
-status_t search_run(tuner_t *tuner, const problem_t *problem, size_t batch, bool ignores_cache,
-                    search_result_t *out);
+/* The tuner's worker must have the tensor's test fixture. With `ignores_cache`, what the cache
+ * holds is ignored and replaced. CHECK_FAILED if no candidate passes. */
+status_t search_run(tuner_t *tuner, const problem_t *problem, size_t batch,
+                    const search_limits_t *limits, bool ignores_cache, search_result_t *out);
 
 #endif

@@ -22,13 +22,8 @@ typedef struct {
     const template_set_t *templates;
     digest_t templates_digest; /* of the target's own */
     worker_t worker;
-    effort_t effort;
-    json_t *verified_binaries; /* how thoroughly each plan has met the patterns; NULL remembers
-                                  nothing */
-    /* Of the next search. */
-    bool is_low_priority;     /* so that normal effort would be wasted on it */
-    double deadline;          /* on clock_seconds(); may be infinite */
-    double candidate_seconds; /* what trying one is expected to take */
+    /* How thoroughly each binary has passed the synthetic tests; NULL remembers nothing. */
+    json_t *verified_binaries;
 } tuner_t;
 
 /* Whether a long call can be timed by a slice, which makes a sample far cheaper than a candidate.
