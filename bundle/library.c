@@ -145,12 +145,15 @@ static status_t write_runtime_and_build_files(const library_writer_t *writer) {
     return write_templates(writer, embedded_packer_templates);
 }
 
-status_t library_require_programs(bool is_for_host) {
+status_t library_require_programs(const architecture_t *first_arch) {
+    const bool is_for_host = !first_arch->cpu || first_arch->cpu->family->is_host;
     path_t found;
     for (link_tool_t tool = LINKER; tool <= ARCHIVER; tool++)
         TRY(link_tool_find(tool, !is_for_host, &found));
     compiler_info_t compiler;
-    return clang_identify(&compiler);
+    TRY(clang_identify(&compiler));
+    /* A CPU library's first kernel shows whether clang works; a GPU's needs it only at the end. */
+    return first_arch->cpu ? OK : clang_try();
 }
 
 /* Compiles a table or a module, which are only data, and so go through clang for every target. */

@@ -25,8 +25,9 @@ short_name_t library_symbol(const char *name);
 /* Covers what a library takes from this program besides its kernels. */
 digest_t library_support_digest(void);
 
-/* UNAVAILABLE if a program that library_write() runs is missing. */
-status_t library_require_programs(bool is_for_host);
+/* UNAVAILABLE if a program that library_write() runs is missing or broken. `first_arch` is that of
+ * the library's first plan. */
+status_t library_require_programs(const architecture_t *first_arch);
 
 /* `tools` is indexed by opscope_target, and has those that the plans are for. CPU plans must be of
  * one family. */

@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "bundle/library.h"
 #include "bundle/manifest.h"
-#include "jit/cpu/clang.h"
 #include "tuner/search/record.h"
 
 static json_t *kernel_of(const json_t *tensors, size_t tensor, size_t kernel) {
@@ -96,12 +95,8 @@ static status_t take_turns(job_t *state, const json_t *recalled, weights_writer_
 status_t build_bundle(job_t *state, const destination_t *where, json_t *tensors) {
     const bundle_contents_t held = state->options->weights_only ? CONTAINS_WEIGHTS : CONTAINS_BOTH;
     TRY(require_replaceable(where->folder.text, held));
-    if (held & CONTAINS_KERNELS) { /* now, and not after hours of tuning */
-        const cpu_traits_t *cpu = state->shop.tunings->arch->cpu;
-        TRY(library_require_programs(!cpu || cpu->family->is_host));
-        if (!cpu) /* whose first kernel would show it */
-            TRY(clang_try());
-    }
+    if (held & CONTAINS_KERNELS) /* now, and not after hours of tuning */
+        TRY(library_require_programs(state->shop.tunings->arch));
     SCOPED(staging_discard) staging_t stage = {0};
     TRY(staging_begin(where->folder.text, &stage));
     path_t weights_path;
