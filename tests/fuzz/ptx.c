@@ -10,14 +10,14 @@ static void check_kernel(const kernel_t *code) {
     PROMISE(code->code[code->code_count - 1].flow == FLOW_EXIT);
     for (const instruction_t *in = code->code; in < code->code + code->code_count; in++) {
         PROMISE(in->operand_count <= MAX_OPERANDS && in->output_count <= MAX_OUTPUTS);
-        PROMISE(in->guard < code->row_count && in->members < code->row_count);
+        PROMISE(in->guard < code->reg_count && in->members < code->reg_count);
         PROMISE(in->flow != FLOW_BRANCH || in->target < code->code_count);
         PROMISE(in->run || in->flow >= FLOW_WARP_SYNC);
         for (unsigned i = 0; i < in->operand_count; i++)
-            PROMISE(in->operands[i] + (in->wide_operands >> i & 1) < code->row_count);
+            PROMISE(in->operands[i] + (in->wide_operands >> i & 1) < code->reg_count);
     }
     for (uint32_t i = 0; i < code->preset_count; i++)
-        PROMISE(code->presets[i].row < code->row_count);
+        PROMISE(code->presets[i].reg < code->reg_count);
     for (uint32_t i = 0; i < code->parameter_count; i++)
         PROMISE(code->parameters[i].offset + code->parameters[i].size <= code->parameter_size);
 }
