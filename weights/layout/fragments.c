@@ -150,8 +150,8 @@ static size_t index_in_record(size_t channel) {
 static void transfer_super_block(const transfer_t *transfer, size_t channel, size_t k,
                                  uint8_t *record) {
     uint8_t *scale = record + index_in_record(channel) * sizeof(uint16_t);
-    transfer_outer_scaling(transfer->packing, transfer->part, channel, k / SUPER_BLOCK_K, scale,
-                           scale + FRAGMENT_N * sizeof(uint16_t));
+    transfer_super_block_scaling(transfer->packing, transfer->part, channel, k / SUPER_BLOCK_K,
+                                 scale, scale + FRAGMENT_N * sizeof(uint16_t));
 }
 
 static void transfer_group_scaling(const transfer_t *transfer, size_t channel, size_t group,

@@ -129,15 +129,15 @@ static void transfer_scales(const transfer_t *transfer, size_t channel) {
     const panel_layout_t *layout = &transfer->layout;
     const encoding_t *encoding = &transfer->part->shape.encoding;
     const size_t panel = channel / PANEL_N, scales_before = panel * layout->groups * PANEL_N;
-    const size_t outer_pitch = PANEL_N * sizeof(uint16_t);
-    uint8_t *super_panel = transfer->bytes + panel * layout->super_blocks * outer_pitch;
+    const size_t super_pitch = PANEL_N * sizeof(uint16_t);
+    uint8_t *super_panel = transfer->bytes + panel * layout->super_blocks * super_pitch;
     const scaling_sections_t sections = {
         .scales =
             transfer->bytes + layout->scales_at + scales_before * scale_bytes(encoding->scale_type),
         .offsets = transfer->bytes + layout->offsets_at + scales_before * offset_bytes(encoding),
-        .outer_scales = super_panel + layout->super_scales_at,
-        .outer_offsets = super_panel + layout->super_offsets_at,
-        .outer_pitch = outer_pitch};
+        .super_scales = super_panel + layout->super_scales_at,
+        .super_offsets = super_panel + layout->super_offsets_at,
+        .super_pitch = super_pitch};
     transfer_channel_scaling(transfer->packing, transfer->part, channel, sections);
 }
 

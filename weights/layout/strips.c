@@ -77,9 +77,9 @@ static void transfer_scales(const transfer_t *transfer, size_t channel, uint8_t 
     const scaling_sections_t sections = {
         .scales = strip + layout->scales_at,
         .offsets = strip + layout->offsets_at,
-        .outer_scales = strip + layout->super_scales_at,
-        .outer_offsets = strip + layout->super_scales_at + STRIP_N * sizeof(uint16_t),
-        .outer_pitch = super_block_bytes(&transfer->part->shape.encoding)};
+        .super_scales = strip + layout->super_scales_at,
+        .super_offsets = strip + layout->super_scales_at + STRIP_N * sizeof(uint16_t),
+        .super_pitch = super_block_bytes(&transfer->part->shape.encoding)};
     transfer_channel_scaling(transfer->packing, transfer->part, channel, sections);
 }
 

@@ -37,8 +37,8 @@ static void transfer_scale(bool packing, scale_type_t type, float *value, uint8_
     }
 }
 
-void transfer_outer_scaling(bool packing, const part_t *part, size_t channel, size_t super_block,
-                            uint8_t *scale, uint8_t *offset) {
+void transfer_super_block_scaling(bool packing, const part_t *part, size_t channel,
+                                  size_t super_block, uint8_t *scale, uint8_t *offset) {
     const size_t index = channel * super_blocks_per_row(&part->shape) + super_block;
     transfer_scale(packing, SCALES_F16, &part->super_scales[index], scale);
     if (part->super_offsets)
@@ -96,9 +96,9 @@ void transfer_channel_scaling(bool packing, const part_t *part, size_t channel,
     const size_t super_blocks = super_blocks_per_row(&part->shape);
     const size_t groups = encoding->scaling == SCALE_NONE ? 0 : groups_per_row(&part->shape);
     for (size_t block = 0; block < super_blocks; block++) {
-        const size_t byte = block * sections.outer_pitch + channel % CHANNELS * sizeof(uint16_t);
-        transfer_outer_scaling(packing, part, stored_channel, block, sections.outer_scales + byte,
-                               sections.outer_offsets + byte);
+        const size_t byte = block * sections.super_pitch + channel % CHANNELS * sizeof(uint16_t);
+        transfer_super_block_scaling(packing, part, stored_channel, block,
+                                     sections.super_scales + byte, sections.super_offsets + byte);
     }
     for (size_t group = 0, index = channel % CHANNELS; group < groups; group++, index += CHANNELS)
         transfer_scaling(packing, part, stored_channel, group,

@@ -21,8 +21,8 @@ void transfer_columns(bool packing, const part_t *part, uint8_t *gather_indices,
                       uint8_t *column_scales);
 
 /* The f16 scale of one super-block of a channel, and its offset if it has one. */
-void transfer_outer_scaling(bool packing, const part_t *part, size_t channel, size_t super_block,
-                            uint8_t *scale, uint8_t *offset);
+void transfer_super_block_scaling(bool packing, const part_t *part, size_t channel,
+                                  size_t super_block, uint8_t *scale, uint8_t *offset);
 
 /* The scale of one group of a channel, and its offset if it has one. Its super-block's go first. */
 void transfer_scaling(bool packing, const part_t *part, size_t channel, size_t group,
@@ -31,8 +31,8 @@ void transfer_scaling(bool packing, const part_t *part, size_t channel, size_t g
 /* Where the scales and offsets of 16 channels begin, in a layout of [group][channel]. */
 typedef struct {
     uint8_t *scales, *offsets;
-    uint8_t *outer_scales, *outer_offsets;
-    size_t outer_pitch; /* in bytes, from one super-block to the next */
+    uint8_t *super_scales, *super_offsets;
+    size_t super_pitch; /* in bytes, from one super-block to the next */
 } scaling_sections_t;
 
 /* Every scale and offset of one of those channels, at both levels. */
