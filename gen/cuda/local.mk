@@ -13,4 +13,5 @@ kernel_templates += \
     templates/cuda/mainloop/simt.cuh templates/cuda/mainloop/tensor_core.cuh \
     templates/cuda/numbers.cuh templates/cuda/operands/16bit.cuh templates/cuda/operands/8bit.cuh \
     templates/cuda/operands/fp8.cuh templates/cuda/operands/int8.cuh templates/cuda/pack_x.cuh \
-    templates/cuda/ptx.cuh templates/cuda/split_k_reduce.cuh templates/cuda/weight_tile.cuh
+    templates/cuda/ptx.cuh templates/cuda/split_k_reduce.cuh templates/cuda/tile_scheduler.cuh \
+    templates/cuda/weight_tile.cuh

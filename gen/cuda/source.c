@@ -1,5 +1,6 @@
 /* Writes a kernel's source: its #define lines, then the templates that its format and tiling
  * need. */
+#include "gen/gpu/source.h"
 #include "gen/cuda/kernel.h"
 
 static void define_type(buffer_t *out, const char *name, operand_type_t type) {
@@ -8,23 +9,13 @@ static void define_type(buffer_t *out, const char *name, operand_type_t type) {
 
 static void define_weights(const cuda_kernel_t *kernel, buffer_t *out) {
     const encoding_t *encoding = &kernel->shape.encoding;
-    buffer_printf(out, "\n/* The weights. */\n");
-    define_number(out, "CODE_BITS", encoding->bits);
-    if (encoding->map == MAP_FLOAT)
-        define_number(out, "EXPONENT_BITS", encoding->exponent_bits);
-    if (encoding->map == MAP_TABLE) {
-        define_number(out, "CHANNEL_TABLES", encoding->per_channel_tables);
+    gpu_define_encoding(out, encoding);
+    if (encoding->map == MAP_TABLE)
         define_number(out, "LUT_ENTRY_BYTES", fragment_lut_entry_bytes(encoding));
-    }
-    define_number(out, "SPARSE", encoding->sparse);
-    define_number(out, "SCALE_BYTES",
-                  encoding->scaling == SCALE_NONE ? 0 : scale_bytes(encoding->scale_type));
     define_number(out, "TWO_LEVEL", encoding->scale_type == SCALES_TWO_LEVEL);
     define_number(out, "GROUP_K", kernel->layout.group_k);
-    define_number(out, "OFFSETS", encoding->offsets);
     define_number(out, "GATHERED", encoding->gathered);
     define_number(out, "COLUMN_SCALED", encoding->column_scaled);
-    define_number(out, "BLOCK_K", kernel->layout.tile_k);
     define_number(out, "W_TILE_BYTES", kernel->layout.tile_bytes);
 }
 
@@ -47,13 +38,16 @@ static void define_operands(const cuda_operands_t *operands, buffer_t *out) {
 static void define_tiling(const cuda_kernel_t *kernel, buffer_t *out) {
     const unsigned *parameters = kernel->parameters;
     buffer_printf(out, "\n/* The tiling. */\n");
-    define_number(out, "BLOCK_N_FRAGS", kernel->block_n_frags);
     define_number(out, "BLOCK_M", kernel->block_m);
+    define_number(out, "BLOCK_N", kernel->block_n_frags * FRAGMENT_N);
+    define_number(out, "BLOCK_K", kernel->layout.tile_k);
     define_number(out, "BLOCK_THREADS", kernel->block_threads);
     define_number(out, "SLICE_K", parameters[SLICE_K]);
     if (parameters[STAGES]) {
-        define_number(out, "WARP_N_FRAGS", parameters[WARP_N_FRAGS]);
-        define_number(out, "WARP_M_FRAGS", divide_up(parameters[WARP_M], 8));
+        define_number(out, "WARPS_M", parameters[WARPS_M]);
+        define_number(out, "WARPS_N", parameters[WARPS_N]);
+        define_number(out, "WARP_M", parameters[WARP_M]);
+        define_number(out, "WARP_N", (size_t)parameters[WARP_N_FRAGS] * FRAGMENT_N);
         define_number(out, "STAGES", parameters[STAGES]);
     }
     define_number(out, "SPLIT_K", parameters[SPLIT_K] > 1);
@@ -84,6 +78,7 @@ static void append_templates(const cuda_kernel_t *kernel, const template_set_t *
         {true, "cuda/ptx.cuh"},
         {true, "cuda/numbers.cuh"},
         {true, "cuda/launch.cuh"},
+        {true, "cuda/tile_scheduler.cuh"},
         {true, "cuda/weight_tile.cuh"},
         {kernel->shape.encoding.map == MAP_TABLE, "cuda/dequantize/stored_lut.cuh"},
         {true, dequantize_template(kernel)},

@@ -1,3 +1,3 @@
 ## What the CUDA and Vulkan generators share.
 
-libtools_a_SOURCES += gen/gpu/plan.c gen/gpu/plan.h
+libtools_a_SOURCES += gen/gpu/plan.c gen/gpu/plan.h gen/gpu/source.c gen/gpu/source.h

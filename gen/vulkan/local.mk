@@ -14,4 +14,4 @@ kernel_templates += \
     templates/glsl/operands/int8.glsl templates/glsl/operands/int8_dot.glsl \
     templates/glsl/pack_x.glsl templates/glsl/packed_x.glsl templates/glsl/quantize_x.glsl \
     templates/glsl/split_k_reduce.glsl templates/glsl/strips.glsl \
-    templates/glsl/weight_fragment.glsl
+    templates/glsl/tile_scheduler.glsl templates/glsl/weight_fragment.glsl

@@ -1,6 +1,7 @@
 /* Writes a step's source: its #define lines, then the templates that its format and tiling need.
  * Each step gets only the definitions that it uses, so candidates share their PACK_X and REDUCE
  * modules. */
+#include "gen/gpu/source.h"
 #include "gen/vulkan/kernel.h"
 #include "weights/formats/minifloat.h"
 
@@ -50,36 +51,27 @@ static void define_weights(const vulkan_kernel_t *kernel, buffer_t *out) {
     const encoding_t *encoding = &kernel->shape.encoding;
     const bool is_minifloat = encoding->map == MAP_FLOAT && !is_wide_float(encoding);
     const float min_subnormal = is_minifloat ? minifloat_of(encoding).min_subnormal : 1;
-    buffer_printf(out, "\n/* The weights. */\n");
-    define_number(out, "CODE_BITS", encoding->bits);
+    gpu_define_encoding(out, encoding);
     define_number(out, "IS_AFFINE", encoding->map == MAP_AFFINE);
     define_number(out, "ZERO_CODE", encoding->map == MAP_AFFINE ? (size_t)zero_code(encoding) : 0);
-    if (encoding->map == MAP_FLOAT)
-        define_number(out, "EXPONENT_BITS", encoding->exponent_bits);
-    if (encoding->map == MAP_TABLE) {
-        define_number(out, "CHANNEL_TABLES", encoding->per_channel_tables);
+    if (encoding->map == MAP_TABLE)
         define_number(out, "SHARED_LUTS", kernel->shared_luts);
-    }
     define_decimal(out, "INT8_SCALE",
                    kernel->parameters[VULKAN_OPERANDS] == OPERANDS_INT8 ? min_subnormal : 1);
-    define_number(out, "SPARSE", encoding->sparse);
-    define_number(out, "SCALE_BYTES",
-                  encoding->scaling == SCALE_NONE ? 0 : scale_bytes(encoding->scale_type));
     define_number(out, "GROUP_K", encoding->group);
     define_number(out, "SUPER_BLOCK_K",
                   encoding->scale_type == SCALES_TWO_LEVEL ? SUPER_BLOCK_K : 0);
-    define_number(out, "OFFSETS", encoding->offsets);
 }
 
 static void define_tiling(const vulkan_kernel_t *kernel, buffer_t *out) {
     const unsigned *parameters = kernel->parameters;
     const bool is_gemv = parameters[VULKAN_MAINLOOP] == MAINLOOP_GEMV;
     buffer_printf(out, "\n/* The tiling. */\n");
-    define_number(out, "BLOCK_N_VECS", kernel->block_n_vecs);
     define_number(out, "BLOCK_M", kernel->block_m);
-    define_number(out, "SUBTILE_N_VECS", parameters[SUBTILE_N_VECS]);
-    define_number(out, "SUBTILE_M", parameters[SUBTILE_M]);
+    define_number(out, "BLOCK_N", kernel->block_n_vecs * VEC_N);
     define_number(out, "BLOCK_K", parameters[VULKAN_BLOCK_K]);
+    define_number(out, "SUBTILE_M", parameters[SUBTILE_M]);
+    define_number(out, "SUBTILE_N", (size_t)parameters[SUBTILE_N_VECS] * VEC_N);
     define_number(out, "STAGES_WEIGHTS", !is_gemv);
     define_number(out, "PRELOADS_CODE_BLOCK", is_gemv && !is_wide_float(&kernel->shape.encoding));
 }
@@ -121,9 +113,10 @@ static void write_gemm(const vulkan_kernel_t *kernel, const template_set_t *temp
     define_tiling(kernel, out);
     append_templates(
         templates,
-        (const char *[]){"glsl/packed_x.glsl", "glsl/epilogue.glsl", "glsl/strips.glsl",
-                         dequantize_template(&kernel->shape.encoding), "glsl/weight_fragment.glsl",
-                         operand_templates[operands], uses_dot ? "glsl/operands/int8_dot.glsl" : "",
+        (const char *[]){"glsl/packed_x.glsl", "glsl/epilogue.glsl", "glsl/tile_scheduler.glsl",
+                         "glsl/strips.glsl", dequantize_template(&kernel->shape.encoding),
+                         "glsl/weight_fragment.glsl", operand_templates[operands],
+                         uses_dot ? "glsl/operands/int8_dot.glsl" : "",
                          mainloop == MAINLOOP_GEMV ? "" : "glsl/mainloop/shared_tiles.glsl",
                          mainloops[mainloop], NULL},
         out);

@@ -5,8 +5,6 @@
  * time to epilogue(). With split-K it stores partial sums instead, and the reduction kernel calls
  * epilogue(). */
 
-constexpr int BLOCK_N = 16 * BLOCK_N_FRAGS;
-
 /* The padding puts tokens 2 t of a fragment eight banks apart. */
 constexpr int EPILOGUE_PITCH = BLOCK_N + 4;
 static_assert(SLICE_K * BLOCK_M * EPILOGUE_PITCH * sizeof(float) <= SHARED_BYTES,

@@ -1,9 +1,8 @@
 /* The parameters of every kernel, for Y[M,N] = X[M,K] W[N,K]^T; runtime/vulkan_launch.c is the
  * other side. A token is a row of X, and a channel is a row of W.
  *
- * The grid is the tile scheduler. A workgroup's x is its tile along N (along K in PACK_X), y its
- * tile along M, and z its split of K. Buffers are bound where a dispatch's part of them begins, so
- * 32-bit offsets reach all of it. */
+ * A workgroup's x is its tile along N (along K in PACK_X), y its tile along M, and z its split of
+ * K. Buffers are bound where a dispatch's part of them begins, so 32-bit offsets reach it all. */
 
 layout(push_constant) uniform Launch {
     uint m, first_tile, epilogue_flags;

@@ -1,34 +1,10 @@
-/* Reads the layout of weights/layout/strips.h. Kernels handle four channels at once, a channel
- * vector: every vector here has a component for each. A quad is four successive codes of a
- * channel. */
+/* Reads the layout of weights/layout/strips.h. Every vector here has a component for each channel
+ * of a channel vector. A quad is four successive codes of one channel. */
 
 #define ZERO_POINTS 1 /* values of OFFSETS */
 #define FLOAT_OFFSETS 2
 
-const uint STRIP_N = 16, STRIP_N_VECS = 4;
 const uint CODE_BLOCK_LINES = CODE_BITS + 2 * SPARSE;
-
-struct ChannelVec {
-    uint strip; /* its strip's byte offset */
-    uint index_in_strip;
-    uint index; /* in the workgroup's tile */
-};
-
-uint first_channel() {
-    return tile_index() * 4 * BLOCK_N_VECS;
-}
-
-/* Tiles that overhang N read the last strip again. */
-ChannelVec channel_vec_at(uint index) {
-    const uint channel = min(first_channel() + 4 * index, launch.n - 1);
-    const uint strip = (channel - launch.first_tile * 4 * BLOCK_N_VECS) / STRIP_N;
-    return ChannelVec(launch.strips_at + strip * launch.strip_bytes, index % STRIP_N_VECS, index);
-}
-
-/* This workgroup's code blocks: the first, and one past the last. */
-uvec2 split_k_range() {
-    return (gl_WorkGroupID.z + uvec2(0, 1)) * code_block_count() / launch.k_splits;
-}
 
 uvec4 load_line(ChannelVec n_vec, uint line) {
     return strip_uvec4s[n_vec.strip / 16 + line * STRIP_N_VECS + n_vec.index_in_strip];

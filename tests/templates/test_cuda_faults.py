@@ -64,7 +64,7 @@ def tiling(*options):
         line.split()[1:3] for line in source.read_text().splitlines() if line.startswith("#define ")
     )
     return " && ".join(
-        f"{name} == {defined[name]}" for name in ("BLOCK_M", "BLOCK_N_FRAGS", "SLICE_K")
+        f"{name} == {defined[name]}" for name in ("BLOCK_M", "BLOCK_N", "SLICE_K")
     )
 
 

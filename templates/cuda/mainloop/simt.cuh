@@ -111,6 +111,7 @@ KERNEL void __launch_bounds__(BLOCK_THREADS) GEMM(const Launch launch) {
     if (SHARED_LUT_BYTES)
         __syncthreads();
 
+    /* The mainloop. */
     Accumulators accumulators[BLOCK_N_FRAGS] = {};
     NO_UNROLL
     for (int k_tile = block.first_k_tile + slice; k_tile < block.end_k_tile; k_tile += SLICE_K) {

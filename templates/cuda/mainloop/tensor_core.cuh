@@ -9,7 +9,8 @@
  * scale of W or X changes. Its partial sums start from zero, and are scaled in f32 as they are
  * added to the accumulators. */
 
-constexpr int WARPS_N = BLOCK_N_FRAGS / WARP_N_FRAGS;
+#define WARP_N_FRAGS (WARP_N / 16)
+constexpr int WARP_M_FRAGS = divide_up(WARP_M, 8);
 
 constexpr bool HAS_SCALE_BLOCKS = SCALES_IN_MAINLOOP || X_BLOCK_K || size_of(PACKED_X_TYPE) == 1;
 constexpr int SCALE_BLOCK_K =
@@ -53,7 +54,7 @@ INLINE WarpTile make_warp_tile(const Launch &launch, const BlockTile &block) {
     const u32 warp_in_slice = thread_in_slice() / 32;
     WarpTile warp = {};
     warp.first_n_frag = warp_in_slice % WARPS_N * WARP_N_FRAGS;
-    warp.first_token = BLOCK_M > 8 * WARP_M_FRAGS ? warp_in_slice / WARPS_N * 8 * WARP_M_FRAGS : 0;
+    warp.first_token = WARPS_M > 1 ? warp_in_slice / WARPS_N * 8 * WARP_M_FRAGS : 0;
     warp.w_tiles =
         keep_in_register(slice_ring_address() + W_TILES_AT + warp.first_n_frag * W_TILE_BYTES);
     UNROLL
@@ -216,6 +217,8 @@ INLINE void accumulators_to_shared(const Launch &launch, const BlockTile &block,
 
 KERNEL void __launch_bounds__(BLOCK_THREADS, 1) GEMM(const Launch launch) {
     const BlockTile block = schedule_block_tile(launch);
+
+    /* The prologue fills all stages but one. */
     TileLoader loader = make_tile_loader(launch, block);
     NO_UNROLL
     for (int iteration = 0; iteration < STAGES - 1; iteration++)
@@ -225,8 +228,8 @@ KERNEL void __launch_bounds__(BLOCK_THREADS, 1) GEMM(const Launch launch) {
     if (SHARED_LUT_BYTES)
         __syncthreads();
 
-    /* One barrier ensures both that the stage to read has arrived, and that the one read last is
-     * free to refill. */
+    /* The mainloop. One barrier ensures both that the stage to read has arrived, and that the one
+     * read last is free to refill. */
     int read_stage = 0, write_stage = RING_BYTES - STAGE_BYTES;
     NO_UNROLL
     for (int load_iteration = STAGES - 1; load_iteration < iteration_count(block) + STAGES - 1;
