@@ -1,5 +1,5 @@
-/* opscope-audit: what can be known of each family's winners without a GPU, from ptxas, nvdisasm and
- * the simulator's counters. */
+/* opscope-audit: checks each family's winners for what costs speed on a GPU. It needs no GPU, only
+ * ptxas, nvdisasm and the simulator's counters. */
 #include <math.h>
 #include <string.h>
 
@@ -28,32 +28,32 @@ typedef struct {
 /* Of all a plan's steps, except where said. */
 typedef struct {
     size_t registers, local_bytes, conflicts;
-    size_t blocks;     /* of the multiplication that has fewest */
+    size_t blocks;     /* of the GEMM that has fewest */
     double traffic;    /* sectors of the weights, over their size */
     double wide_share; /* bytes that 16-byte loads bring in one pass, over those of the codes */
-    main_loop_t loop;  /* of the first multiplication */
+    mainloop_t loop;   /* of the first GEMM */
 } findings_t;
 
-static bool multiplies(const plan_descriptor_t *outline, size_t step) {
-    return strstr(outline->symbols[step], "_gemm");
+static bool is_gemm(const plan_descriptor_t *descriptor, size_t step) {
+    return strstr(descriptor->symbols[step], "_gemm");
 }
 
-static size_t code_bytes_of(const problem_t *subject) {
+static size_t code_bytes_of(const problem_t *problem) {
     part_shape_t shapes[MAX_PARTS];
     size_t bytes = 0;
-    for (size_t i = format_parts(&subject->format, subject->n, subject->k, shapes); i-- > 0;)
+    for (size_t i = format_parts(&problem->format, problem->n, problem->k, shapes); i-- > 0;)
         bytes += shapes[i].n * stored_cols(&shapes[i]) *
                  (shapes[i].encoding.bits + 2u * shapes[i].encoding.sparse) / 8;
     return bytes;
 }
 
-static status_t read_counters(const problem_t *subject, const device_context_t *simulator,
-                              const test_fixture_t *exam, const library_plan_t *plan, size_t batch,
-                              findings_t *out) {
-    const buffer_t *packed = &exam->packed[SYNTHETIC_WEIGHTS];
+static status_t read_counters(const problem_t *problem, const device_context_t *simulator,
+                              const test_fixture_t *fixture, const library_plan_t *plan,
+                              size_t batch, findings_t *out) {
+    const buffer_t *packed = &fixture->packed[SYNTHETIC_WEIGHTS];
     SCOPED(loaded_plan_free) loaded_plan_t loaded = {0};
     SCOPED(guarded_buffer_free) guarded_buffer_t weights = {0};
-    TRY(loaded_plan_create(simulator, &cuda_backend, plan, exam->n, exam->k, &loaded));
+    TRY(loaded_plan_create(simulator, &cuda_backend, plan, fixture->n, fixture->k, &loaded));
     TRY(guarded_buffer_create(simulator, packed->data, packed->size, FOR_INPUT, &weights));
     loaded.op.weights = weights.bytes;
     plan_profile_t profile;
@@ -62,29 +62,31 @@ static status_t read_counters(const problem_t *subject, const device_context_t *
     out->blocks = SIZE_MAX;
     for (size_t i = 0; i < profile.step_count; i++) {
         const step_profile_t *step = &profile.steps[i];
-        const double whole =
+        const double grid_scale =
             step->blocks ? (double)step->blocks / (double)step->counters.blocks : 0;
         out->registers = max_size(out->registers, step->resources.registers);
         out->local_bytes += step->resources.stack_bytes + step->resources.spill_store_bytes;
         out->conflicts += step->counters.main_loop_bank_conflicts;
-        out->traffic += 32 * whole * (double)step->weight_traffic.sectors / (double)packed->size;
-        if (!multiplies(&plan->generated.descriptor, i))
+        out->traffic +=
+            32 * grid_scale * (double)step->weight_traffic.sectors / (double)packed->size;
+        if (!is_gemm(&plan->generated.descriptor, i))
             continue;
         out->blocks = min_size(out->blocks, step->blocks);
-        out->wide_share += whole / (double)step->m_tiles * (double)step->weight_traffic.wide_bytes /
-                           (double)code_bytes_of(subject);
+        out->wide_share += grid_scale / (double)step->m_tiles *
+                           (double)step->weight_traffic.wide_bytes / (double)code_bytes_of(problem);
     }
     return OK;
 }
 
-static status_t read_machine_code(const rig_t *self, const library_plan_t *plan, findings_t *out) {
+static status_t read_sass(const standalone_tuner_t *standalone, const library_plan_t *plan,
+                          findings_t *out) {
     const opscope_module module = cuda_object_module(&plan->objects[0]);
     path_t cubin;
-    TRY(path_printf(&cubin, "%s/kernel.cubin", self->store.folder.text));
+    TRY(path_printf(&cubin, "%s/kernel.cubin", standalone->store.folder.text));
     TRY(file_write(cubin.text, module.binary, module.binary_size));
-    AUTO_FREE main_loop_t *loops = NULL;
+    AUTO_FREE mainloop_t *loops = NULL;
     size_t count;
-    TRY(read_main_loops(cubin.text, &loops, &count));
+    TRY(read_mainloops(cubin.text, &loops, &count));
     for (size_t i = 0; i < count; i++)
         if (strstr(loops[i].kernel, "_gemm"))
             out->loop = loops[i];
@@ -92,27 +94,27 @@ static status_t read_machine_code(const rig_t *self, const library_plan_t *plan,
 }
 
 /* Where fp8 is not native it becomes f16, in our templates or in ptxas. */
-static const char *intended_opcode(const family_t *kind, const architecture_t *arch) {
+static const char *intended_opcode(const problem_family_t *family, const architecture_t *arch) {
     if (arch->features < 80)
         return "";
-    return kind->instruction[0] == 'Q' && !has_native_fp8(arch) ? "HMMA.16816.F32"
-                                                                : kind->instruction;
+    return family->instruction[0] == 'Q' && !has_native_fp8(arch) ? "HMMA.16816.F32"
+                                                                  : family->instruction;
 }
 
-static json_t *list_faults(const family_t *kind, const architecture_t *arch, size_t batch,
-                           const findings_t *found) {
+static json_t *list_faults(const problem_family_t *family, const architecture_t *arch, size_t batch,
+                           const findings_t *findings) {
     const bool is_small = batch <= SMALL_BATCH;
     const struct {
         bool holds;
         const char *fault;
-    } rules[] = {
-        {found->local_bytes == 0, "local memory"},
-        {found->conflicts == 0, "bank conflicts"},
-        {found->wide_share >= min_wide_share, "narrow loads"},
-        {!is_small || found->traffic <= max_traffic, "weights read again"},
-        {!is_small || found->blocks >= arch->gpu->multiprocessors, "idle SMs"},
-        {batch < SMALL_BATCH || strcmp(found->loop.matrix_opcode, intended_opcode(kind, arch)) == 0,
-         "another instruction"}};
+    } rules[] = {{findings->local_bytes == 0, "local memory"},
+                 {findings->conflicts == 0, "bank conflicts"},
+                 {findings->wide_share >= min_wide_share, "narrow loads"},
+                 {!is_small || findings->traffic <= max_traffic, "weights read again"},
+                 {!is_small || findings->blocks >= arch->gpu->multiprocessors, "idle SMs"},
+                 {batch < SMALL_BATCH ||
+                      strcmp(findings->loop.mma_opcode, intended_opcode(family, arch)) == 0,
+                  "another instruction"}};
     json_t *faults = json_array();
     for (size_t i = 0; i < COUNT_OF(rules); i++)
         if (!rules[i].holds)
@@ -120,65 +122,70 @@ static json_t *list_faults(const family_t *kind, const architecture_t *arch, siz
     return faults;
 }
 
-static json_t *describe_loop(const main_loop_t *loop) {
-    return json_pack("{s:s, s:s, s:I, s:I}", "kernel", loop->kernel, "opcode", loop->matrix_opcode,
+static json_t *describe_loop(const mainloop_t *loop) {
+    return json_pack("{s:s, s:s, s:I, s:I}", "kernel", loop->kernel, "opcode", loop->mma_opcode,
                      "instructions", (json_int_t)loop->instructions, "mma",
-                     (json_int_t)loop->matrix_count);
+                     (json_int_t)loop->mma_count);
 }
 
-static status_t audit_family(rig_t *self, const device_context_t *simulator,
-                             const arguments_t *given, const family_t *kind, json_t *rows) {
-    problem_t subject;
-    SCOPED(test_fixture_free) test_fixture_t exam = {0};
-    TRY(family_problem(kind, self->run.arch, given->shape.rows, given->shape.cols, &subject));
-    TRY(examine_patterns(self, &subject, &exam));
-    for (size_t i = 0; i < given->batches.count; i++) {
-        const size_t batch = given->batches.sizes[i];
+static status_t audit_family(standalone_tuner_t *standalone, const device_context_t *simulator,
+                             const arguments_t *arguments, const problem_family_t *family,
+                             json_t *rows) {
+    problem_t problem;
+    SCOPED(test_fixture_free) test_fixture_t fixture = {0};
+    TRY(family_problem(family, standalone->tuner.arch, arguments->shape.rows, arguments->shape.cols,
+                       &problem));
+    TRY(create_synthetic_fixture(standalone, &problem, &fixture));
+    for (size_t i = 0; i < arguments->batches.count; i++) {
+        const size_t batch = arguments->batches.sizes[i];
         search_result_t result;
-        findings_t found = {0};
+        findings_t findings = {0};
         SCOPED(library_plan_free) library_plan_t plan = {0};
-        TRY(rig_find_winner(self, &subject, &exam, batch, &result, &plan));
-        TRY(read_counters(&subject, simulator, &exam, &plan, batch, &found));
-        TRY(read_machine_code(self, &plan, &found));
-        json_t *row = describe_loop(&found.loop);
+        TRY(standalone_tuner_search(standalone, &problem, &fixture, batch, &result, &plan));
+        TRY(read_counters(&problem, simulator, &fixture, &plan, batch, &findings));
+        TRY(read_sass(standalone, &plan, &findings));
+        json_t *row = describe_loop(&findings.loop);
         json_object_update_new(
-            row, json_pack("{s:s, s:I, s:s, s:I, s:I, s:I, s:o, s:o, s:I, s:o}", "family",
-                           kind->name, "batch", (json_int_t)batch, "kernel", plan.name, "registers",
-                           (json_int_t)found.registers, "local_bytes",
-                           (json_int_t)found.local_bytes, "conflicts", (json_int_t)found.conflicts,
-                           "wide_share", json_from_number(found.wide_share), "traffic",
-                           json_from_number(found.traffic), "blocks", (json_int_t)found.blocks,
-                           "faults", list_faults(kind, subject.arch, batch, &found)));
+            row,
+            json_pack("{s:s, s:I, s:s, s:I, s:I, s:I, s:o, s:o, s:I, s:o}", "family", family->name,
+                      "batch", (json_int_t)batch, "kernel", plan.name, "registers",
+                      (json_int_t)findings.registers, "local_bytes",
+                      (json_int_t)findings.local_bytes, "conflicts", (json_int_t)findings.conflicts,
+                      "wide_share", json_from_number(findings.wide_share), "traffic",
+                      json_from_number(findings.traffic), "blocks", (json_int_t)findings.blocks,
+                      "faults", list_faults(family, problem.arch, batch, &findings)));
         json_array_append_new(rows, row);
     }
     return OK;
 }
 
-static status_t audit_families(const arguments_t *given, json_t *rows) {
+static status_t audit_families(const arguments_t *arguments, json_t *rows) {
     const architecture_t *arch;
     device_t simulated;
-    SCOPED(rig_close) rig_t self = {0};
+    SCOPED(standalone_tuner_close) standalone_tuner_t standalone = {0};
     SCOPED(device_context_close) device_context_t simulator = {0};
-    TRY(require_family(given->families));
-    TRY(find_architecture(&cuda_target, given->arch, &arch));
-    TRY(rig_open(&cuda_target, &cuda_backend, given->template_folder, &self));
+    TRY(require_family(arguments->families));
+    TRY(find_architecture(&cuda_target, arguments->arch, &arch));
+    TRY(standalone_tuner_open(&cuda_target, &cuda_backend, arguments->template_folder,
+                              &standalone));
     TRY(cuda_find_simulator(arch->features, &simulated));
     TRY(device_context_open(&cuda_platform, &simulated, &simulator));
-    rig_aim(&self, &simulated, arch);
-    self.limits.effort = given->effort;
-    for (const family_t *each = families; each->name; each++) {
-        if (!family_matches(each, given->families))
+    standalone_tuner_set_device(&standalone, &simulated, arch);
+    standalone.limits.effort = arguments->effort;
+    for (const problem_family_t *family = families; family->name; family++) {
+        if (!family_matches(family, arguments->families))
             continue;
-        log_progress(0, "auditing %s", each->name);
-        TRY(with_context(each->name, audit_family(&self, &simulator, given, each, rows)));
+        log_progress(0, "auditing %s", family->name);
+        TRY(with_context(family->name,
+                         audit_family(&standalone, &simulator, arguments, family, rows)));
     }
     return OK;
 }
 
 static status_t audit_cubin(const char *cubin, json_t *rows) {
-    AUTO_FREE main_loop_t *loops = NULL;
+    AUTO_FREE mainloop_t *loops = NULL;
     size_t count;
-    TRY(with_context(cubin, read_main_loops(cubin, &loops, &count)));
+    TRY(with_context(cubin, read_mainloops(cubin, &loops, &count)));
     for (size_t i = 0; i < count; i++)
         json_array_append_new(rows, describe_loop(&loops[i]));
     return OK;
@@ -208,21 +215,22 @@ static void write_row(const json_t *row, buffer_t *out) {
 }
 
 static status_t run(int argc, char **argv, bool as_json, size_t *faults) {
-    arguments_t given = {.arch = "sm_80",
-                         .shape = {.rows = 4096, .cols = 4096},
-                         .batches = {3, {1, 16, 512}},
-                         .effort = EFFORT_NORMAL};
+    arguments_t arguments = {.arch = "sm_80",
+                             .shape = {.rows = 4096, .cols = 4096},
+                             .batches = {3, {1, 16, 512}},
+                             .effort = EFFORT_NORMAL};
     const option_t options[] = {
-        {"arch", 0, "ARCH", "what to compile for (sm_80)", .text = &given.arch},
-        {"family", 0, "GLOB", "only these families", .text = &given.families},
-        {"shape", 0, "RxC", "the matrix (4096x4096)", .parse = parse_shape, &given.shape},
-        {"batch", 0, "LIST", "the sizes of M (1,16,512)", .parse = parse_batches, &given.batches},
+        {"arch", 0, "ARCH", "what to compile for (sm_80)", .text = &arguments.arch},
+        {"family", 0, "GLOB", "only these families", .text = &arguments.families},
+        {"shape", 0, "RxC", "the matrix (4096x4096)", .parse = parse_shape, &arguments.shape},
+        {"batch", 0, "LIST", "the sizes of M (1,16,512)", .parse = parse_batches,
+         &arguments.batches},
         {"effort", 0, "LEVEL", "quick, normal or exhaustive (normal)", .parse = parse_effort,
-         &given.effort},
+         &arguments.effort},
         {"template-dir", 0, "DIR", "templates to use in place of the built-in ones",
-         .text = &given.template_folder},
+         .text = &arguments.template_folder},
         {"cubin", 0, "PATH", "only count the main loops of this file's kernels",
-         .text = &given.cubin},
+         .text = &arguments.cubin},
         {0}};
     operands_t rest;
     TRY(parse_arguments(
@@ -233,14 +241,14 @@ static status_t run(int argc, char **argv, bool as_json, size_t *faults) {
                      options, 0},
         argc, argv, &rest));
     json_auto_t *rows = json_array();
-    TRY(given.cubin ? audit_cubin(given.cubin, rows) : audit_families(&given, rows));
+    TRY(arguments.cubin ? audit_cubin(arguments.cubin, rows) : audit_families(&arguments, rows));
 
     SCOPED(buffer_free) buffer_t text = {0};
-    if (!given.cubin)
+    if (!arguments.cubin)
         buffer_printf(&text,
                       "%s, %zu x %zu. Counters are simulated; nothing was timed.\n"
                       "family                M regs local conflicts 16-byte traffic blocks ",
-                      given.arch, given.shape.rows, given.shape.cols);
+                      arguments.arch, arguments.shape.rows, arguments.shape.cols);
     buffer_printf(&text, "%-24s per mma  kernel\n", "instruction");
     size_t i;
     const json_t *row;

@@ -10,9 +10,9 @@
 #include "tuner/worker/loaded_plan.h"
 
 typedef struct {
-    rig_t *rig;
-    const speed_choice_t *choice;
-    device_context_t where;                               /* opened only on hardware */
+    standalone_tuner_t *standalone;
+    const benchmark_options_t *options;
+    device_context_t device_context;                      /* opened only on hardware */
     double bandwidth, cublas_seconds[MAX_LISTED_BATCHES]; /* NaN if not measured */
     json_t *report, *kernels;
     double end; /* on clock_seconds() */
@@ -20,8 +20,8 @@ typedef struct {
     size_t failures;
 } benchmark_t;
 
-static void benchmark_free(benchmark_t *self) {
-    device_context_close(&self->where);
+static void benchmark_free(benchmark_t *benchmark) {
+    device_context_close(&benchmark->device_context);
 }
 
 status_t save_report(const json_t *report, const char *name) {
@@ -30,122 +30,130 @@ status_t save_report(const json_t *report, const char *name) {
     return file_write(name, text.data, text.size);
 }
 
-static status_t measure_peers(benchmark_t *self, json_t *speeds) {
-    const speed_choice_t *choice = self->choice;
+static status_t measure_comparisons(benchmark_t *benchmark, json_t *speeds) {
+    const benchmark_options_t *options = benchmark->options;
     /* Eight times the f16 matrix, so that the launch hardly counts. */
-    if (measure_bandwidth(&self->where, self->rig, 16 * choice->rows * choice->cols,
-                          &self->bandwidth) != OK)
+    if (measure_bandwidth(&benchmark->device_context, benchmark->standalone,
+                          16 * options->n * options->k, &benchmark->bandwidth) != OK)
         log_warning("the bandwidth was not measured: %s", failure_message());
     int version = 0;
-    const status_t outcome =
-        time_cublas(&self->where, choice->rows, choice->cols, choice->batches.sizes,
-                    choice->batches.count, self->cublas_seconds, &version);
-    if (outcome != OK)
+    const status_t status =
+        time_cublas(&benchmark->device_context, options->n, options->k, options->batches.sizes,
+                    options->batches.count, benchmark->cublas_seconds, &version);
+    if (status != OK)
         log_warning("there is no comparison with cuBLAS: %s", failure_message());
     json_object_set_new(speeds, "cublas",
-                        outcome == OK
+                        status == OK
                             ? json_pack("{s:i}", "version", version)
                             : json_pack("{s:o}", "error", json_from_text(failure_message())));
     return OK;
 }
 
-static json_t *describe(const benchmark_t *self, const family_t *kind, size_t place,
-                        const search_result_t *result, size_t weight_bytes, double seconds) {
-    const size_t batch = self->choice->batches.sizes[place];
-    const double operations = 2 * (double)(batch * self->choice->rows * self->choice->cols);
-    const double rate = (double)weight_bytes / seconds, peer = self->cublas_seconds[place];
-    const bool has_baseline = !isnan(seconds) && result->reference_seconds > 0;
+static json_t *describe(const benchmark_t *benchmark, const problem_family_t *family,
+                        size_t batch_index, const search_result_t *result, size_t weight_bytes,
+                        double seconds) {
+    const size_t batch = benchmark->options->batches.sizes[batch_index];
+    const double operations = 2 * (double)(batch * benchmark->options->n * benchmark->options->k);
+    const double rate = (double)weight_bytes / seconds,
+                 cublas_seconds = benchmark->cublas_seconds[batch_index];
+    const bool has_untuned = !isnan(seconds) && result->reference_seconds > 0;
     return json_pack("{s:s, s:I, s:s, s:I, s:I, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "family",
-                     kind->name, "batch", (json_int_t)batch, "kernel", result->winner.name, "tried",
-                     (json_int_t)result->tried, "rejected", (json_int_t)result->rejected,
+                     family->name, "batch", (json_int_t)batch, "kernel", result->winner.name,
+                     "tried", (json_int_t)result->tried, "rejected", (json_int_t)result->rejected,
                      "microseconds", json_from_number(1e6 * seconds), "untuned_microseconds",
-                     json_from_number(has_baseline ? 1e6 * result->reference_seconds : NAN),
-                     "cublas_microseconds", json_from_number(1e6 * peer), "times_cublas",
-                     json_from_number(peer / seconds), "gops",
+                     json_from_number(has_untuned ? 1e6 * result->reference_seconds : NAN),
+                     "cublas_microseconds", json_from_number(1e6 * cublas_seconds), "times_cublas",
+                     json_from_number(cublas_seconds / seconds), "gops",
                      json_from_number(operations / seconds / 1e9), "gbps",
                      json_from_number(rate / 1e9), "share_of_bandwidth",
-                     json_from_number(rate / self->bandwidth));
+                     json_from_number(rate / benchmark->bandwidth));
 }
 
-static status_t measure_batch(benchmark_t *self, const family_t *kind, const problem_t *subject,
-                              const test_fixture_t *exam, size_t place) {
-    const size_t *batch = &self->choice->batches.sizes[place];
-    const buffer_t *weights = &exam->packed[REAL_WEIGHTS];
+static status_t measure_batch(benchmark_t *benchmark, const problem_family_t *family,
+                              const problem_t *problem, const test_fixture_t *fixture,
+                              size_t batch_index) {
+    const size_t *batch = &benchmark->options->batches.sizes[batch_index];
+    const buffer_t *weights = &fixture->packed[REAL_WEIGHTS];
     search_result_t result;
     SCOPED(library_plan_free) library_plan_t plan = {0};
     /* An equal share of the time that is left, halved because a search ends its round first. */
     const double now = clock_seconds();
-    self->rig->limits.deadline = now + (self->end - now) / (double)self->searches_left-- / 2;
-    TRY(rig_find_winner(self->rig, subject, exam, *batch, &result, &plan));
-    self->failures += result.rejected;
+    benchmark->standalone->limits.deadline =
+        now + (benchmark->end - now) / (double)benchmark->searches_left-- / 2;
+    TRY(standalone_tuner_search(benchmark->standalone, problem, fixture, *batch, &result, &plan));
+    benchmark->failures += result.rejected;
     double seconds = NAN;
-    if (self->where.platform) {
+    if (benchmark->device_context.platform) {
         SCOPED(loaded_plan_free) loaded_plan_t loaded = {0};
-        TRY(loaded_plan_create(&self->where, self->rig->tools.backend, &plan, subject->n,
-                               subject->k, &loaded));
-        TRY(time_batches(&self->where, &loaded.op, weights->data, weights->size, batch, 1,
-                         &seconds));
+        TRY(loaded_plan_create(&benchmark->device_context, benchmark->standalone->tools.backend,
+                               &plan, problem->n, problem->k, &loaded));
+        TRY(time_batches(&benchmark->device_context, &loaded.op, weights->data, weights->size,
+                         batch, 1, &seconds));
     }
-    json_array_append_new(self->kernels,
-                          describe(self, kind, place, &result, weights->size, seconds));
+    json_array_append_new(benchmark->kernels, describe(benchmark, family, batch_index, &result,
+                                                       weights->size, seconds));
     return OK;
 }
 
-static status_t measure_family(benchmark_t *self, const family_t *kind) {
-    problem_t subject;
-    SCOPED(test_fixture_free) test_fixture_t exam = {0};
-    TRY(family_problem(kind, self->rig->run.arch, self->choice->rows, self->choice->cols,
-                       &subject));
-    subject.failed_selftests = self->rig->run.failed_selftests;
-    subject.multiprocessors = self->rig->run.device.multiprocessors;
-    TRY(examine_patterns(self->rig, &subject, &exam));
-    for (size_t i = 0; i < self->choice->batches.count; i++)
-        TRY(measure_batch(self, kind, &subject, &exam, i));
+static status_t measure_family(benchmark_t *benchmark, const problem_family_t *family) {
+    problem_t problem;
+    SCOPED(test_fixture_free) test_fixture_t fixture = {0};
+    TRY(family_problem(family, benchmark->standalone->tuner.arch, benchmark->options->n,
+                       benchmark->options->k, &problem));
+    problem.failed_selftests = benchmark->standalone->tuner.failed_selftests;
+    problem.multiprocessors = benchmark->standalone->tuner.device.multiprocessors;
+    TRY(create_synthetic_fixture(benchmark->standalone, &problem, &fixture));
+    for (size_t i = 0; i < benchmark->options->batches.count; i++)
+        TRY(measure_batch(benchmark, family, &problem, &fixture, i));
     return OK;
 }
 
-static status_t measure_families(benchmark_t *self) {
+static status_t measure_families(benchmark_t *benchmark) {
     size_t count = 0, done = 0;
-    for (const family_t *each = families; each->name; each++)
-        count += family_matches(each, self->choice->families);
-    for (const family_t *each = families; each->name && clock_seconds() < self->end; each++) {
-        if (!family_matches(each, self->choice->families))
+    for (const problem_family_t *family = families; family->name; family++)
+        count += family_matches(family, benchmark->options->families);
+    for (const problem_family_t *family = families;
+         family->name && clock_seconds() < benchmark->end; family++) {
+        if (!family_matches(family, benchmark->options->families))
             continue;
-        log_progress((double)done / (double)count, "tuning %s", each->name);
-        self->searches_left = (count - done++) * self->choice->batches.count;
-        const status_t outcome = with_context(each->name, measure_family(self, each));
-        if (outcome != CHECK_FAILED) {
-            TRY(outcome);
-            TRY(save_report(self->report, self->choice->report_path));
+        log_progress((double)done / (double)count, "tuning %s", family->name);
+        benchmark->searches_left = (count - done++) * benchmark->options->batches.count;
+        const status_t status = with_context(family->name, measure_family(benchmark, family));
+        if (status != CHECK_FAILED) {
+            TRY(status);
+            TRY(save_report(benchmark->report, benchmark->options->report_path));
             continue;
         }
         log_warning("%s", failure_message());
-        json_array_append_new(self->kernels, json_pack("{s:s, s:o}", "family", each->name, "error",
-                                                       json_from_text(failure_message())));
-        self->failures++;
+        json_array_append_new(benchmark->kernels,
+                              json_pack("{s:s, s:o}", "family", family->name, "error",
+                                        json_from_text(failure_message())));
+        benchmark->failures++;
     }
     return OK;
 }
 
-status_t run_speeds(rig_t *owner, const speed_choice_t *choice, json_t *report, size_t *failures) {
-    SCOPED(benchmark_free) benchmark_t self = {.rig = owner,
-                                               .choice = choice,
-                                               .bandwidth = NAN,
-                                               .report = report,
-                                               .kernels = json_array(),
-                                               .end = owner->limits.deadline};
-    for (size_t i = 0; i < choice->batches.count; i++)
-        self.cublas_seconds[i] = NAN;
-    json_t *speeds = json_pack("{s:I, s:I, s:o}", "rows", (json_int_t)choice->rows, "cols",
-                               (json_int_t)choice->cols, "kernels", self.kernels);
+status_t run_benchmark(standalone_tuner_t *standalone, const benchmark_options_t *options,
+                       json_t *report, size_t *failures) {
+    SCOPED(benchmark_free) benchmark_t benchmark = {.standalone = standalone,
+                                                    .options = options,
+                                                    .bandwidth = NAN,
+                                                    .report = report,
+                                                    .kernels = json_array(),
+                                                    .end = standalone->limits.deadline};
+    for (size_t i = 0; i < options->batches.count; i++)
+        benchmark.cublas_seconds[i] = NAN;
+    json_t *speeds = json_pack("{s:I, s:I, s:o}", "rows", (json_int_t)options->n, "cols",
+                               (json_int_t)options->k, "kernels", benchmark.kernels);
     if (json_object_set_new(report, "speeds", speeds) != 0)
         return FAIL(SYSTEM_ERROR, "out of memory");
-    if (!owner->run.device.is_simulated)
-        TRY(device_context_open(owner->run.target->platform, &owner->run.device, &self.where));
-    if (self.where.platform == &cuda_platform)
-        TRY(measure_peers(&self, speeds));
-    json_object_set_new(speeds, "read_gbps", json_from_number(self.bandwidth / 1e9));
-    const status_t outcome = measure_families(&self);
-    *failures += self.failures;
-    return outcome;
+    if (!standalone->tuner.device.is_simulated)
+        TRY(device_context_open(standalone->tuner.target->platform, &standalone->tuner.device,
+                                &benchmark.device_context));
+    if (benchmark.device_context.platform == &cuda_platform)
+        TRY(measure_comparisons(&benchmark, speeds));
+    json_object_set_new(speeds, "read_gbps", json_from_number(benchmark.bandwidth / 1e9));
+    const status_t status = measure_families(&benchmark);
+    *failures += benchmark.failures;
+    return status;
 }

@@ -1,4 +1,4 @@
-/* Verifies many small problems on a device, and holds hardware against the simulator. */
+/* Verifies many small problems on a device, and compares a GPU's outputs with the simulator's. */
 #ifndef BENCH_KIT_CORRECTNESS_H
 #define BENCH_KIT_CORRECTNESS_H
 
@@ -9,11 +9,11 @@ typedef struct {
     /* Share number `share`, from 0, of the pairwise cover. With several shares, each has every
      * family at one batch size, not three. */
     size_t share, shares;
-} trial_choice_t;
+} correctness_options_t;
 
 /* Adds "formats" to the report, and on hardware "simulator". Wrong kernels, and those that the
  * deadline left out, are counted in `failures`; they are no failure of this call. */
-status_t run_trials(const rig_t *self, const trial_choice_t *choice, json_t *report,
-                    size_t *failures);
+status_t check_correctness(const standalone_tuner_t *standalone,
+                           const correctness_options_t *options, json_t *report, size_t *failures);
 
 #endif

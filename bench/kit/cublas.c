@@ -1,5 +1,5 @@
-/* cuBLAS, loaded at run time and dressed as an operation, so that it is captured, given cold
- * weights and timed exactly as ours are. */
+/* cuBLAS, loaded at run time and wrapped as an opscope_op, so that it is captured in a graph, given
+ * cold weights and timed exactly as our kernels are. */
 #include "base/random.h"
 #include "bench/kit/comparisons.h"
 #include "jit/cuda/toolkit.h"
@@ -8,7 +8,7 @@
 #include "weights/formats/reference_gemm.h"
 
 /* From cublas_api.h and library_types.h. */
-enum { AS_IT_IS = 0, TRANSPOSED = 1, REAL_F16 = 2, COMPUTE_F32 = 68, ANY_ALGORITHM = -1 };
+enum { NOT_TRANSPOSED = 0, TRANSPOSED = 1, REAL_F16 = 2, COMPUTE_F32 = 68, ANY_ALGORITHM = -1 };
 enum { WORKSPACE_BYTES = 32 << 20 }; /* what NVIDIA advises for Hopper; others need less */
 
 typedef struct {
@@ -17,10 +17,10 @@ typedef struct {
     int (*get_version)(void *handle, int *version);
     int (*set_stream)(void *handle, void *stream);
     int (*set_workspace)(void *handle, void *workspace, size_t size);
-    int (*multiply)(void *handle, int a_order, int b_order, int m, int n, int k, const void *alpha,
-                    const void *a, int a_type, int a_stride, const void *b, int b_type,
-                    int b_stride, const void *beta, void *c, int c_type, int c_stride,
-                    int compute_type, int algorithm);
+    int (*gemm)(void *handle, int a_order, int b_order, int m, int n, int k, const void *alpha,
+                const void *a, int a_type, int a_stride, const void *b, int b_type, int b_stride,
+                const void *beta, void *c, int c_type, int c_stride, int compute_type,
+                int algorithm);
     void *handle;
     const cuda_session_t *entered;
     guarded_buffer_t workspace;
@@ -32,52 +32,52 @@ static const library_function_t functions[] = {
     {"cublasGetVersion_v2", offsetof(cublas_t, get_version)},
     {"cublasSetStream_v2", offsetof(cublas_t, set_stream)},
     {"cublasSetWorkspace_v2", offsetof(cublas_t, set_workspace)},
-    {"cublasGemmEx", offsetof(cublas_t, multiply)},
+    {"cublasGemmEx", offsetof(cublas_t, gemm)},
     {0}};
 
 static status_t check(int result, const char *action) {
     return result ? FAIL(SYSTEM_ERROR, "cuBLAS cannot %s: status %d", action, result) : OK;
 }
 
-static status_t cublas_open(const device_context_t *where, cublas_t *out, int *version) {
+static status_t cublas_open(const device_context_t *device_context, cublas_t *out, int *version) {
     void *library = open_toolkit_library("cublas");
     if (!library || opscope_find_functions(library, functions, out))
         return FAIL(UNAVAILABLE, "neither libcublas.so.13 nor .12 was found");
-    TRY(status_from_runtime(opscope_cuda_enter(where->session.state)));
-    out->entered = where->session.state;
-    TRY(guarded_buffer_create(where, NULL, WORKSPACE_BYTES, FOR_SCRATCH, &out->workspace));
+    TRY(status_from_runtime(opscope_cuda_enter(device_context->session.state)));
+    out->entered = device_context->session.state;
+    TRY(guarded_buffer_create(device_context, NULL, WORKSPACE_BYTES, FOR_SCRATCH, &out->workspace));
     TRY(check(out->create(&out->handle), "start"));
     TRY(check(out->get_version(out->handle, version), "tell its version"));
-    TRY(check(out->set_stream(out->handle, where->defaults.stream), "take a stream"));
+    TRY(check(out->set_stream(out->handle, device_context->defaults.stream), "take a stream"));
     /* With none of its own, it would allocate during a capture. */
     return check(out->set_workspace(out->handle, out->workspace.bytes, WORKSPACE_BYTES),
                  "take a workspace");
 }
 
-static void cublas_close(cublas_t *self) {
-    if (self->handle)
-        self->destroy(self->handle);
-    guarded_buffer_free(&self->workspace);
-    if (self->entered)
-        opscope_cuda_leave(self->entered);
+static void cublas_close(cublas_t *cublas) {
+    if (cublas->handle)
+        cublas->destroy(cublas->handle);
+    guarded_buffer_free(&cublas->workspace);
+    if (cublas->entered)
+        opscope_cuda_leave(cublas->entered);
 }
 
 /* To cuBLAS, which is column-major, this is Y^T = (W^T)^T X^T. */
 static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
                              const opscope_args *args) {
     (void)args;
-    const cublas_t *self = op->session->state;
-    const struct opscope_launch *given = &grid->call;
+    const cublas_t *cublas = op->session->state;
+    const struct opscope_launch *call = &grid->call;
     const float one = 1, zero = 0;
-    const int result = self->multiply(
-        self->handle, TRANSPOSED, AS_IT_IS, (int)op->n, (int)given->m, (int)op->k, &one,
-        given->weights, REAL_F16, (int)op->k, given->input, REAL_F16, (int)given->input_stride,
-        &zero, given->output, REAL_F16, (int)given->output_stride, COMPUTE_F32, ANY_ALGORITHM);
+    const int result = cublas->gemm(
+        cublas->handle, TRANSPOSED, NOT_TRANSPOSED, (int)op->n, (int)call->m, (int)op->k, &one,
+        call->weights, REAL_F16, (int)op->k, call->input, REAL_F16, (int)call->input_stride, &zero,
+        call->output, REAL_F16, (int)call->output_stride, COMPUTE_F32, ANY_ALGORITHM);
     return result ? OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "cublasGemmEx failed with status %d", result)
                   : OPSCOPE_OK;
 }
 
-static status_t gaussian_halves(size_t rows, size_t cols, matrix_t *out) {
+static status_t gaussian_f16_matrix(size_t rows, size_t cols, matrix_t *out) {
     TRY(matrix_create(rows, cols, out));
     rng_t random = {rows};
     for (size_t i = 0; i < rows * cols; i++)
@@ -86,28 +86,29 @@ static status_t gaussian_halves(size_t rows, size_t cols, matrix_t *out) {
 }
 
 /* This call also lets cuBLAS load its kernels for m rows, which it could not do while captured. */
-static status_t check_product(const device_context_t *where, opscope_op op, const matrix_t *weights,
-                              const buffer_t *halves, size_t m) {
+static status_t check_product(const device_context_t *device_context, opscope_op op,
+                              const matrix_t *weights, const buffer_t *f16_weights, size_t m) {
     SCOPED(matrix_free) matrix_t x = {0};
     SCOPED(guarded_buffer_free) guarded_buffer_t uploaded = {0};
     AUTO_FREE float *y = NULL;
-    AUTO_FREE double *wanted = NULL;
-    TRY(gaussian_halves(m, op.k, &x));
+    AUTO_FREE double *expected = NULL;
+    TRY(gaussian_f16_matrix(m, op.k, &x));
     TRY(ALLOCATE(y, m * op.n));
-    TRY(guarded_buffer_create(where, halves->data, halves->size, FOR_INPUT, &uploaded));
+    TRY(guarded_buffer_create(device_context, f16_weights->data, f16_weights->size, FOR_INPUT,
+                              &uploaded));
     op.weights = uploaded.bytes;
-    TRY(harness_call(where, &op, &(test_call_t){.m = m, .x = x.values}, y));
+    TRY(harness_call(device_context, &op, &(test_call_t){.m = m, .x = x.values}, y));
     const row_reader_t reader = matrix_rows(weights);
     TRY(reference_gemm_original(&reader, &(matrix_t){1, op.k, matrix_row(&x, m - 1), NULL},
-                                &wanted));
-    const double error = relative_output_error(wanted, y + (m - 1) * op.n, op.n);
+                                &expected));
+    const double error = relative_output_error(expected, y + (m - 1) * op.n, op.n);
     return error < 1e-2 ? OK : FAIL(CHECK_FAILED, "cuBLAS's product is off by %.2g", error);
 }
 
-status_t time_cublas(const device_context_t *where, size_t rows, size_t cols, const size_t *batches,
-                     size_t count, double *seconds, int *version) {
-    SCOPED(cublas_close) cublas_t self = {0};
-    TRY(cublas_open(where, &self, version));
+status_t time_cublas(const device_context_t *device_context, size_t n, size_t k,
+                     const size_t *batches, size_t count, double *seconds, int *version) {
+    SCOPED(cublas_close) cublas_t cublas = {0};
+    TRY(cublas_open(device_context, &cublas, version));
     const opscope_step step = {
         .input = {OPSCOPE_X, 0, 0}, .output = {OPSCOPE_Y, 0, 0}, .rows_per_task = 1};
     const opscope_plan plan = {.io_type = OPSCOPE_F16,
@@ -115,20 +116,21 @@ status_t time_cublas(const device_context_t *where, size_t rows, size_t cols, co
                                .step_count = 1,
                                .steps = (const opscope_step *[]){&step}};
     const opscope_session session = {.executor = &(opscope_executor){.launch = launch},
-                                     .state = &self};
+                                     .state = &cublas};
     const opscope_op op = {.session = &session,
-                           .n = rows,
-                           .k = cols,
+                           .n = n,
+                           .k = k,
                            .plans = (const opscope_plan *[]){&plan},
                            .plan_count = 1};
 
     SCOPED(matrix_free) matrix_t weights = {0};
-    SCOPED(buffer_free) buffer_t halves = {0};
-    TRY(gaussian_halves(rows, cols, &weights));
-    void *room = buffer_extend(&halves, rows * cols * 2);
-    TRY(buffer_status(&halves));
-    store_as_type(OPSCOPE_F16, weights.values, rows * cols, room);
+    SCOPED(buffer_free) buffer_t f16_weights = {0};
+    TRY(gaussian_f16_matrix(n, k, &weights));
+    void *destination = buffer_extend(&f16_weights, n * k * 2);
+    TRY(buffer_status(&f16_weights));
+    store_as_type(OPSCOPE_F16, weights.values, n * k, destination);
     for (size_t i = 0; i < count; i++)
-        TRY(check_product(where, op, &weights, &halves, batches[i]));
-    return time_batches(where, &op, halves.data, halves.size, batches, count, seconds);
+        TRY(check_product(device_context, op, &weights, &f16_weights, batches[i]));
+    return time_batches(device_context, &op, f16_weights.data, f16_weights.size, batches, count,
+                        seconds);
 }

@@ -9,7 +9,7 @@
 #define INT8_MMA "IMMA.16832.S8.S8"
 
 /* The best known come first, in case time runs out. */
-const family_t families[] = {
+const problem_family_t families[] = {
     {"int4-g128", "int4-g128", "float", OPSCOPE_F16, F16_MMA},
     {"sparse24-int4-g128", "sparse24-int4-g128", "float", OPSCOPE_F16, SPARSE_MMA},
     {"f16", "f16", "float", OPSCOPE_F16, F16_MMA},
@@ -39,23 +39,23 @@ const family_t families[] = {
     {"int4-g32+outliers", "int4-g32+outliers,columns=32", "float", OPSCOPE_F16, F16_MMA},
     {0}};
 
-bool family_matches(const family_t *subject, const char *glob) {
-    return !glob || fnmatch(glob, subject->name, 0) == 0;
+bool family_matches(const problem_family_t *family, const char *glob) {
+    return !glob || fnmatch(glob, family->name, 0) == 0;
 }
 
 status_t require_family(const char *glob) {
     SCOPED(buffer_free) buffer_t known = {0};
-    for (const family_t *each = families; each->name; each++) {
-        if (family_matches(each, glob))
+    for (const problem_family_t *family = families; family->name; family++) {
+        if (family_matches(family, glob))
             return OK;
-        buffer_printf(&known, " %s", each->name);
+        buffer_printf(&known, " %s", family->name);
     }
     return FAIL(BAD_INPUT, "no family matches '%s'; there are:%s", glob, buffer_text(&known));
 }
 
-status_t family_problem(const family_t *subject, const architecture_t *arch, size_t rows,
-                        size_t cols, problem_t *out) {
-    *out = (problem_t){.n = rows, .k = cols, .io_type = subject->io_type, .arch = arch};
-    TRY(format_parse_storage(subject->storage, &out->format));
-    return activations_parse(subject->activations, &out->activations);
+status_t family_problem(const problem_family_t *family, const architecture_t *arch, size_t n,
+                        size_t k, problem_t *out) {
+    *out = (problem_t){.n = n, .k = k, .io_type = family->io_type, .arch = arch};
+    TRY(format_parse_storage(family->storage, &out->format));
+    return activations_parse(family->activations, &out->activations);
 }

@@ -1,4 +1,4 @@
-/* opscope-kit: everything that only a GPU can tell, in one command. */
+/* opscope-kit: every check and measurement that needs a real GPU, in one command. */
 #include <math.h>
 #include <string.h>
 
@@ -21,14 +21,14 @@ static const double working_seconds = 420;
 typedef struct {
     const char *target, *arch, *output, *template_folder, *families;
     size_t device;
-    trial_choice_t trials;
+    correctness_options_t correctness;
     raw_layout_t shape;
     batch_list_t batches;
     bool skips_speeds;
 } arguments_t;
 
 static status_t parse_share(const char *text, void *into) {
-    trial_choice_t *out = into;
+    correctness_options_t *out = into;
     const char *slash = strchr(text, '/');
     if (!slash)
         return FAIL(BAD_INPUT, "'%s' is not a share such as 1/4", text);
@@ -50,7 +50,7 @@ static status_t read_arguments(int argc, char **argv, arguments_t *out) {
          .text = &out->arch},
         {"family", 0, "GLOB", "only these families, and no other formats", .text = &out->families},
         {"share", 0, "I/N", "verify only this share of the formats (1/1; with no GPU, 1/8)",
-         .parse = parse_share, &out->trials},
+         .parse = parse_share, &out->correctness},
         {"shape", 0, "RxC", "the matrix to tune for (4096x4096; with no GPU, 256x512)",
          .parse = parse_shape, &out->shape},
         {"batch", 0, "LIST", "the sizes of M to tune for (1,16,512; with no GPU, 16)",
@@ -59,188 +59,188 @@ static status_t read_arguments(int argc, char **argv, arguments_t *out) {
         {"template-dir", 0, "DIR", "templates to use in place of the built-in ones",
          .text = &out->template_folder},
         {0}};
-    const program_t self = {
+    const program_t program = {
         "opscope-kit",
         "Usage: opscope-kit [OPTION]...\n"
-        "Runs the gates, verifies every format on the GPU, and tunes and times each family. On "
-        "CUDA\n"
-        "it compares with the simulator and cuBLAS. With no GPU it does less, on the simulator or\n"
-        "on a software Vulkan driver.",
+        "Runs the self-tests, verifies every format on the GPU, and tunes and times each family.\n"
+        "On CUDA it compares with the simulator and cuBLAS. With no GPU it does less, on the\n"
+        "simulator or on a software Vulkan driver.",
         options, 0};
     operands_t rest;
-    TRY(parse_arguments(&self, argc, argv, &rest));
+    TRY(parse_arguments(&program, argc, argv, &rest));
     return require_family(out->families);
 }
 
 /* NULL for the CPU, whose compiler the kit does without. */
-static const backend_t *compiler_of(const target_t *subject) {
+static const backend_t *compiler_of(const target_t *target) {
 #ifdef WITH_VULKAN
-    if (subject == &vulkan_target)
+    if (target == &vulkan_target)
         return &vulkan_backend;
 #endif
-    return subject == &cuda_target ? &cuda_backend : NULL;
+    return target == &cuda_target ? &cuda_backend : NULL;
 }
 
-static bool has_gpu(const char *name, const target_t **subject) {
-    device_t found;
-    return target_find(name, subject) == OK &&
-           (*subject)->platform->find_device(0, 0, &found) == OK && !found.is_software &&
-           !found.is_simulated;
+static bool has_gpu(const char *name, const target_t **target) {
+    device_t device;
+    return target_find(name, target) == OK &&
+           (*target)->platform->find_device(0, 0, &device) == OK && !device.is_software &&
+           !device.is_simulated;
 }
 
-static status_t choose_target(const arguments_t *given, const target_t **out) {
-    if (!given->target && !has_gpu("cuda", out) && has_gpu("vulkan", out))
+static status_t choose_target(const arguments_t *arguments, const target_t **out) {
+    if (!arguments->target && !has_gpu("cuda", out) && has_gpu("vulkan", out))
         return OK;
-    TRY(target_find(given->target ? given->target : "cuda", out));
+    TRY(target_find(arguments->target ? arguments->target : "cuda", out));
     return compiler_of(*out) ? OK
                              : FAIL(BAD_INPUT, "the kit is for GPUs; use --target cuda or vulkan");
 }
 
-static status_t choose_device(const arguments_t *given, rig_t *self) {
-    const target_t *subject = self->run.target;
-    const platform_t *kind = subject->platform;
-    const uint64_t too_new = self->tools.compiler.missing_features;
-    device_t found;
-    TRY(target_find_device(subject, given->device, 0, &found));
-    if (!found.name[0] && !kind->find_simulator)
+static status_t choose_device(const arguments_t *arguments, standalone_tuner_t *standalone) {
+    const target_t *target = standalone->tuner.target;
+    const platform_t *platform = target->platform;
+    const uint64_t too_new = standalone->tools.compiler.missing_features;
+    device_t device;
+    TRY(target_find_device(target, arguments->device, 0, &device));
+    if (!device.name[0] && !platform->find_simulator)
         return UNAVAILABLE;
-    if (!found.name[0])
+    if (!device.name[0])
         log_info("%s, so this is a reduced run on the simulator", failure_message());
-    if (found.features & too_new)
-        log_warning("this kit's compiler is too old for some features of %s", found.name);
-    const architecture_t *arch = subject->generator->architectures;
-    if (given->arch || !found.name[0])
-        TRY(find_architecture(subject, given->arch ? given->arch : "sm_89", &arch));
-    while (!given->arch && found.name[0] && arch[1].name &&
-           (arch->features & too_new || !kind->supports(&found, arch->features)))
+    if (device.features & too_new)
+        log_warning("this kit's compiler is too old for some features of %s", device.name);
+    const architecture_t *arch = target->generator->architectures;
+    if (arguments->arch || !device.name[0])
+        TRY(find_architecture(target, arguments->arch ? arguments->arch : "sm_89", &arch));
+    while (!arguments->arch && device.name[0] && arch[1].name &&
+           (arch->features & too_new || !platform->supports(&device, arch->features)))
         arch++;
-    if (!found.name[0])
-        TRY(kind->find_simulator(arch->features, &found));
-    if (arch->features & too_new || !kind->supports(&found, arch->features))
-        return FAIL(UNAVAILABLE, "%s cannot run %s kernels", found.name, arch->name);
-    rig_aim(self, &found, arch);
+    if (!device.name[0])
+        TRY(platform->find_simulator(arch->features, &device));
+    if (arch->features & too_new || !platform->supports(&device, arch->features))
+        return FAIL(UNAVAILABLE, "%s cannot run %s kernels", device.name, arch->name);
+    standalone_tuner_set_device(standalone, &device, arch);
     return OK;
 }
 
-/* opscope-gen spares the simulator these, but a reduced run is there to try the kit itself. */
-static status_t run_gates(rig_t *self, json_t *report, size_t *failures) {
-    json_t *gates = json_array();
-    json_object_set_new(report, "gates", gates);
-    const bool is_simulated = self->run.device.is_simulated;
-    self->run.device.is_simulated = false;
-    const status_t outcome = run_selftests(&self->run, gates);
-    self->run.device.is_simulated = is_simulated;
-    *failures += (size_t)__builtin_popcount(self->run.failed_selftests);
-    return outcome;
+/* opscope-gen skips these on the simulator, but a reduced run exists to test the kit itself. */
+static status_t report_selftests(standalone_tuner_t *standalone, json_t *report, size_t *failures) {
+    json_t *outcomes = json_array();
+    json_object_set_new(report, "gates", outcomes);
+    const bool is_simulated = standalone->tuner.device.is_simulated;
+    standalone->tuner.device.is_simulated = false;
+    const status_t status = run_selftests(&standalone->tuner, outcomes);
+    standalone->tuner.device.is_simulated = is_simulated;
+    *failures += (size_t)__builtin_popcount(standalone->tuner.failed_selftests);
+    return status;
 }
 
-/* The runtime turns to the PTX without a word if the driver refuses a cubin, which would otherwise
- * leave that unnoticed. */
-static status_t report_image(const rig_t *self, json_t *report) {
-    problem_t subject;
-    TRY(family_problem(&families[0], self->run.arch, 16, 128, &subject));
-    const candidate_t point = cuda_generator.untuned(&subject);
-    SCOPED(device_context_close) device_context_t where = {0};
+/* The runtime silently falls back to the PTX if the driver refuses a cubin, so the report says
+ * which was loaded. */
+static status_t report_loaded_form(const standalone_tuner_t *standalone, json_t *report) {
+    problem_t problem;
+    TRY(family_problem(&families[0], standalone->tuner.arch, 16, 128, &problem));
+    const candidate_t candidate = cuda_generator.untuned(&problem);
+    SCOPED(device_context_close) device_context_t device_context = {0};
     SCOPED(library_plan_free) library_plan_t plan = {0};
     SCOPED(loaded_plan_free) loaded_plan_t loaded = {0};
-    TRY(device_context_open(&cuda_platform, &self->run.device, &where));
-    TRY(build_plan(&self->run, &subject, &point, &plan));
-    TRY(loaded_plan_create(&where, &cuda_backend, &plan, subject.n, subject.k, &loaded));
-    const bool is_text = ((const cuda_session_t *)where.session.state)->has_loaded_text;
-    if (is_text && !where.device.is_simulated)
-        log_warning("%s did not take the %s cubin, so only PTX is tried", where.device.name,
-                    self->run.arch->name);
+    TRY(device_context_open(&cuda_platform, &standalone->tuner.device, &device_context));
+    TRY(build_plan(&standalone->tuner, &problem, &candidate, &plan));
+    TRY(loaded_plan_create(&device_context, &cuda_backend, &plan, problem.n, problem.k, &loaded));
+    const bool is_text = ((const cuda_session_t *)device_context.session.state)->has_loaded_text;
+    if (is_text && !device_context.device.is_simulated)
+        log_warning("%s did not take the %s cubin, so only PTX is tried",
+                    device_context.device.name, standalone->tuner.arch->name);
     json_object_set_new(report, "loaded", json_string(is_text ? "ptx" : "cubin"));
     return OK;
 }
 
-static status_t run_stages(const arguments_t *given, rig_t *self, json_t *report,
-                           size_t *failures) {
-    const bool is_reduced = self->run.device.is_simulated || self->run.device.is_software;
-    trial_choice_t trials = given->trials;
-    trials.families = given->families;
-    if (!trials.shares)
-        trials.shares = is_reduced && !given->families ? 8 : 1;
-    speed_choice_t speeds = {given->families, given->shape.rows, given->shape.cols, given->batches,
-                             given->output};
-    if (!speeds.rows) {
-        speeds.rows = is_reduced ? 256 : 4096;
-        speeds.cols = is_reduced ? 512 : 4096;
+static status_t run_stages(const arguments_t *arguments, standalone_tuner_t *standalone,
+                           json_t *report, size_t *failures) {
+    const bool is_reduced =
+        standalone->tuner.device.is_simulated || standalone->tuner.device.is_software;
+    correctness_options_t correctness = arguments->correctness;
+    correctness.families = arguments->families;
+    if (!correctness.shares)
+        correctness.shares = is_reduced && !arguments->families ? 8 : 1;
+    benchmark_options_t speeds = {arguments->families, arguments->shape.rows, arguments->shape.cols,
+                                  arguments->batches, arguments->output};
+    if (!speeds.n) {
+        speeds.n = is_reduced ? 256 : 4096;
+        speeds.k = is_reduced ? 512 : 4096;
     }
     if (!speeds.batches.count)
         speeds.batches = is_reduced ? (batch_list_t){1, {16}} : (batch_list_t){3, {1, 16, 512}};
     if (is_reduced) {
-        speeds.families = given->families ? given->families : "*int4-g128";
-        self->limits.effort = EFFORT_QUICK;
+        speeds.families = arguments->families ? arguments->families : "*int4-g128";
+        standalone->limits.effort = EFFORT_QUICK;
     }
-    TRY(run_gates(self, report, failures));
-    TRY(save_report(report, given->output));
-    TRY(run_trials(self, &trials, report, failures));
-    TRY(save_report(report, given->output));
-    if (self->run.target == &cuda_target)
-        TRY(report_image(self, report));
-    return given->skips_speeds ? OK : run_speeds(self, &speeds, report, failures);
+    TRY(report_selftests(standalone, report, failures));
+    TRY(save_report(report, arguments->output));
+    TRY(check_correctness(standalone, &correctness, report, failures));
+    TRY(save_report(report, arguments->output));
+    if (standalone->tuner.target == &cuda_target)
+        TRY(report_loaded_form(standalone, report));
+    return arguments->skips_speeds ? OK : run_benchmark(standalone, &speeds, report, failures);
 }
 
 static void summarize(const json_t *report, buffer_t *out) {
-    buffer_printf(out, "%s, %s: %.0f kernels tried on patterns.\n", json_text_of(report, "device"),
-                  json_text_of(report, "arch"),
+    buffer_printf(out, "%s, %s: %.0f kernels tried on synthetic weights.\n",
+                  json_text_of(report, "device"), json_text_of(report, "arch"),
                   json_number_of(json_object_get(report, "formats"), "tried"));
     size_t i;
-    const json_t *each;
-    json_array_foreach(json_object_get(json_object_get(report, "speeds"), "kernels"), i, each) {
-        if (json_object_get(each, "error"))
+    const json_t *item;
+    json_array_foreach(json_object_get(json_object_get(report, "speeds"), "kernels"), i, item) {
+        if (json_object_get(item, "error"))
             continue;
-        buffer_printf(out, "%-20s M = %-4.0f %-44s", json_text_of(each, "family"),
-                      json_number_of(each, "batch"), json_text_of(each, "kernel"));
-        if (isnan(json_number_of(each, "microseconds")))
+        buffer_printf(out, "%-20s M = %-4.0f %-44s", json_text_of(item, "family"),
+                      json_number_of(item, "batch"), json_text_of(item, "kernel"));
+        if (isnan(json_number_of(item, "microseconds")))
             buffer_printf(out, " not timed");
         else
-            buffer_printf(out, " %9.1f us", json_number_of(each, "microseconds"));
-        if (!isnan(json_number_of(each, "share_of_bandwidth")))
+            buffer_printf(out, " %9.1f us", json_number_of(item, "microseconds"));
+        if (!isnan(json_number_of(item, "share_of_bandwidth")))
             buffer_printf(out, " %4.0f%% of bandwidth",
-                          100 * json_number_of(each, "share_of_bandwidth"));
-        if (!isnan(json_number_of(each, "times_cublas")))
-            buffer_printf(out, " %5.2fx cuBLAS f16", json_number_of(each, "times_cublas"));
+                          100 * json_number_of(item, "share_of_bandwidth"));
+        if (!isnan(json_number_of(item, "times_cublas")))
+            buffer_printf(out, " %5.2fx cuBLAS f16", json_number_of(item, "times_cublas"));
         buffer_printf(out, "\n");
     }
 }
 
 static status_t run(int argc, char **argv, bool as_json) {
     const double start = clock_seconds();
-    arguments_t given = {.output = "opscope-kit.json"};
-    TRY(read_arguments(argc, argv, &given));
-    SCOPED(rig_close) rig_t self = {0};
-    const target_t *subject;
-    TRY(choose_target(&given, &subject));
-    TRY(rig_open(subject, compiler_of(subject), given.template_folder, &self));
-    TRY(choose_device(&given, &self));
-    self.limits.deadline = start + working_seconds;
-    const device_t *where = &self.run.device;
-    json_auto_t *report =
-        json_pack("{s:i, s:s, s:o, s:s, s:s, s:i, s:s}", "version", REPORT_VERSION, "kit",
-                  PACKAGE_VERSION, "device", json_from_text(where->name), "arch",
-                  self.run.arch->name, "verified", where->is_simulated ? "simulator" : "device",
-                  "driver", (int)where->driver_version, "compiler", self.tools.compiler.driver);
+    arguments_t arguments = {.output = "opscope-kit.json"};
+    TRY(read_arguments(argc, argv, &arguments));
+    SCOPED(standalone_tuner_close) standalone_tuner_t standalone = {0};
+    const target_t *target;
+    TRY(choose_target(&arguments, &target));
+    TRY(standalone_tuner_open(target, compiler_of(target), arguments.template_folder, &standalone));
+    TRY(choose_device(&arguments, &standalone));
+    standalone.limits.deadline = start + working_seconds;
+    const device_t *device = &standalone.tuner.device;
+    json_auto_t *report = json_pack(
+        "{s:i, s:s, s:o, s:s, s:s, s:i, s:s}", "version", REPORT_VERSION, "kit", PACKAGE_VERSION,
+        "device", json_from_text(device->name), "arch", standalone.tuner.arch->name, "verified",
+        device->is_simulated ? "simulator" : "device", "driver", (int)device->driver_version,
+        "compiler", standalone.tools.compiler.driver);
 
-    /* Time on a GPU is dear, so whatever was learned is kept, even if the run breaks off. */
+    /* GPU time is expensive, so the report is saved even if the run fails. */
     size_t failures = 0;
-    const status_t outcome = run_stages(&given, &self, report, &failures);
-    if (outcome != OK)
+    const status_t status = run_stages(&arguments, &standalone, report, &failures);
+    if (status != OK)
         json_object_set_new(report, "error", json_from_text(failure_message()));
-    json_object_set_new(report, "passed", json_boolean(outcome == OK && failures == 0));
+    json_object_set_new(report, "passed", json_boolean(status == OK && failures == 0));
     json_object_set_new(report, "seconds", json_real(clock_seconds() - start));
-    TRY(save_report(report, given.output));
+    TRY(save_report(report, arguments.output));
     SCOPED(buffer_free) buffer_t text = {0};
     summarize(report, &text);
-    buffer_printf(&text, "Wrote %s.\n", given.output);
+    buffer_printf(&text, "Wrote %s.\n", arguments.output);
     if (!as_json)
         TRY(print_text(&text));
-    if (outcome != OK)
-        return FAIL(outcome, "%s", json_text_of(report, "error"));
+    if (status != OK)
+        return FAIL(status, "%s", json_text_of(report, "error"));
     if (failures)
-        return FAIL(CHECK_FAILED, "%zu kernels or gates did not pass; see %s", failures,
-                    given.output);
+        return FAIL(CHECK_FAILED, "%zu kernels or self-tests did not pass; see %s", failures,
+                    arguments.output);
     return as_json ? print_json(report) : OK;
 }
 

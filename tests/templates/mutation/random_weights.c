@@ -14,27 +14,29 @@ static float any_byte(rng_t *random) {
     return (float)random_below(random, 256) - 128;
 }
 
-static uint8_t any_code(const encoding_t *axes, rng_t *random) {
-    const minifloat_t type = axes->map == MAP_FLOAT ? minifloat_of(axes) : (minifloat_t){0};
+static uint8_t any_code(const encoding_t *encoding, rng_t *random) {
+    const minifloat_t type = encoding->map == MAP_FLOAT ? minifloat_of(encoding) : (minifloat_t){0};
     for (;;) {
-        const uint8_t code = (uint8_t)random_below(random, axes->ternary ? 3 : 1u << axes->bits);
-        if (axes->map != MAP_FLOAT || isfinite(minifloat_decode(&type, code)))
+        const uint8_t code =
+            (uint8_t)random_below(random, encoding->ternary ? 3 : 1u << encoding->bits);
+        if (encoding->map != MAP_FLOAT || isfinite(minifloat_decode(&type, code)))
             return code;
     }
 }
 
 static void draw_codes(part_t *out, rng_t *random) {
-    const encoding_t *axes = &out->shape.encoding;
+    const encoding_t *encoding = &out->shape.encoding;
     const size_t cols = stored_cols(&out->shape);
     for (size_t i = 0; i < out->shape.n * cols; i++) {
         const float value = random_gaussian(random) * row_size(i / cols);
-        const uint16_t half = (axes->exponent_bits == 5 ? f16_from_float : bf16_from_float)(value);
-        if (is_wide_float(axes))
-            memcpy(out->codes + i * code_bytes(axes),
-                   axes->bits == 32 ? (const void *)&value : &half, code_bytes(axes));
+        const uint16_t half =
+            (encoding->exponent_bits == 5 ? f16_from_float : bf16_from_float)(value);
+        if (is_wide_float(encoding))
+            memcpy(out->codes + i * code_bytes(encoding),
+                   encoding->bits == 32 ? (const void *)&value : &half, code_bytes(encoding));
         else
-            out->codes[i] = any_code(axes, random);
-        if (axes->sparse)
+            out->codes[i] = any_code(encoding, random);
+        if (encoding->sparse)
             out->sparse_positions[i] =
                 (uint8_t)(i % 2 ? 3 - random_below(random, 3u - out->sparse_positions[i - 1])
                                 : random_below(random, 3));
@@ -42,13 +44,13 @@ static void draw_codes(part_t *out, rng_t *random) {
 }
 
 static void draw_tables(part_t *out, rng_t *random) {
-    const encoding_t *axes = &out->shape.encoding;
-    for (size_t i = 0; i < table_count(&out->shape) << axes->bits; i++) {
-        const float value = random_gaussian(random) * row_size(i >> axes->bits);
-        out->tables[i] =
-            axes->table_bytes == 1
-                ? any_byte(random)
-                : float_from_bits(float_bits(value) & UINT32_MAX << 8 * (4 - axes->table_bytes));
+    const encoding_t *encoding = &out->shape.encoding;
+    for (size_t i = 0; i < table_count(&out->shape) << encoding->bits; i++) {
+        const float value = random_gaussian(random) * row_size(i >> encoding->bits);
+        out->tables[i] = encoding->table_bytes == 1
+                             ? any_byte(random)
+                             : float_from_bits(float_bits(value) &
+                                               UINT32_MAX << 8 * (4 - encoding->table_bytes));
     }
 }
 
@@ -81,25 +83,26 @@ static status_t draw_columns(part_t *out, rng_t *random) {
 
 static status_t draw_part(part_t *out, rng_t *random) {
     const part_shape_t *shape = &out->shape;
-    const encoding_t *axes = &shape->encoding;
+    const encoding_t *encoding = &shape->encoding;
     draw_codes(out, random);
-    if (axes->map == MAP_TABLE)
+    if (encoding->map == MAP_TABLE)
         draw_tables(out, random);
-    if (axes->scaling != SCALE_NONE)
+    if (encoding->scaling != SCALE_NONE)
         draw_factors(shape, out->super_scales, out->scales, random);
-    if (axes->offsets == OFFSETS_FLOAT)
+    if (encoding->offsets == OFFSETS_FLOAT)
         draw_factors(shape, out->super_offsets, out->offsets, random);
-    if (axes->offsets == OFFSETS_ZERO_POINT)
+    if (encoding->offsets == OFFSETS_ZERO_POINT)
         for (size_t i = 0; i < shape->n * groups_per_row(shape); i++)
-            out->offsets[i] = (float)random_below(random, axes->sparse ? 1u << axes->bits : 256);
+            out->offsets[i] =
+                (float)random_below(random, encoding->sparse ? 1u << encoding->bits : 256);
     for (size_t col = 0; out->column_scales && col < shape->k; col++)
         out->column_scales[col] = (float)(0.5 + random_uniform(random));
     return out->gather_indices ? draw_columns(out, random) : OK;
 }
 
-status_t draw_weights(const format_t *subject, size_t rows, size_t cols, uint64_t seed,
+status_t draw_weights(const format_t *format, size_t rows, size_t cols, uint64_t seed,
                       encoded_t *out) {
-    TRY(encoded_create(subject, rows, cols, out));
+    TRY(encoded_create(format, rows, cols, out));
     rng_t random = {seed};
     for (size_t i = 0; i < out->part_count; i++)
         TRY(draw_part(&out->parts[i], &random));

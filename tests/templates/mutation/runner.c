@@ -23,10 +23,10 @@ static size_t count_of(const json_t *object, const char *member) {
     return (size_t)json_integer_value(json_object_get(object, member));
 }
 
-static status_t read_problem(const json_t *asked, const tuner_t *run, problem_t *out) {
+static status_t read_problem(const json_t *asked, const tuner_t *tuner, problem_t *out) {
     *out = (problem_t){.n = count_of(asked, "rows"),
                        .k = count_of(asked, "cols"),
-                       .arch = run->arch,
+                       .arch = tuner->arch,
                        .multiprocessors = (unsigned)count_of(asked, "processors")};
     while (out->io_type < OPSCOPE_BF16 &&
            !json_has_text(asked, "io_type", io_type_name(out->io_type)))
@@ -36,12 +36,12 @@ static status_t read_problem(const json_t *asked, const tuner_t *run, problem_t 
 }
 
 /* The first in the space whose name fits a pattern. */
-static status_t find_kernel(const json_t *asked, const tuner_t *run, const problem_t *subject,
+static status_t find_kernel(const json_t *asked, const tuner_t *tuner, const problem_t *problem,
                             candidate_t *out) {
     const char *pattern = json_text_of(asked, "kernel");
     SCOPED(search_space_free) search_space_t space = {0};
-    TRY(run->target->generator->search_space(subject, count_of(asked, "batch"), &space));
-    *out = run->target->generator->untuned(subject);
+    TRY(tuner->target->generator->search_space(problem, count_of(asked, "batch"), &space));
+    *out = tuner->target->generator->untuned(problem);
     for (size_t i = space.count; i-- > 0;)
         if (fnmatch(pattern, space.candidates[i].name, 0) == 0)
             *out = space.candidates[i];
@@ -68,12 +68,12 @@ static status_t write_code(const library_plan_t *plan, size_t unit, bool is_roug
     return file_write(name.text, bitcode.data, bitcode.size);
 }
 
-static status_t describe(const tuner_t *run, const char *name, const library_plan_t *plan,
+static status_t describe(const tuner_t *tuner, const char *name, const library_plan_t *plan,
                          bool is_rough) {
     for (size_t unit = 0; unit < plan->generated.unit_count; unit++)
         TRY(write_code(plan, unit, is_rough));
     json_t *used = json_array();
-    for (const template_set_t *each = run->templates; each->name; each++) {
+    for (const template_set_t *each = tuner->templates; each->name; each++) {
         short_name_t marker = {0};
         name_append(&marker, "#line 1 \"%s\"", each->name);
         for (size_t unit = 0; unit < plan->generated.unit_count; unit++)
@@ -84,38 +84,38 @@ static status_t describe(const tuner_t *run, const char *name, const library_pla
     return json_dumpf(facts, stdout, 0) ? FAIL(SYSTEM_ERROR, "cannot print") : OK;
 }
 
-static status_t make_calls(const json_t *calls, const runner_t *plan, const problem_t *subject,
+static status_t make_calls(const json_t *calls, const runner_t *plan, const problem_t *problem,
                            const float *x, buffer_t *out) {
     size_t i;
-    const json_t *each;
-    json_array_foreach(calls, i, each) {
-        const test_call_t request = {count_of(each, "m"), x,
-                                     .flags = (unsigned)count_of(each, "extras")};
-        float *y = buffer_extend(out, request.m * subject->n * sizeof *y);
+    const json_t *item;
+    json_array_foreach(calls, i, item) {
+        const test_call_t request = {count_of(item, "m"), x,
+                                     .flags = (unsigned)count_of(item, "extras")};
+        float *y = buffer_extend(out, request.m * problem->n * sizeof *y);
         TRY(buffer_status(out));
         TRY(plan->run(plan->context, REAL_WEIGHTS, &request, y));
-        x += request.m * subject->k;
+        x += request.m * problem->k;
     }
     return OK;
 }
 
-static status_t try_weights(const json_t *asked, const tuner_t *run, const problem_t *subject,
+static status_t try_weights(const json_t *asked, const tuner_t *tuner, const problem_t *problem,
                             const library_plan_t *plan, uint64_t seed, const float *x,
                             buffer_t *out) {
     SCOPED(encoded_free) encoded_t tensor = {0};
     SCOPED(matrix_free) matrix_t decoded = {0};
-    TRY(draw_weights(&subject->format, subject->n, subject->k, seed, &tensor));
+    TRY(draw_weights(&problem->format, problem->n, problem->k, seed, &tensor));
     TRY(encoded_dequantize(&tensor, &decoded));
     buffer_append(out, decoded.values, decoded.rows * decoded.cols * sizeof(float));
 
-    SCOPED(test_fixture_free) test_fixture_t exam = {.n = subject->n, .k = subject->k};
-    TRY(shared_weights_pack(run->target->packer, &tensor, &exam.packed[REAL_WEIGHTS],
+    SCOPED(test_fixture_free) test_fixture_t exam = {.n = problem->n, .k = problem->k};
+    TRY(shared_weights_pack(tuner->target->packer, &tensor, &exam.packed[REAL_WEIGHTS],
                             &exam.descriptors[REAL_WEIGHTS]));
     SCOPED(worker_stop) worker_t helper = {
-        .target = run->target, .device = run->device, .fixture = &exam};
+        .target = tuner->target, .device = tuner->device, .fixture = &exam};
     runner_t prepared;
-    TRY(worker_prepare(&helper, subject, plan, &prepared));
-    return make_calls(json_object_get(asked, "calls"), &prepared, subject, x, out);
+    TRY(worker_prepare(&helper, problem, plan, &prepared));
+    return make_calls(json_object_get(asked, "calls"), &prepared, problem, x, out);
 }
 
 static status_t serve(int argc, char **argv) {
@@ -135,14 +135,14 @@ static status_t serve(int argc, char **argv) {
     TRY(tuning_context_open(&options, &shop));
     TRY(tuning_context_find_devices(&options, &shop));
 
-    problem_t subject;
+    problem_t problem;
     candidate_t point;
-    TRY(read_problem(asked, shop.tunings, &subject));
-    TRY(find_kernel(asked, shop.tunings, &subject, &point));
+    TRY(read_problem(asked, shop.tunings, &problem));
+    TRY(find_kernel(asked, shop.tunings, &problem, &point));
     const bool is_rough = json_is_true(json_object_get(asked, "is_rough"));
-    SCOPED(library_plan_free) library_plan_t plan = {.arch = subject.arch};
-    TRY(is_rough ? cpu_generator.emit(&subject, &point, shop.tunings->templates, &plan.generated)
-                 : build_plan(shop.tunings, &subject, &point, &plan));
+    SCOPED(library_plan_free) library_plan_t plan = {.arch = problem.arch};
+    TRY(is_rough ? cpu_generator.emit(&problem, &point, shop.tunings->templates, &plan.generated)
+                 : build_plan(shop.tunings, &problem, &point, &plan));
     if (argc == 2)
         return describe(shop.tunings, point.name, &plan, is_rough);
 
@@ -150,7 +150,7 @@ static status_t serve(int argc, char **argv) {
     SCOPED(buffer_free) buffer_t y = {0};
     TRY(file_map(argv[2], &x));
     for (size_t seed = 0; seed < count_of(asked, "seeds"); seed++)
-        TRY(try_weights(asked, shop.tunings, &subject, &plan, seed, (const float *)x.bytes, &y));
+        TRY(try_weights(asked, shop.tunings, &problem, &plan, seed, (const float *)x.bytes, &y));
     return file_write(argv[3], y.data, y.size);
 }
 

@@ -53,8 +53,8 @@ static const architecture_t *arch_for(method_t how) {
                                how.loop == MAINLOOP_COOPMAT ? "matrix_int8" : "dot");
 }
 
-static const rig_t *rig_for(const problem_t *subject) {
-    return subject->arch->features ? &full : &bare;
+static const rig_t *rig_for(const problem_t *problem) {
+    return problem->arch->features ? &full : &bare;
 }
 
 static problem_t problem_named(const char *name, const char *activation_type, size_t rows,
@@ -73,10 +73,10 @@ static bool is_small(const unsigned *parameters) {
 }
 
 /* A random one of the method's candidates that are small, or if not `small`, the likeliest. */
-static bool pick(const problem_t *subject, method_t how, size_t batch, bool small, size_t seed,
+static bool pick(const problem_t *problem, method_t how, size_t batch, bool small, size_t seed,
                  candidate_t *out) {
     SCOPED(search_space_free) search_space_t space = {0};
-    assert_ok(vulkan_generator.search_space(subject, batch, &space));
+    assert_ok(vulkan_generator.search_space(problem, batch, &space));
     rng_t random = {seed};
     size_t seen = 0;
     for (const candidate_t *each = space.candidates; each < space.candidates + space.count;
@@ -96,20 +96,20 @@ static size_t batch_for(method_t how, size_t seed) {
 }
 
 /* False if the method cannot serve the problem. */
-static bool verify_small(const problem_t *subject, method_t how, size_t seed) {
+static bool verify_small(const problem_t *problem, method_t how, size_t seed) {
     candidate_t point;
-    if (!pick(subject, how, batch_for(how, seed), true, seed, &point))
+    if (!pick(problem, how, batch_for(how, seed), true, seed, &point))
         return false;
-    assert_ok(verify_candidate(rig_for(subject), subject, &point, batch_for(how, seed)));
+    assert_ok(verify_candidate(rig_for(problem), problem, &point, batch_for(how, seed)));
     return true;
 }
 
-static void verify_within_bounds(const problem_t *subject, size_t number) {
+static void verify_within_bounds(const problem_t *problem, size_t number) {
     bounds_begin(&full);
-    assert_true(verify_small(subject, methods[number], number));
+    assert_true(verify_small(problem, methods[number], number));
     if (!bounds_end(&full))
         fail_msg("a kernel for %s went past the end of a buffer",
-                 format_name(&subject->format).text);
+                 format_name(&problem->format).text);
 }
 
 /* Bytes serve few of the problems, so they get each that they can. Floats take the rest, half of
@@ -164,10 +164,10 @@ static void every_family_at_k_16384(void **state) {
         "bf16"};
     for (size_t i = 0; i < COUNT_OF(families); i++) {
         const method_t how = methods[(i + share) % PLAIN_METHODS];
-        const problem_t subject = problem_named(
+        const problem_t problem = problem_named(
             families[i], how.operands == OPERANDS_INT8 ? "int8" : "float", 19, 16384, how);
-        assert_true(verify_small(&subject, how, i) ||
-                    verify_small(&subject, (method_t){how.loop, OPERANDS_F32}, i));
+        assert_true(verify_small(&problem, how, i) ||
+                    verify_small(&problem, (method_t){how.loop, OPERANDS_F32}, i));
     }
 }
 
@@ -181,11 +181,11 @@ static void details_of_checkpoints(void **state) {
         "int6-g16,scales=two-level,gathered",
         "int3-g32,scales=two-level,gathered"};
     for (size_t i = share; i < METHODS; i += shares) {
-        problem_t subject =
+        problem_t problem =
             problem_named(formats[i], methods[i].operands == OPERANDS_INT8 ? "int8" : "float", 19,
                           600, methods[i]);
-        subject.io_type = methods[i].operands == OPERANDS_F16 ? OPSCOPE_F16 : OPSCOPE_F32;
-        verify_within_bounds(&subject, i);
+        problem.io_type = methods[i].operands == OPERANDS_F16 ? OPSCOPE_F16 : OPSCOPE_F32;
+        verify_within_bounds(&problem, i);
     }
 }
 
@@ -193,15 +193,15 @@ static void details_of_checkpoints(void **state) {
 static void verify_likeliest(const method_t *first, const method_t *last) {
     for (const method_t *how = first; how < last; how++) {
         const size_t batch = how->loop == MAINLOOP_GEMV ? 8 : 512;
-        problem_t subject = problem_named(
+        problem_t problem = problem_named(
             "int4-g32", how->operands == OPERANDS_INT8 ? "int8" : "float", 4096, 4096, *how);
-        subject.io_type = how->operands == OPERANDS_F16 ? OPSCOPE_F16 : OPSCOPE_F32;
+        problem.io_type = how->operands == OPERANDS_F16 ? OPSCOPE_F16 : OPSCOPE_F32;
         candidate_t point;
-        assert_true(pick(&subject, *how, batch, false, 0, &point));
-        subject.n = 150;
-        subject.k = 172;
+        assert_true(pick(&problem, *how, batch, false, 0, &point));
+        problem.n = 150;
+        problem.k = 172;
         if (is_ours((size_t)(how - first)))
-            assert_ok(verify_candidate(&full, &subject, &point, 45));
+            assert_ok(verify_candidate(&full, &problem, &point, 45));
     }
 }
 
@@ -215,8 +215,8 @@ static void large_tiles_on_matrices(void **state) {
 
 static void matrices_at_k_16384(void **state) {
     for (size_t i = PLAIN_METHODS; i < METHODS; i++) {
-        const problem_t subject = problem_named("int8", "int8", 19, 16384, methods[i]);
-        assert_true(!is_ours(i) || verify_small(&subject, methods[i], 0));
+        const problem_t problem = problem_named("int8", "int8", 19, 16384, methods[i]);
+        assert_true(!is_ours(i) || verify_small(&problem, methods[i], 0));
     }
 }
 
@@ -227,12 +227,12 @@ static void calls_are_cut_to_fit(void **state) {
     const vulkan_session_t usual = *session;
     for (size_t i = 0; i < 2 * COUNT_OF(formats); i++) {
         const method_t how = methods[i % FLOAT_METHODS];
-        problem_t subject = problem_named(formats[i / 2], i % 3 ? "float" : "int8", 1100, 600, how);
-        subject.io_type = (opscope_type)(i % 3);
+        problem_t problem = problem_named(formats[i / 2], i % 3 ? "float" : "int8", 1100, 600, how);
+        problem.io_type = (opscope_type)(i % 3);
         const bool cuts_buffers = i % 2 == i / 2 % 2;
         session->max_binding_bytes = cuts_buffers ? 200 << 10 : usual.max_binding_bytes;
         session->max_workgroups = cuts_buffers ? usual.max_workgroups : 2;
-        assert_true(!is_ours(i) || verify_small(&subject, how, i));
+        assert_true(!is_ours(i) || verify_small(&problem, how, i));
     }
     const problem_t wide = problem_named("f32", "float", 40, 4096, methods[0]);
     const candidate_t untuned = vulkan_generator.untuned(&wide);
@@ -249,22 +249,22 @@ static void within_the_callers_ranges(void **state) {
                                                  "int3-g32",  "fp8-e4m3", "int8"};
     for (size_t i = share; i < METHODS; i += shares) {
         const bool is_rounded = methods[i].operands != OPERANDS_F32;
-        problem_t subject =
+        problem_t problem =
             problem_named(formats[i], is_rounded ? "int8" : "float", 7, 76, methods[i]);
-        subject.io_type = (opscope_type)(i % 3);
-        verify_within_bounds(&subject, i);
+        problem.io_type = (opscope_type)(i % 3);
+        verify_within_bounds(&problem, i);
     }
 }
 
 static void expect_product(const encoded_t *tensor, const char *activation_type, const float *x,
                            const float *wanted) {
     for (size_t i = 0; i < PLAIN_METHODS; i++) {
-        problem_t subject = {tensor->format, tensor->rows, tensor->cols,
+        problem_t problem = {tensor->format, tensor->rows, tensor->cols,
                              .arch = arch_for(methods[i])};
-        assert_ok(activations_parse(activation_type, &subject.activations));
+        assert_ok(activations_parse(activation_type, &problem.activations));
         candidate_t point;
-        if (pick(&subject, methods[i], batch_for(methods[i], 0), true, 0, &point))
-            assert_ok(expect_exactly(&full, &subject, &point, tensor, x, wanted));
+        if (pick(&problem, methods[i], batch_for(methods[i], 0), true, 0, &point))
+            assert_ok(expect_exactly(&full, &problem, &point, tensor, x, wanted));
     }
 }
 
@@ -300,11 +300,11 @@ static void spaces_are_never_empty(void **state) {
     for (const architecture_t *arch = vulkan_generator.architectures; arch->name; arch++) {
         for (size_t i = 0; i < COUNT_OF(shapes) * COUNT_OF(batches); i++) {
             const size_t *shape = shapes[i % COUNT_OF(shapes)];
-            problem_t subject = problem_named("lut4-row", "int8", shape[0], shape[1], methods[0]);
-            subject.arch = arch;
+            problem_t problem = problem_named("lut4-row", "int8", shape[0], shape[1], methods[0]);
+            problem.arch = arch;
             SCOPED(search_space_free) search_space_t space = {0};
             assert_ok(
-                vulkan_generator.search_space(&subject, batches[i / COUNT_OF(shapes)], &space));
+                vulkan_generator.search_space(&problem, batches[i / COUNT_OF(shapes)], &space));
             assert_true(space.count > 0);
             for (size_t j = 0; j < space.count * space.count; j++)
                 if (j / space.count < j % space.count)
