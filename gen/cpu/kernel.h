@@ -82,7 +82,7 @@ size_t max_integer_value(const encoding_t *encoding);
 
 /* Gives a kernel for each part of the format, and returns how many. */
 size_t cpu_kernels(const problem_t *problem, const candidate_t *candidate,
-                   cpu_kernel_t out[MAX_PARTS]);
+                   cpu_kernel_t kernels[MAX_PARTS]);
 
 /* Vector registers that one decoded operand takes. */
 size_t operand_registers(const cpu_kernel_t *kernel);
