@@ -10,9 +10,9 @@ from itertools import islice
 from pathlib import Path
 
 import tomllib
-from carriers import Carrier
+from kernel_under_test import Carrier
 from mutants import mutants_of, read, shuffled
-from subjects import SUBJECTS
+from kernel_specs import SUBJECTS
 from support.helpers import BUILD
 
 SURVIVORS = Path(__file__).with_name("survivors.toml")

@@ -4,7 +4,7 @@
  *     mutation-runner KERNEL             prints its name and its templates, and writes its code
  *     mutation-runner KERNEL X Y         makes its calls
  *
- * KERNEL is a JSON file, which carriers.py writes. The code goes to a file for each unit, named by
+ * KERNEL is a JSON file, which kernel_under_test.py writes. The code goes to a file for each unit, named by
  * its number. X holds every call's rows as f32. For each seed,
  * Y gets the weights that were drawn from it, and then every call's outputs. */
 #include <fnmatch.h>

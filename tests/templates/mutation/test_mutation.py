@@ -3,10 +3,10 @@
 import functools
 
 import pytest
-from carriers import Carrier
+from kernel_under_test import Carrier
 from mutants import Mutant, mutants_of, read
 from mutation_pass import explanations, failure_of, try_mutant
-from subjects import Subject
+from kernel_specs import Subject
 from support.gpus import needs_cuda
 from support.lavapipe import needs_vulkan
 
