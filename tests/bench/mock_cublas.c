@@ -22,8 +22,8 @@ int cublasGetVersion_v2(void *handle, int *version) {
     return handle ? SUCCESS : NOT_SUPPORTED;
 }
 
-int cublasSetStream_v2(void *handle, CUstream given) {
-    stream = given;
+int cublasSetStream_v2(void *handle, CUstream new_stream) {
+    stream = new_stream;
     return handle ? SUCCESS : NOT_SUPPORTED;
 }
 

@@ -100,7 +100,7 @@ def test_int4_winners_pass_the_audit():
     rows = report("audit", "--family", "int4-g128", "--effort", "quick")["kernels"]
     assert [(row["batch"], row["faults"]) for row in rows] == [(1, []), (16, []), (512, [])]
     assert all(row["opcode"] == "HMMA.16816.F32" for row in rows)
-    # Decoding alone takes nine instructions for 16 x 16, which 512 rows share out further than 16.
+    # Dequantizing 16 x 16 weights takes nine instructions, which a larger M amortizes further.
     per_mma = [row["instructions"] / row["mma"] for row in rows]
     assert per_mma[0] > per_mma[1] > 1 + 9 / 2 > per_mma[2] > 1
 

@@ -33,7 +33,7 @@ OPTIONS = (
 BLOCK_EPILOGUE = "INLINE void block_epilogue(const Launch &launch, const BlockTile &block) {\n"
 Y_END = "launch.output + ((launch.m - 1) * launch.output_stride + launch.n) * 2"
 
-# Code for the start of block_epilogue(), and the complaints of the simulator and of a GPU.
+# Code for the start of block_epilogue(), and the messages of the simulator and of a GPU.
 FAULTS = {
     "wrong result": ("if (threadIdx.x == 0) *shared_accumulator(0, 0, 0) += 1;", "Y[", "Y["),
     "out of bounds": (
@@ -63,16 +63,14 @@ def tiling(*options):
     defined = dict(
         line.split()[1:3] for line in source.read_text().splitlines() if line.startswith("#define ")
     )
-    return " && ".join(
-        f"{name} == {defined[name]}" for name in ("BLOCK_M", "BLOCK_N", "SLICE_K")
-    )
+    return " && ".join(f"{name} == {defined[name]}" for name in ("BLOCK_M", "BLOCK_N", "SLICE_K"))
 
 
-def check_the_survivor(done, complaint):
+def check_the_winner(done, message):
     (kernel,) = kernels(json.loads(done.stdout))
     warnings = [line for line in done.stderr.splitlines() if "rejected" in line]
     assert 0 < kernel["rejected"] == len(warnings) < kernel["tried"]
-    assert all(complaint in line for line in warnings)
+    assert all(message in line for line in warnings)
     assert not any(f"kernel {kernel['kernel']} for" in line for line in warnings)
     weights = decode()
     x = gaussian(2, weights.shape[1], seed=1)
@@ -83,7 +81,7 @@ def check_the_survivor(done, complaint):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_faulty_candidate_is_rejected_and_another_wins(fault, folder):
     write_bin("w.bin", gaussian(40, 128))
-    code, *complaints = FAULTS[fault]
+    code, *messages = FAULTS[fault]
     plant(
         "epilogue.cuh",
         BLOCK_EPILOGUE,
@@ -97,7 +95,7 @@ def test_a_faulty_candidate_is_rejected_and_another_wins(fault, folder):
         "--json",
         env=driver(folder, PTXSIM_DEVICES="sm_75"),
     )
-    check_the_survivor(done, complaints[folder == POSING_AS_GPU])
+    check_the_winner(done, messages[folder == POSING_AS_GPU])
 
 
 def test_a_fault_that_only_the_real_shape_has_is_caught_in_its_last_tile():
@@ -119,15 +117,15 @@ def test_a_fault_that_only_the_real_shape_has_is_caught_in_its_last_tile():
         "--json",
         env=driver(STAND_IN),
     )
-    check_the_survivor(done, "[4096]")
+    check_the_winner(done, "[4096]")
 
 
-def test_an_instruction_that_fails_its_gate_is_done_without():
+def test_an_instruction_that_fails_its_selftest_is_not_used():
     write_bin("w.bin", gaussian(40, 128))
-    spoil = (
+    fault = (
         f"if (W_OPERAND_TYPE == F16 && !SPARSE) {{ __syncthreads(); {FAULTS['wrong result'][0]} }}"
     )
-    code = f"#ifdef STAGES\n{spoil}\n#endif\n"
+    code = f"#ifdef STAGES\n{fault}\n#endif\n"
     plant("epilogue.cuh", BLOCK_EPILOGUE, BLOCK_EPILOGUE + code)
     options = ("--tensor", "w.bin", "--target", "cuda", "--batch", "16", "--time-limit", "0")
     done = tool(
@@ -138,8 +136,8 @@ def test_an_instruction_that_fails_its_gate_is_done_without():
         "--json",
         env=driver(POSING_AS_GPU, PTXSIM_DEVICES="sm_80"),
     )
-    made = json.loads(done.stdout)
-    (failed,) = [gate["instruction"] for gate in made["gates"] if gate["outcome"] == "failed"]
+    result = json.loads(done.stdout)
+    (failed,) = [gate["instruction"] for gate in result["gates"] if gate["outcome"] == "failed"]
     assert f"warning: {failed} fails on" in done.stderr
-    assert kernels(made)[0]["rejected"] == 0
-    assert not kernels(made)[0]["kernel"].startswith(failed)
+    assert kernels(result)[0]["rejected"] == 0
+    assert not kernels(result)[0]["kernel"].startswith(failed)

@@ -5,7 +5,7 @@ import pytest
 from support.helpers import TESTS_ALL, decode, gaussian, generate, multiply, product, report
 
 FAMILIES = 27
-HALVES = {"mma.f16", "mma.bf16", "mma.sp.f16", "mma.sp.bf16"}
+MMA_16BIT = {"mma.f16", "mma.bf16", "mma.sp.f16", "mma.sp.bf16"}
 
 
 def verify(arch, *arguments):
@@ -17,7 +17,7 @@ def verify(arch, *arguments):
 
 
 # Each has its share of the pairs of axes. In the sample, those with no new instruction have none.
-INSTRUCTIONS = {"sm_75": set(), "sm_80": HALVES | {"mma.s8"}}
+INSTRUCTIONS = {"sm_75": set(), "sm_80": MMA_16BIT | {"mma.s8"}}
 INSTRUCTIONS["sm_89"] = INSTRUCTIONS["sm_80"] | {"mma.fp8"}
 if TESTS_ALL:
     INSTRUCTIONS |= {"sm_86": INSTRUCTIONS["sm_80"], "sm_90": INSTRUCTIONS["sm_89"]}
@@ -53,8 +53,8 @@ def test_int8_blocks_on_both_sides(m, n, k):
     tensor = generate(gaussian(n, k), "--target", "cuda", "--arch", "sm_80", "--batch", m, *options)
     assert tensor["kernels"][0]["kernel"].startswith("mma.s8")
     x = gaussian(m, k, seed=1)
-    wanted = product(round_to_int8_blocks(x), decode())
-    worst = np.abs(multiply(x) - wanted).max() / np.abs(wanted).max()
+    expected = product(round_to_int8_blocks(x), decode())
+    worst = np.abs(multiply(x) - expected).max() / np.abs(expected).max()
     print(f"{worst:.2g}")
     assert worst < 1e-5
 
@@ -76,7 +76,7 @@ def test_f32_inputs_keep_their_range_and_precision(batch):
     np.testing.assert_allclose(multiply(x), x[:, :32], rtol=5e-7)
 
 
-def test_sums_do_not_overflow_f16():
+def test_accumulators_do_not_overflow_f16():
     weights = np.full((16, 128), 0.007, np.float32)
     generate(weights, "--target", "cuda", "--arch", "sm_80", "--format", "int4", "--batch", 16)
     np.testing.assert_allclose(multiply(np.full((2, 128), 100, np.float32)), 89.6, rtol=1e-3)

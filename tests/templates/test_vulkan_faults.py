@@ -13,7 +13,7 @@ OPTIONS = ("--tensor", "w.bin", *ONE_KERNEL, "--format", "int8", "--template-dir
 EPILOGUE_START = "    if (has_flag(WITH_ADDEND))\n"
 PAST_Y = "output_words[output_address(launch.m - 1) / 4 + launch.n] = 0;\n"
 
-# A template, its line, what replaces that, and the complaint.
+# A template, its line, what replaces that, and the message.
 FAULTS = {
     "overrun": ("epilogue.glsl", EPILOGUE_START, PAST_Y + EPILOGUE_START, "wrote outside Y, after"),
     "underrun": (
@@ -55,25 +55,25 @@ def plant(template, old, new):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_fault_is_caught(fault):
     """Where every candidate has a fault, opscope-gen tries many. One bundle shows it sooner."""
-    *change, complaint = FAULTS[fault]
+    *change, message = FAULTS[fault]
     plant(*change)
     done = tool(
         "gen", *OPTIONS, *UNVERIFIED, "--arch", "core", env=no_driver(), status=fault == "syntax"
     )
     if fault != "syntax":
         done = tool("run", "w.opscope", "--verify", env=lavapipe(), status=1)
-    assert complaint in done.stderr
+    assert message in done.stderr
 
 
 @pytest.mark.parametrize(
-    ("arch", "clusters", "complaint"),
+    ("arch", "clusters", "message"),
     [
         ("core", "32768", "bytes of shared memory, and its step declares"),
         ("subgroup", "SUBGROUP_SIZE == 64 ? 32768 : CLUSTERS", "with subgroups of 64, it has"),
         ("subgroup", "SUBGROUP_SIZE == 128 ? 0 : CLUSTERS", "of 128, its SPIR-V is invalid"),
     ],
 )
-def test_shared_array_is_refused(arch, clusters, complaint):
+def test_shared_array_is_refused(arch, clusters, message):
     plant(
         "mainloop/gemv.glsl",
         "shared vec4 cluster_sums[CLUSTERS]",
@@ -83,7 +83,7 @@ def test_shared_array_is_refused(arch, clusters, complaint):
     done = tool(
         "gen", *OPTIONS, *UNVERIFIED, "--arch", arch, env=no_driver(), status=arch == "core"
     )
-    assert complaint in done.stderr
+    assert message in done.stderr
     assert arch == "core" or "subgroup untuned" in done.stdout
 
 
@@ -99,11 +99,11 @@ def test_overrun_costs_only_its_candidates():
     assert (kernel["kernel"], kernel["rejected"]) == ("untuned", 1)
 
 
-def test_failed_gate_switches_its_instruction_off():
+def test_a_failed_selftest_switches_its_instruction_off():
     plant("operands/int8_dot.glsl", "id = 4450", "id = 4452")  # signed by unsigned
     done = tool("gen", *OPTIONS, "--activations", "int8", "--json", env=lavapipe())
-    made = json.loads(done.stdout)
+    result = json.loads(done.stdout)
     assert "packed-dot fails" in done.stderr
-    assert [gate["outcome"] for gate in made["gates"][:2]] == ["passed", "failed"]
-    assert "int8" not in kernels(made)[0]["kernel"]
-    assert kernels(made)[0]["rejected"] == 0
+    assert [gate["outcome"] for gate in result["gates"][:2]] == ["passed", "failed"]
+    assert "int8" not in kernels(result)[0]["kernel"]
+    assert kernels(result)[0]["rejected"] == 0

@@ -20,9 +20,9 @@ SHARED_CASES = [
 MATRIX_CASES = {"every_pair_of_axes_on_matrices": 24, "matrices_at_k_16384": 2}
 if TESTS_ALL:
     MATRIX_CASES = dict.fromkeys([*MATRIX_CASES, "large_tiles_on_matrices"], 2)
-# These cases have a share for each method, of which those on matrices come last.
+# These cases have a share for each method (a mainloop and an operand type), coopmat last.
 RANGES, DETAILS = "within_the_callers_ranges", "details_of_checkpoints"
-PLAIN_METHODS, METHODS = 4, 6
+NON_COOPMAT_METHODS, METHODS = 4, 6
 
 
 def run_case(program, case, settings, *share):
@@ -78,17 +78,21 @@ def test_only_documented_matrix_features_are_enabled():
 
 
 @pytest.mark.parametrize("case", [RANGES, DETAILS])
-def test_each_plain_method(case):
-    side_by_side(lambda i: run_case("vulkan-tests", case, lavapipe(), i, METHODS), PLAIN_METHODS)
+def test_each_non_coopmat_method(case):
+    side_by_side(
+        lambda i: run_case("vulkan-tests", case, lavapipe(), i, METHODS), NON_COOPMAT_METHODS
+    )
 
 
 @needs_newer
 @pytest.mark.parametrize("case", [RANGES, DETAILS])
-def test_each_matrix_method(case):
+def test_each_coopmat_method(case):
     def run_method(number):
-        run_case("vulkan-tests-newer", case, newer_lavapipe(), PLAIN_METHODS + number, METHODS)
+        run_case(
+            "vulkan-tests-newer", case, newer_lavapipe(), NON_COOPMAT_METHODS + number, METHODS
+        )
 
-    side_by_side(run_method, METHODS - PLAIN_METHODS)
+    side_by_side(run_method, METHODS - NON_COOPMAT_METHODS)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Puts mutants into one kernel, and has opscope-gen judge that kernel and no other.
+"""Puts mutants into one kernel, and has opscope-gen verify that kernel and no other.
 
 A search would go on to another candidate. So a lock file names the kernel, and the run is --locked.
 """
@@ -13,8 +13,8 @@ from comparison import CALLS, SEEDS, Results, inputs
 from support.helpers import BUILD, run
 from support.lavapipe import NEWER, lavapipe, newer_lavapipe
 
-# Rounding X and Y costs a sound kernel no more than this against NumPy.
-LARGEST_ERRORS = {"float": 0.01, "mx-e2m1": 0.25}
+# Rounding X and Y costs a correct kernel no more than this against NumPy.
+MAX_ERRORS = {"float": 0.01, "mx-e2m1": 0.25}
 # Symbols, which are named after the source, and the copies of constants that NVRTC leaves unused.
 NOT_CODE = re.compile(rb"opscope_[0-9a-f]+|\n\.global \.align .*")
 
@@ -31,25 +31,25 @@ def without_numbers(assembly):
     ]
 
 
-class Carrier:
-    def __init__(self, target, subject, folder, cache):
-        self.target, self.subject, self.folder = target, subject, folder
-        self.is_newer = subject.arch.startswith("matrix")
+class KernelUnderTest:
+    def __init__(self, target, spec, folder, cache):
+        self.target, self.spec, self.folder = target, spec, folder
+        self.is_newer = spec.arch.startswith("matrix")
         driver = newer_lavapipe() if self.is_newer else lavapipe()
         self.env = {**driver, "OPSCOPE_CACHE_DIR": str(cache), "VK_INSTANCE_LAYERS": ""}
         folder.mkdir(parents=True, exist_ok=True)
         self.options = (
-            *("--tensor", "w", *subject.write_weights(folder / "w"), "--target", target),
-            *("--arch", subject.arch, "--activations", subject.activations),
-            *("--io-type", subject.io_type, "--batch", str(subject.batch), "--threads", "2"),
+            *("--tensor", "w", *spec.write_weights(folder / "w"), "--target", target),
+            *("--arch", spec.arch, "--activations", spec.activations),
+            *("--io-type", spec.io_type, "--batch", str(spec.batch), "--threads", "2"),
             *("--require-verified", "any", "--lock", "w.lock"),
         )
         self.lock = self.first_lock()
         (self.device,) = self.lock["devices"].values()
         (self.winner,) = self.device["winners"].values()
         original = json.loads(self.run(None, statuses=(0,)).stdout)
-        self.kernel, self.templates = original["kernel"], original["templates"]
-        self.winner["kernel"] = self.kernel
+        self.name, self.templates = original["kernel"], original["templates"]
+        self.winner["kernel"] = self.name
         self.code = self.take_code()
 
     def call(self, program, *arguments, statuses=(0, 1)):
@@ -62,7 +62,7 @@ class Carrier:
             errors="replace",
             check=False,
         )
-        assert done.returncode in statuses, f"{self.subject}: {done.stderr}"
+        assert done.returncode in statuses, f"{self.spec}: {done.stderr}"
         return done
 
     def first_lock(self):
@@ -80,18 +80,18 @@ class Carrier:
         path.write_text(mutant.text)
         return "templates"
 
-    def run(self, mutant, *files, is_rough=False, statuses=(0, 1)):
+    def run(self, mutant, *files, bitcode_only=False, statuses=(0, 1)):
         (tensor,) = self.lock["tensors"].values()
-        rows, cols = self.subject.shape
-        asked = vars(self.subject) | {"target": self.target, "rows": rows, "cols": cols}
-        asked |= {"storage": tensor["format"], "processors": self.device["processors"]}
-        asked |= {"templates": self.plant(mutant), "calls": CALLS, "seeds": SEEDS}
-        asked |= {"is_rough": is_rough}
-        (self.folder / "kernel.json").write_text(json.dumps(asked))
+        n, k = self.spec.shape
+        request = vars(self.spec) | {"target": self.target, "n": n, "k": k}
+        request |= {"storage": tensor["format"], "processors": self.device["processors"]}
+        request |= {"templates": self.plant(mutant), "calls": CALLS, "seeds": SEEDS}
+        request |= {"bitcode_only": bitcode_only}
+        (self.folder / "kernel.json").write_text(json.dumps(request))
         return self.call("mutation-runner", "kernel.json", *files, statuses=statuses)
 
     def take_code(self):
-        """What the runner last wrote, less what changes with the source where the code does not."""
+        """The runner's last code, without symbols and ids that vary with the source."""
         units = sorted(self.folder.glob("*.unit"))
         if self.target == "vulkan":
             tools = f"{NEWER}/bin/" * self.is_newer
@@ -104,24 +104,25 @@ class Carrier:
             unit.unlink()
         return code
 
-    def code_of(self, mutant, is_rough=False):
+    def code_of(self, mutant, bitcode_only=False):
         """None if it does not compile."""
-        return None if self.run(mutant, is_rough=is_rough).returncode else self.take_code()
+        return None if self.run(mutant, bitcode_only=bitcode_only).returncode else self.take_code()
 
     @cached_property
-    def rough_code(self):
-        return self.code_of(None, is_rough=True)
+    def original_bitcode(self):
+        return self.code_of(None, bitcode_only=True)
 
     def effect_of(self, mutant):
         """On the code: "inert", "invalid" or "live"."""
         if mutant.template not in self.templates or (
-            self.target == "cpu" and self.code_of(mutant, is_rough=True) == self.rough_code
+            self.target == "cpu"
+            and self.code_of(mutant, bitcode_only=True) == self.original_bitcode
         ):
             return "inert"
         code = self.code_of(mutant)
         return "inert" if code == self.code else "live" if code else "invalid"
 
-    def complaint(self, mutant):
+    def rejection(self, mutant):
         """Why verification rejects the kernel, or None.
 
         Two short runs come first, which name the new digests of the templates and of the code.
@@ -132,44 +133,44 @@ class Carrier:
             (self.folder / "w.lock").write_text(json.dumps(self.lock))
             done = self.call("opscope-gen", *self.options, *planted, "--locked", "--json")
             error = json.loads(done.stdout).get("error", "")
-            if gate := re.search(r"warning: (\S+ fails on .*)", done.stderr):
-                return gate[1]
+            if selftest := re.search(r"warning: (\S+ fails on .*)", done.stderr):
+                return selftest[1]
             drift = re.search(r"(templates|code) was \w+, and is (\w+)", error)
             if not drift:
                 break
             holders.pop(drift[1])[drift[1]] = drift[2]
         if not error or "the portable fallback: " in error:  # which is another kernel
             return None
-        _, is_named, reason = error.partition(f"{self.kernel}: ")
-        assert is_named, f"{self.subject}: {error}"
+        _, is_named, reason = error.partition(f"{self.name}: ")
+        assert is_named, f"{self.spec}: {error}"
         return reason
 
     def results(self, mutant):
-        """Or what went wrong, as text."""
-        inputs(self.subject.shape[1], self.subject.io_type)[0].tofile(self.folder / "x")
+        """The mutant's outputs; or what went wrong, as text."""
+        inputs(self.spec.shape[1], self.spec.io_type)[0].tofile(self.folder / "x")
         done = self.run(mutant, "x", "y")
-        return done.stderr.strip() if done.returncode else Results(self.folder / "y", self.subject)
+        return done.stderr.strip() if done.returncode else Results(self.folder / "y", self.spec)
 
     def is_near_numpy(self, results):
-        return results.error() < LARGEST_ERRORS.get(self.subject.activations, 0.06)
+        return results.error() < MAX_ERRORS.get(self.spec.activations, 0.06)
 
     @cached_property
     def original_results(self):
         results = self.results(None)
-        assert not isinstance(results, str), f"{self.subject}: {results}"
-        assert self.is_near_numpy(results), f"{self.subject}: {results.error()} from NumPy"
+        assert not isinstance(results, str), f"{self.spec}: {results}"
+        assert self.is_near_numpy(results), f"{self.spec}: {results.error()} from NumPy"
         return results
 
     @cached_property
-    def is_sound(self):
-        """Without which a rejection would say nothing of the mutant."""
-        return self.complaint(None) is None
+    def passes_unmutated(self):
+        """Otherwise a rejection would say nothing of the mutant."""
+        return self.rejection(None) is None
 
-    def judge(self, mutant):
+    def evaluate(self, mutant):
         """An outcome: "rejected", or how a survivor compares with the original; and the details."""
-        assert self.is_sound, f"{self.subject} is rejected with no mutant"
-        if complaint := self.complaint(mutant):
-            return "rejected", complaint
+        assert self.passes_unmutated, f"{self.spec} is rejected with no mutant"
+        if rejection := self.rejection(mutant):
+            return "rejected", rejection
         results = self.results(mutant)
         if isinstance(results, str):
             return "changed", results

@@ -10,9 +10,9 @@ from itertools import islice
 from pathlib import Path
 
 import tomllib
-from kernel_under_test import Carrier
+from kernel_specs import KERNEL_SPECS
+from kernel_under_test import KernelUnderTest
 from mutants import mutants_of, read, shuffled
-from kernel_specs import SUBJECTS
 from support.helpers import BUILD
 
 SURVIVORS = Path(__file__).with_name("survivors.toml")
@@ -39,23 +39,23 @@ def failure_of(record, explained):
     return None
 
 
-def try_mutant(mutant, carriers, seed):
+def try_mutant(mutant, kernels, seed):
     """On the first kernel, in a seeded order, whose code it changes."""
     record = {"mutant": mutant.name, "kind": mutant.kind, "outcome": "inert"}
-    order = shuffled(carriers, seed, lambda each: f"{mutant.name} {each.subject}")
-    for carrier in sorted(order, key=lambda each: each.is_newer):  # which lavapipe is slow to load
-        effect = carrier.effect_of(mutant)
+    order = shuffled(kernels, seed, lambda kernel: f"{mutant.name} {kernel.spec}")
+    for kernel in sorted(order, key=lambda kernel: kernel.is_newer):  # that lavapipe loads slowly
+        effect = kernel.effect_of(mutant)
         if effect == "invalid":
             return record | {"outcome": effect}
         if effect == "live":
-            outcome, detail = carrier.judge(mutant)
-            kernel = f"{carrier.subject} {carrier.kernel}"
-            return record | {"outcome": outcome, "kernel": kernel, "detail": detail}
+            outcome, detail = kernel.evaluate(mutant)
+            label = f"{kernel.spec} {kernel.name}"
+            return record | {"outcome": outcome, "kernel": label, "detail": detail}
     return record
 
 
 class Journal:
-    """Records, a line each, so that a pass resumes. They hold while the programs and this do."""
+    """A line for each mutant, so that a pass can resume until opscope-gen or this code changes."""
 
     def __init__(self, folder, target, seed):
         files = [BUILD / "opscope-gen", *sorted(Path(__file__).parent.glob("*.[chp]*"))]
@@ -77,17 +77,17 @@ def quota(template):
 
 
 def run_target(target, options):
-    carriers = [
-        Carrier(target, subject, options.work / target / str(i), options.work / "cache")
-        for i, subject in enumerate(SUBJECTS[target])
+    kernels = [
+        KernelUnderTest(target, spec, options.work / target / str(i), options.work / "cache")
+        for i, spec in enumerate(KERNEL_SPECS[target])
     ]
     journal = Journal(options.work, target, options.seed)
-    for template in sorted({name for each in carriers for name in each.templates}):
+    for template in sorted({name for kernel in kernels for name in kernel.templates}):
         left = quota(template)
-        chosen = (each for each in mutants_of(template, options.seed) if options.only in each.name)
+        chosen = (m for m in mutants_of(template, options.seed) if options.only in m.name)
         for mutant in islice(chosen, 4 * left):
             record = journal.records.get(mutant.name) or journal.add(
-                try_mutant(mutant, carriers, options.seed)
+                try_mutant(mutant, kernels, options.seed)
             )
             yield record
             left -= record["outcome"] not in UNCOUNTED
@@ -97,7 +97,7 @@ def run_target(target, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--target", choices=SUBJECTS, action="append", help="default: all")
+    parser.add_argument("--target", choices=KERNEL_SPECS, action="append", help="default: all")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", default="", help="mutants with this text in their names")
     parser.add_argument("--work", type=Path, default=BUILD / "mutation-work")
@@ -105,7 +105,7 @@ def main():
     options.work = options.work.resolve()
     os.environ["MESA_SHADER_CACHE_DIR"] = str(options.work)
     explained, failures = explanations(), 0
-    for target in options.target or SUBJECTS:
+    for target in options.target or KERNEL_SPECS:
         counts = Counter()
         for record in run_target(target, options):
             outcome, failure = record["outcome"], failure_of(record, explained)

@@ -1,20 +1,20 @@
-/* Draws each array of an encoded tensor. */
+/* Fills each array of an encoded tensor with random values. */
 #include "tests/templates/mutation/random_weights.h"
 
 #include "base/random.h"
 #include "weights/formats/half.h"
 #include "weights/formats/minifloat.h"
 
-static float row_size(size_t row) {
-    static const float sizes[] = {1, 0x1p-5f, 0x1p-10f, 0x1p-14f, 0x1p-17f, 0x1p-22f, 64};
-    return sizes[row % COUNT_OF(sizes)];
+static float channel_magnitude(size_t channel) {
+    static const float magnitudes[] = {1, 0x1p-5f, 0x1p-10f, 0x1p-14f, 0x1p-17f, 0x1p-22f, 64};
+    return magnitudes[channel % COUNT_OF(magnitudes)];
 }
 
-static float any_byte(rng_t *random) {
+static float random_byte(rng_t *random) {
     return (float)random_below(random, 256) - 128;
 }
 
-static uint8_t any_code(const encoding_t *encoding, rng_t *random) {
+static uint8_t random_code(const encoding_t *encoding, rng_t *random) {
     const minifloat_t type = encoding->map == MAP_FLOAT ? minifloat_of(encoding) : (minifloat_t){0};
     for (;;) {
         const uint8_t code =
@@ -24,18 +24,18 @@ static uint8_t any_code(const encoding_t *encoding, rng_t *random) {
     }
 }
 
-static void draw_codes(part_t *out, rng_t *random) {
+static void randomize_codes(part_t *out, rng_t *random) {
     const encoding_t *encoding = &out->shape.encoding;
     const size_t cols = stored_cols(&out->shape);
     for (size_t i = 0; i < out->shape.n * cols; i++) {
-        const float value = random_gaussian(random) * row_size(i / cols);
+        const float value = random_gaussian(random) * channel_magnitude(i / cols);
         const uint16_t half =
             (encoding->exponent_bits == 5 ? f16_from_float : bf16_from_float)(value);
         if (is_wide_float(encoding))
             memcpy(out->codes + i * code_bytes(encoding),
                    encoding->bits == 32 ? (const void *)&value : &half, code_bytes(encoding));
         else
-            out->codes[i] = any_code(encoding, random);
+            out->codes[i] = random_code(encoding, random);
         if (encoding->sparse)
             out->sparse_positions[i] =
                 (uint8_t)(i % 2 ? 3 - random_below(random, 3u - out->sparse_positions[i - 1])
@@ -43,33 +43,36 @@ static void draw_codes(part_t *out, rng_t *random) {
     }
 }
 
-static void draw_tables(part_t *out, rng_t *random) {
+static void randomize_tables(part_t *out, rng_t *random) {
     const encoding_t *encoding = &out->shape.encoding;
     for (size_t i = 0; i < table_count(&out->shape) << encoding->bits; i++) {
-        const float value = random_gaussian(random) * row_size(i >> encoding->bits);
+        const float value = random_gaussian(random) * channel_magnitude(i >> encoding->bits);
         out->tables[i] = encoding->table_bytes == 1
-                             ? any_byte(random)
+                             ? random_byte(random)
                              : float_from_bits(float_bits(value) &
                                                UINT32_MAX << 8 * (4 - encoding->table_bytes));
     }
 }
 
-/* Scales, or float offsets. `outer` is NULL unless they have two levels. */
-static void draw_factors(const part_shape_t *shape, float *outer, float *factors, rng_t *random) {
-    const size_t groups = groups_per_row(shape), outer_groups = super_blocks_per_row(shape);
-    for (size_t row = 0; row < shape->n; row++) {
-        for (size_t i = row * outer_groups; i < (row + 1) * outer_groups; i++)
-            outer[i] = round_scale(SCALES_F16, random_gaussian(random) * row_size(row) / 64);
+/* Scales, or float offsets. `super_scales` is NULL unless they have two levels. */
+static void randomize_factors(const part_shape_t *shape, float *super_scales, float *factors,
+                              rng_t *random) {
+    const size_t groups = groups_per_row(shape), super_blocks = super_blocks_per_row(shape);
+    for (size_t channel = 0; channel < shape->n; channel++) {
+        for (size_t i = channel * super_blocks; i < (channel + 1) * super_blocks; i++)
+            super_scales[i] =
+                round_scale(SCALES_F16, random_gaussian(random) * channel_magnitude(channel) / 64);
         for (size_t i = 0; i < groups; i++)
-            *factors++ =
-                outer ? outer[row * outer_groups + i * shape->encoding.group / SUPER_BLOCK_K] *
-                            any_byte(random)
-                      : round_scale(shape->encoding.scale_type,
-                                    random_gaussian(random) * row_size(row));
+            *factors++ = super_scales
+                             ? super_scales[channel * super_blocks +
+                                            i * shape->encoding.group / SUPER_BLOCK_K] *
+                                   random_byte(random)
+                             : round_scale(shape->encoding.scale_type,
+                                           random_gaussian(random) * channel_magnitude(channel));
     }
 }
 
-static status_t draw_columns(part_t *out, rng_t *random) {
+static status_t randomize_gather_indices(part_t *out, rng_t *random) {
     AUTO_FREE uint32_t *order = NULL;
     TRY(ALLOCATE(order, out->shape.input_k));
     for (size_t col = 0; col < out->shape.input_k; col++) {
@@ -81,30 +84,29 @@ static status_t draw_columns(part_t *out, rng_t *random) {
     return OK;
 }
 
-static status_t draw_part(part_t *out, rng_t *random) {
+static status_t randomize_part(part_t *out, rng_t *random) {
     const part_shape_t *shape = &out->shape;
     const encoding_t *encoding = &shape->encoding;
-    draw_codes(out, random);
+    randomize_codes(out, random);
     if (encoding->map == MAP_TABLE)
-        draw_tables(out, random);
+        randomize_tables(out, random);
     if (encoding->scaling != SCALE_NONE)
-        draw_factors(shape, out->super_scales, out->scales, random);
+        randomize_factors(shape, out->super_scales, out->scales, random);
     if (encoding->offsets == OFFSETS_FLOAT)
-        draw_factors(shape, out->super_offsets, out->offsets, random);
+        randomize_factors(shape, out->super_offsets, out->offsets, random);
     if (encoding->offsets == OFFSETS_ZERO_POINT)
         for (size_t i = 0; i < shape->n * groups_per_row(shape); i++)
             out->offsets[i] =
                 (float)random_below(random, encoding->sparse ? 1u << encoding->bits : 256);
     for (size_t col = 0; out->column_scales && col < shape->k; col++)
         out->column_scales[col] = (float)(0.5 + random_uniform(random));
-    return out->gather_indices ? draw_columns(out, random) : OK;
+    return out->gather_indices ? randomize_gather_indices(out, random) : OK;
 }
 
-status_t draw_weights(const format_t *format, size_t rows, size_t cols, uint64_t seed,
-                      encoded_t *out) {
-    TRY(encoded_create(format, rows, cols, out));
+status_t random_weights(const format_t *format, size_t n, size_t k, uint64_t seed, encoded_t *out) {
+    TRY(encoded_create(format, n, k, out));
     rng_t random = {seed};
     for (size_t i = 0; i < out->part_count; i++)
-        TRY(draw_part(&out->parts[i], &random));
+        TRY(randomize_part(&out->parts[i], &random));
     return OK;
 }

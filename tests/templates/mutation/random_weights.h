@@ -1,11 +1,11 @@
-/* Random weights of any format, which owe nothing to verification's patterns. */
+/* Random weights of any format, independent of verification's synthetic ones. */
 #ifndef TESTS_TEMPLATES_MUTATION_RANDOM_WEIGHTS_H
 #define TESTS_TEMPLATES_MUTATION_RANDOM_WEIGHTS_H
 
 #include "weights/formats/encoded.h"
 
-/* Every finite code occurs. Rows range in size from large to far below f16's least normal. */
-status_t draw_weights(const format_t *format, size_t rows, size_t cols, uint64_t seed,
-                      encoded_t *out);
+/* Every finite code occurs. Channels range in magnitude from large to far below f16's smallest
+ * normal. */
+status_t random_weights(const format_t *format, size_t n, size_t k, uint64_t seed, encoded_t *out);
 
 #endif

@@ -3,18 +3,18 @@
 import functools
 
 import pytest
-from kernel_under_test import Carrier
+from kernel_specs import KernelSpec
+from kernel_under_test import KernelUnderTest
 from mutants import Mutant, mutants_of, read
 from mutation_pass import explanations, failure_of, try_mutant
-from kernel_specs import Subject
 from support.gpus import needs_cuda
 from support.lavapipe import needs_vulkan
 
 SMALL = (19, 200)
-SUBJECTS = {
-    "cpu": Subject("portable", "int4-g32", "int8", "f16", 1, "untuned", SMALL),
-    "cuda": Subject("sm_80", "int8", "float", "f32", 8, "mma*", (19, 600)),
-    "vulkan": Subject("core", "fp8-e5m2", "fp8", "bf16", 1, "untuned", SMALL),
+KERNEL_SPECS = {
+    "cpu": KernelSpec("portable", "int4-g32", "int8", "f16", 1, "untuned", SMALL),
+    "cuda": KernelSpec("sm_80", "int8", "float", "f32", 8, "mma*", (19, 600)),
+    "vulkan": KernelSpec("core", "fp8-e5m2", "fp8", "bf16", 1, "untuned", SMALL),
 }
 MARKS = {"c": (), "cuda": needs_cuda, "glsl": needs_vulkan}
 
@@ -45,24 +45,24 @@ def planted(template, old, new):
 
 
 @pytest.fixture(scope="module")
-def carrier_of(tmp_path_factory):
+def kernel_using(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mutation")
 
     @functools.cache
-    def carrier(target):
-        return Carrier(target, SUBJECTS[target], folder / target, folder / "cache")
+    def kernel_for(target):
+        return KernelUnderTest(target, KERNEL_SPECS[target], folder / target, folder / "cache")
 
-    return lambda template: carrier(
+    return lambda template: kernel_for(
         {"c": "cpu", "cuda": "cuda", "glsl": "vulkan"}[template.split("/")[0]]
     )
 
 
 @pytest.mark.parametrize("fault", [case(each[0], name) for name, each in FAULTS.items()])
-def test_a_subtle_fault_is_rejected(fault, carrier_of):
+def test_a_subtle_fault_is_rejected(fault, kernel_using):
     mutant = planted(*FAULTS[fault])
-    outcome, complaint = carrier_of(mutant.template).judge(mutant)
+    outcome, rejection = kernel_using(mutant.template).evaluate(mutant)
     assert outcome == "rejected"
-    assert "Y[" in complaint
+    assert "Y[" in rejection
 
 
 @pytest.mark.parametrize(
@@ -72,14 +72,14 @@ def test_a_subtle_fault_is_rejected(fault, carrier_of):
         for name in ("c/operands/unsigned.h", "cuda/launch.cuh", "glsl/packed_x.glsl")
     ],
 )
-def test_the_first_mutant_of_a_template_is_rejected(template, carrier_of):
-    records = (try_mutant(each, [carrier_of(template)], 1) for each in mutants_of(template, 1))
+def test_the_first_mutant_of_a_template_is_rejected(template, kernel_using):
+    records = (try_mutant(each, [kernel_using(template)], 1) for each in mutants_of(template, 1))
     assert next(each for each in records if "kernel" in each)["outcome"] == "rejected"
 
 
-def test_a_survivor_is_compared_and_needs_an_explanation(carrier_of):
+def test_a_survivor_is_compared_and_needs_an_explanation(kernel_using):
     mutant = planted("c/isa/portable.h", "magnitude < 0x400", "magnitude <= 0x400")
-    record = try_mutant(mutant, [carrier_of(mutant.template)], 1)
+    record = try_mutant(mutant, [kernel_using(mutant.template)], 1)
     assert record["outcome"] == "identical"
     assert "does not explain it" in failure_of(record, {})
     assert not failure_of(record, {mutant.name: "equivalent"})
@@ -88,14 +88,14 @@ def test_a_survivor_is_compared_and_needs_an_explanation(carrier_of):
 def test_the_comparison_sees_a_tie(tmp_path):
     """At the pass's own shape, since a bias shows only among many ties."""
     mutant = planted(*FAULTS["ties of Y rounded up"])
-    subject = Subject("portable", "int4-g32", "int8", "f16", 1, "untuned")
-    carrier = Carrier("cpu", subject, tmp_path / "cpu", tmp_path / "cache")
-    assert carrier.results(mutant).compare(carrier.original_results)[0] == "changed"
+    spec = KernelSpec("portable", "int4-g32", "int8", "f16", 1, "untuned")
+    kernel = KernelUnderTest("cpu", spec, tmp_path / "cpu", tmp_path / "cache")
+    assert kernel.results(mutant).compare(kernel.original_results)[0] == "changed"
 
 
-def test_a_comment_changes_no_code(carrier_of):
+def test_a_comment_changes_no_code(kernel_using):
     mutant = planted("c/load_store.h", "Both round", "They round")
-    assert carrier_of(mutant.template).code_of(mutant) == carrier_of(mutant.template).code
+    assert kernel_using(mutant.template).code_of(mutant) == kernel_using(mutant.template).code
 
 
 def test_every_explanation_is_of_a_mutant():

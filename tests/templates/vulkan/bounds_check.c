@@ -15,10 +15,10 @@ static const char checker[] = "layout(binding = 1) buffer Alarm { uint alarm; };
                               "    return index;\n"
                               "}\n";
 
-static const backend_t *usual_backend;
-static const platform_t *usual_platform;
-static size_t usual_overhang;
-static bool has_strayed;
+static const backend_t *original_backend;
+static const platform_t *original_platform;
+static size_t original_extra_bytes;
+static bool went_out_of_bounds;
 
 /* The buffer of launch.glsl that is indexed here, or NULL. */
 static const char *buffer_at(const char *text) {
@@ -63,32 +63,32 @@ static status_t compile(const generated_plan_t *plan, size_t unit, const archite
     TRY(buffer_status(&checked));
     generated_plan_t edited = *plan;
     edited.sources[unit] = checked;
-    return usual_backend->compile(&edited, unit, arch, object);
+    return original_backend->compile(&edited, unit, arch, object);
 }
 
 static void release(const guarded_buffer_t *memory) {
-    has_strayed |= guarded_buffer_read(memory, "a buffer", NULL) != OK;
-    usual_platform->release(memory);
+    went_out_of_bounds |= guarded_buffer_read(memory, "a buffer", NULL) != OK;
+    original_platform->release(memory);
 }
 
-void bounds_begin(rig_t *subject) {
+void bounds_check_begin(rig_t *rig) {
     static backend_t checking;
     static platform_t watching;
-    vulkan_session_t *session = subject->where.session.state;
-    checking = *(usual_backend = subject->backend);
-    watching = *(usual_platform = subject->where.platform);
-    usual_overhang = session->extra_bound_bytes;
+    vulkan_session_t *session = rig->where.session.state;
+    checking = *(original_backend = rig->backend);
+    watching = *(original_platform = rig->where.platform);
+    original_extra_bytes = session->extra_bound_bytes;
     checking.compile = compile;
     watching.release = release;
-    subject->backend = &checking;
-    subject->where.platform = &watching;
+    rig->backend = &checking;
+    rig->where.platform = &watching;
     session->extra_bound_bytes = 0;
-    has_strayed = false;
+    went_out_of_bounds = false;
 }
 
-bool bounds_end(rig_t *subject) {
-    subject->backend = usual_backend;
-    subject->where.platform = usual_platform;
-    ((vulkan_session_t *)subject->where.session.state)->extra_bound_bytes = usual_overhang;
-    return !has_strayed;
+bool bounds_check_end(rig_t *rig) {
+    rig->backend = original_backend;
+    rig->where.platform = original_platform;
+    ((vulkan_session_t *)rig->where.session.state)->extra_bound_bytes = original_extra_bytes;
+    return !went_out_of_bounds;
 }

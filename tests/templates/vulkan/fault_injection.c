@@ -8,18 +8,18 @@ static status_t compile(const generated_plan_t *plan, size_t unit, const archite
                         buffer_t *object) {
     const char *text = buffer_text(&plan->sources[unit]);
     const char *old = getenv("PLANT_OLD"), *replacement = getenv("PLANT_NEW");
-    const char *found = old && replacement ? strstr(text, old) : NULL;
-    if (!found)
+    const char *match = old && replacement ? strstr(text, old) : NULL;
+    if (!match)
         return vulkan_backend.compile(plan, unit, arch, object);
     SCOPED(buffer_free) buffer_t edited = {0};
-    buffer_printf(&edited, "%.*s%s%s", (int)(found - text), text, replacement, found + strlen(old));
+    buffer_printf(&edited, "%.*s%s%s", (int)(match - text), text, replacement, match + strlen(old));
     TRY(buffer_status(&edited));
     generated_plan_t planted = *plan;
     planted.sources[unit] = edited;
     return vulkan_backend.compile(&planted, unit, arch, object);
 }
 
-const backend_t *planting_backend(void) {
+const backend_t *fault_injection_backend(void) {
     static backend_t planting;
     planting = vulkan_backend;
     planting.compile = compile;

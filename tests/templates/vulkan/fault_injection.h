@@ -6,6 +6,6 @@
 
 /* The Vulkan backend, except that it compiles $PLANT_NEW in place of $PLANT_OLD, if those are set.
  */
-const backend_t *planting_backend(void);
+const backend_t *fault_injection_backend(void);
 
 #endif
