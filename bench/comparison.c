@@ -1,4 +1,4 @@
-/* Checks, prints and saves the measurements of contests. */
+/* Checks, prints and saves the comparisons of our kernels with their peers. */
 #include "bench/comparison.h"
 
 #include <stdio.h>
@@ -25,7 +25,8 @@ status_t warn_if_unavailable(status_t outcome) {
     return OK;
 }
 
-/* Over half again the worst that sound kernels show. Under 3 bits, the weights were made to fit. */
+/* At least 1.5 times the worst error that correct kernels show. Formats under 3 bits get synthetic
+ * weights that fit them, and so a tighter bound. */
 static double max_plausible_error(const timing_entry_t *entry) {
     const double bits = 8 * (double)entry->implementation.weight_bytes /
                         (double)(entry->weights->rows * entry->weights->cols);
@@ -39,7 +40,7 @@ status_t check_output_errors(const timing_set_t *timings) {
             !(entry->error <= max_plausible_error(entry)))
             return FAIL(CHECK_FAILED,
                         "%s has an output error of %.2g at %zu x %zu, so its speed means nothing; "
-                        "leave its rows out with --format",
+                        "leave its formats out with --format",
                         entry->implementation.name.text, entry->error, entry->weights->rows,
                         entry->weights->cols);
     return OK;

@@ -1,4 +1,5 @@
-/* Our side of a pairing with its peers, and how their measurements are shown and kept. */
+/* Compares one of our formats with its peers (other libraries' kernels for similar weights), and
+ * prints and saves the measurements. */
 #ifndef BENCH_COMPARISON_H
 #define BENCH_COMPARISON_H
 
@@ -11,7 +12,7 @@ enum { READ_LIMIT, INTEGER_LIMIT, FLOAT_LIMIT, LIMIT_COUNT };
 typedef struct {
     const char *library;
     const char *kind;            /* of the weights that it was given */
-    const timing_entry_t *entry; /* may be empty, and may be in other contests too */
+    const timing_entry_t *entry; /* may be empty, and may be in other comparisons too */
 } compared_entry_t;
 
 typedef struct {
@@ -20,7 +21,7 @@ typedef struct {
     compared_entry_t peers[MAX_PEERS];
 } peer_comparison_t;
 
-/* The contests at one shape. On the CPU, the lineup starts with the limits. */
+/* The comparisons at one shape. On the CPU, `timings` starts with the machine's limits. */
 typedef struct {
     const study_options_t *options;
     synthetic_set_t weight_set;
@@ -31,17 +32,17 @@ typedef struct {
 
 void shape_comparisons_free(shape_comparisons_t *at_shape);
 
-/* A peer or a limit that is not to be had is warned of, once, and leaves its entry empty. */
+/* Turns UNAVAILABLE into a warning, given once. The peer's or the limit's entry stays empty. */
 status_t warn_if_unavailable(status_t outcome);
 
-/* CHECK_FAILED if an output is further off than its side's precision explains. */
+/* CHECK_FAILED if an output's error is larger than its weights' precision explains. */
 status_t check_output_errors(const timing_set_t *timings);
 
 /* The last measurement, as a Markdown table. */
 void print_comparisons(const shape_comparisons_t *at_shape, size_t m);
 
 /* Adds the last measurement to results/NxK.json in the work folder, in place of any earlier one of
- * the same rows, M and threads. bench/report.py reads those files. */
+ * the same format, M and threads. bench/report.py reads those files. */
 status_t save_comparisons(const shape_comparisons_t *at_shape, size_t m, size_t threads);
 
 /* The options must have their batches. */

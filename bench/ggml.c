@@ -171,7 +171,7 @@ static status_t find_type(const char *name, size_t k, enum ggml_type *type) {
         if (ggml_type_name(*type) && strcasecmp(ggml_type_name(*type), name) == 0 &&
             k % (size_t)ggml_blck_size(*type) == 0)
             return OK;
-    return FAIL(UNAVAILABLE, "ggml has no %s with rows of %zu", name, k);
+    return FAIL(UNAVAILABLE, "ggml has no %s for K = %zu", name, k);
 }
 
 static void log_errors_only(enum ggml_log_level level, const char *text, void *unused) {

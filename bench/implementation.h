@@ -1,11 +1,12 @@
-/* One side of the benchmark: something that can be timed on a matrix. */
+/* The interface to anything that the benchmark times: our kernels, a peer library's, or a loop that
+ * measures one of the machine's limits. */
 #ifndef BENCH_IMPLEMENTATION_H
 #define BENCH_IMPLEMENTATION_H
 
 #include "probes/select/choice.h"
 #include "tuner/search/tuner.h"
 
-/* The call to get ready for. X is m x K and Y is m x N, both f32. */
+/* The matmul to prepare for. X is M x K and Y is M x N, both f32. */
 typedef struct {
     size_t m, threads;
     const float *x;
@@ -17,18 +18,18 @@ typedef struct implementation implementation_t;
 struct implementation {
     short_name_t name;
     short_name_t version; /* of a peer's library */
-    bool is_float;        /* on the CPU: it multiplies floats, not bytes */
+    bool is_float;        /* on the CPU: it multiplies floats, not int8 */
     size_t weight_bytes;
-    size_t products; /* in one call, so that its overhead is spread thin; 0 means 1 */
+    size_t products; /* matmuls in one call, to amortize its overhead; 0 means 1 */
     void *state;
-    status_t (*prepare)(implementation_t *implementation, const matmul_args_t *next);
+    status_t (*prepare)(implementation_t *implementation, const matmul_args_t *args);
     void (*call)(implementation_t *implementation);
-    void (*collect)(implementation_t *implementation); /* puts the last result in Y, if call() does
-                                                          not; may be NULL */
+    /* Puts the last result in Y, if call() does not. May be NULL. */
+    void (*collect)(implementation_t *implementation);
     void (*close)(implementation_t *implementation);
 };
 
-/* Leaves it empty, which it may have been. */
+/* Leaves it empty. An empty one may be freed. */
 static inline void implementation_free(implementation_t *implementation) {
     if (implementation->close)
         implementation->close(implementation);
@@ -45,13 +46,13 @@ typedef struct {
     size_t device;
 } opscope_request_t;
 
-/* Generates and tunes a bundle beside the weights, names the side, and opens the bundle. */
+/* Generates and tunes a bundle beside the weights, opens it, and sets the name of `named`. */
 status_t generate_bundle(const opscope_request_t *request, implementation_t *named,
                          opscope_model **model);
 
 /* Our kernels on the CPU, called through libopscope. */
 status_t open_opscope_cpu(const opscope_request_t *request, implementation_t *out);
-/* The same on a GPU; or if `is_untuned`, the plainest kernel on the same weights. */
+/* The same on a GPU; or if `is_untuned`, the untuned kernel on the same weights. */
 status_t open_opscope_gpu(const opscope_request_t *request, bool is_untuned, implementation_t *out);
 
 /* On a Vulkan device, or if that is NULL on the CPU. UNAVAILABLE if the benchmark was built without

@@ -1,4 +1,4 @@
-/* The machine's limits, as sides that are timed in the same rounds as the others. */
+/* Read bandwidth and peak arithmetic, as implementations that are timed along with the kernels. */
 #include "tuner/timing/roofline.h"
 
 #include <math.h>

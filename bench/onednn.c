@@ -1,5 +1,5 @@
 /* oneDNN's matmul at its best: weights are prepacked, and X is converted to their type before the
- * timing. For bytes, each token's scale is applied after it too. */
+ * timing. For int8, each token's scale is also applied outside the timing. */
 #include <math.h>
 #include <oneapi/dnnl/dnnl.h>
 #include <oneapi/dnnl/dnnl_debug.h>
@@ -16,7 +16,7 @@ void omp_set_num_threads(int count);
 
 enum { X, WEIGHTS, Y, WEIGHT_SCALES, ARGUMENT_COUNT };
 
-/* Values in oneDNN's type, and for bytes a scale for each row. */
+/* Values in oneDNN's type. For int8, each token or output channel has a scale. */
 typedef struct {
     void *values;
     float *scales;

@@ -18,7 +18,7 @@ static OrtMemoryInfo *host_memory;
 
 typedef struct {
     const matrix_t *weights;
-    size_t bits, group, groups; /* the last in a row */
+    size_t bits, group, groups; /* `groups` is for each output channel */
     size_t code_bytes;
     weight_copies_t copies; /* each has the codes, then the scales */
     size_t threads;         /* of the session */
@@ -55,7 +55,7 @@ static short_name_t numbered(const char *stem, size_t number) {
     return name;
 }
 
-/* Of any number of rows. */
+/* An M x `cols` matrix, with M left open. */
 static status_t describe_matrix(const char *name, size_t cols, OrtValueInfo **out) {
     OrtTensorTypeAndShapeInfo *tensor;
     OrtTypeInfo *type;

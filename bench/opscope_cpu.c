@@ -1,4 +1,4 @@
-/* Our side: the main job, then the bundle that it wrote. */
+/* Our kernels on the CPU: runs the pipeline, then calls the bundle that it wrote. */
 #include <math.h>
 
 #include "bench/implementation.h"

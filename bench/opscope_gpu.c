@@ -1,5 +1,5 @@
-/* Our side on a GPU. As for the peer, a call is recorded, submitted and waited for, and the host's
- * clock times all of that. */
+/* Our kernels on a GPU. As for the peer, a call is recorded, submitted and waited for, and the
+ * host's clock times all of that. */
 #include "bench/implementation.h"
 #include "pipeline/pipeline.h"
 #include "tuner/worker/loaded_plan.h"
@@ -72,7 +72,7 @@ static void close_kernels(implementation_t *implementation) {
     opscope_close(kernels->model);
 }
 
-/* Swaps the operation's kernels for the plainest one. */
+/* Replaces the operation's kernels with the untuned one. */
 static status_t use_untuned_kernel(const target_t *target, opscope_gpu_t *kernels) {
     const backend_t *compiler = backend_of(target);
     const opscope_op *op = &kernels->op;

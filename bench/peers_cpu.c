@@ -1,4 +1,5 @@
-/* The contests on the CPU. A peer is opened once for a shape, however many rows it is in. */
+/* Compares our kernels with their peers on the CPU. A peer is opened once for a shape, however many
+ * comparisons it is in. */
 #include <stdio.h>
 #include <string.h>
 
@@ -6,7 +7,7 @@
 #include "bench/comparison.h"
 #include "runtime/cpu.h"
 
-/* The seconds for the later rounds of one measurement, unless --rounds is given. */
+/* Without --rounds, a measurement stops at whichever of these comes first. */
 enum { DEFAULT_REPETITIONS = 9, DEFAULT_SECONDS = 7 };
 
 typedef struct {
@@ -29,7 +30,7 @@ static const library_t ggml = {"ggml", open_ggml_on_cpu},
                        onnxruntime = {"ONNX Runtime", open_onnxruntime},
                        onednn = {"oneDNN", open_onednn}, openblas = {"OpenBLAS", open_openblas_f32};
 
-/* What an entry of the lineup holds: one of our pairings, or a type of a library. */
+/* What a timing entry was made from: one of our cases, or a weight type of a library. */
 typedef struct {
     const bench_case_t *ours;
     const library_t *library;
@@ -46,17 +47,17 @@ static void cpu_comparisons_free(cpu_comparisons_t *comparisons) {
     shape_comparisons_free(&comparisons->at_shape);
 }
 
-/* Speed does not depend on the values, so the rows that run at every shape share a peer even if
+/* Speed does not depend on the values, so the cases that run at every shape share a peer even if
  * their weights differ. */
 static bool can_reuse(const entry_source_t *existing, const entry_source_t *source,
                       const bench_case_t *bench_case) {
     if (source->ours)
         return existing->ours == source->ours;
     return existing->library == source->library && strcmp(existing->type, source->type) == 0 &&
-           (bench_case->has_target || existing->weights == source->weights);
+           (bench_case->has_speed_goal || existing->weights == source->weights);
 }
 
-/* Finds or adds the entry. Ours are opened later, for each number of threads. */
+/* Our own entries are opened later, for each number of threads. */
 static status_t find_or_add_entry(cpu_comparisons_t *comparisons, const bench_case_t *bench_case,
                                   entry_source_t source, compared_entry_t *out) {
     timing_set_t *timings = &comparisons->at_shape.timings;
@@ -65,7 +66,7 @@ static status_t find_or_add_entry(cpu_comparisons_t *comparisons, const bench_ca
     while (i < timings->count && !can_reuse(&comparisons->sources[i], &source, bench_case))
         i++;
     if (i == MAX_IMPLEMENTATIONS)
-        return FAIL(BAD_INPUT, "there are more than %d sides; choose some with --format",
+        return FAIL(BAD_INPUT, "there are more than %d kernels to time; choose fewer with --format",
                     MAX_IMPLEMENTATIONS);
     timing_entry_t *entry = &timings->entries[i];
     if (i == timings->count) {
@@ -111,7 +112,7 @@ static status_t add_comparison(cpu_comparisons_t *comparisons, const bench_case_
                              &added->peers[added->peer_count++]);
 }
 
-/* The rows that have no target run only at the first usual shape, unless they are asked for. */
+/* Cases with no speed goal run only at the first default shape, unless --format names them. */
 static status_t add_entries(cpu_comparisons_t *comparisons) {
     const study_options_t *options = comparisons->at_shape.options;
     const weight_shape_t shape = comparisons->at_shape.weight_set.shape,
@@ -125,11 +126,12 @@ static status_t add_entries(cpu_comparisons_t *comparisons) {
     TRY(warn_if_unavailable(
         open_arithmetic_peak(false, &timings->entries[FLOAT_LIMIT].implementation)));
     for (const bench_case_t *bench_case = bench_cases; bench_case->format; bench_case++)
-        if (case_is_selected(options, bench_case, false) && (bench_case->has_target || takes_all))
+        if (case_is_selected(options, bench_case, false) &&
+            (bench_case->has_speed_goal || takes_all))
             TRY(add_comparison(comparisons, bench_case));
     return comparisons->at_shape.count
                ? OK
-               : FAIL(BAD_INPUT, "--format matches none of the benchmark's rows; try 'int4*'");
+               : FAIL(BAD_INPUT, "--format matches none of the benchmark's formats; try 'int4*'");
 }
 
 static status_t reopen_opscope(cpu_comparisons_t *comparisons, size_t threads) {

@@ -1,4 +1,4 @@
-/* The contests through Vulkan, each against ggml or else our untiled kernel. */
+/* Compares our Vulkan kernels with ggml's, or where it has none with our untuned kernel. */
 #include <stdio.h>
 
 #include "base/log.h"

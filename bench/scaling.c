@@ -66,7 +66,7 @@ status_t print_tables(const study_options_t *options, const char *heading,
         SCOPED(buffer_free) buffer_t table = {0};
         for (const bench_case_t *bench_case = bench_cases; bench_case->format; bench_case++)
             if (case_is_selected(options, bench_case, false) &&
-                (bench_case->has_target || options->formats.count))
+                (bench_case->has_speed_goal || options->formats.count))
                 TRY(write_row(options, bench_case, &weight_set, &table));
         TRY(buffer_status(&table));
         if (!table.size)

@@ -62,7 +62,7 @@ status_t study_batches(const study_options_t *options) {
     return print_tables(options,
                         ", M = 1 to 70, weights cold.\n\n"
                         "| format | worst time over a larger batch's (limit 1.10) | at M "
-                        "| worst rise in time per row | at M |\n|---|--:|---|--:|---|",
+                        "| worst rise in time per token | at M |\n|---|--:|---|--:|---|",
                         write_batches);
 }
 
@@ -95,7 +95,7 @@ static status_t write_ragged(const study_options_t *options, const bench_case_t 
 status_t study_ragged(const study_options_t *options) {
     SCOPED(buffer_free) buffer_t heading = {0};
     const batch_list_t batches = tuned_batches(options);
-    buffer_printf(&heading, ": the time with a row fewer and a column more, over its own "
+    buffer_printf(&heading, ": the time at N - 1 and K + 1, relative to that at N and K "
                             "(limit 1.10).\n\n| format |");
     for (size_t i = 0; i < batches.count; i++)
         buffer_printf(&heading, " M = %zu |", batches.sizes[i]);

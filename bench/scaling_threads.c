@@ -68,7 +68,7 @@ static void thread_variants_free(thread_variants_t *variants) {
     implementation_free(&variants->multi_thread);
 }
 
-/* The gain at one batch, beside that of the machine's limit there in the same rounds. */
+/* The threads' speed-up at one batch size, beside that of the machine's limit, timed together. */
 static status_t write_speedup(thread_variants_t *variants, size_t m, implementation_t *limit,
                               buffer_t *table) {
     const bool is_cold = m <= MAX_COLD_BATCH;

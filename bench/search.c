@@ -14,7 +14,7 @@ static const double seconds_per_kernel = 1;
 typedef struct {
     opscope_model *model;
     opscope_instance *instance;
-    double seconds; /* of the whole job */
+    double seconds; /* that the whole pipeline took */
 } tuned_bundle_t;
 
 typedef struct {
@@ -64,7 +64,8 @@ static status_t tune(effort_comparison_t *comparison, size_t effort_index) {
     return status_from_runtime(opscope_bind(out->model, &cpu, &out->instance));
 }
 
-/* Races whole calls several times over, and gives the median ratio with its quartiles. */
+/* Times the two kernels interleaved, several times over, and gives the median ratio and its
+ * quartiles. */
 static status_t write_time_ratio(effort_comparison_t *comparison, size_t m, buffer_t *table) {
     opscope_op ops[EFFORT_COUNT];
     const char *names[EFFORT_COUNT];

@@ -16,7 +16,7 @@ typedef struct {
     weight_shape_t items[MAX_SHAPES];
 } shape_list_t;
 
-/* Those of real models, on which the targets are judged. The first is 4096 x 4096. */
+/* Shapes from real models, at which the speed goals apply. The first is 4096 x 4096. */
 extern const shape_list_t default_shapes;
 
 /* A list that was not given is empty, and `repetitions` is then 0: each study has its own defaults.
@@ -36,9 +36,9 @@ typedef struct {
     const char *format, *activations; /* the second is NULL for the default */
     const char *kind;
     enum { ON_BOTH, CPU_ONLY, VULKAN_ONLY } targets;
-    bool has_target; /* it has a target to meet */
+    bool has_speed_goal; /* see TARGETS in report.py */
     const char *ggml_type;
-    /* Of a library's types, the faster counts. */
+    /* Where a library has two types, the faster counts. */
     const char *ik_types[MAX_PEER_TYPES], *onnx_types[MAX_PEER_TYPES];
     const char *onednn_type;
     const char *dense; /* for low rank: our format that its factors have */
@@ -47,7 +47,7 @@ typedef struct {
 /* Those that share peers are neighbours. Ends with one that has no format. */
 extern const bench_case_t bench_cases[];
 
-/* Whether the pairing runs there, and its format matches --format or none was given. */
+/* Whether the case runs on that target, and its format matches --format or none was given. */
 bool case_is_selected(const study_options_t *options, const bench_case_t *bench_case, bool on_gpu);
 
 typedef struct {
@@ -64,7 +64,7 @@ typedef struct {
     synthetic_weights_t items[MAX_WEIGHT_KINDS];
 } synthetic_set_t;
 
-/* Makes each kind once. The weights last until the shelf is freed. */
+/* Makes each kind once. The weights last until the set is freed. */
 status_t synthetic_set_get(synthetic_set_t *weight_set, const char *kind,
                            const synthetic_weights_t **out);
 void synthetic_set_free(synthetic_set_t *weight_set);

@@ -11,7 +11,7 @@
 enum { MIN_REPETITIONS = 3 };
 static const double sample_seconds = 0.01, long_call_seconds = 0.04;
 
-/* Each library's threads spin for a while after a call, on the cores that the next side needs. */
+/* Each library's threads spin for a while after a call, on the cores that the next one needs. */
 static void wait_until_idle(void) {
     enum { PAUSE_MICROSECONDS = 10000, MAX_PAUSES = 100 };
     for (int pauses = 0; pauses < MAX_PAUSES; pauses++) {
@@ -60,7 +60,7 @@ static status_t find_reference(timing_set_t *set, const matrix_t *weights, const
     return OK;
 }
 
-/* Y's first rows are those of the `sample_x` rows of X. */
+/* X repeats the tokens of `sample_x`, so only that many tokens of Y are checked. */
 static status_t measure_error(timing_set_t *set, timing_entry_t *entry, const matrix_t *sample_x,
                               const matmul_args_t *args) {
     const double *products;
@@ -72,7 +72,7 @@ static status_t measure_error(timing_set_t *set, timing_entry_t *entry, const ma
     return OK;
 }
 
-/* Getting ready and checking the output come with the first round, to save a call. */
+/* The first repetition also prepares each implementation and checks its output, to save a call. */
 static status_t run_repetition(timing_set_t *set, const matrix_t *sample_x,
                                const matmul_args_t *args, size_t max_repetitions) {
     const bool is_first = set->repetitions == 0;

@@ -1,4 +1,4 @@
-/* The sides that meet in one run, and their measurement. */
+/* Times a set of implementations on one shape, interleaved, and measures their output errors. */
 #ifndef BENCH_TIMING_H
 #define BENCH_TIMING_H
 
@@ -8,11 +8,11 @@
 enum { MAX_IMPLEMENTATIONS = 64 };
 
 typedef struct {
-    implementation_t implementation; /* empty if it is not to be had */
+    implementation_t implementation; /* empty if it is unavailable */
     const matrix_t *weights;         /* NULL for one of the machine's limits */
     double seconds;                  /* of a product, in the median call */
     double error;                    /* of the output, against the original weights in f64 */
-    const float *samples;            /* the seconds of a product in each round */
+    const float *samples;            /* the seconds of a product in each repetition */
 } timing_entry_t;
 
 /* The products in f64 that errors are measured against. */
@@ -24,15 +24,14 @@ typedef struct {
 typedef struct {
     size_t count;
     timing_entry_t entries[MAX_IMPLEMENTATIONS];
-    double time_limit;  /* unless 0: the seconds after which a measurement stops, once it has 3
-                           rounds */
+    double time_limit;  /* seconds, after which it stops if it has 3 repetitions; 0 for none */
     size_t repetitions; /* that the last measurement took */
     float *samples;
     reference_output_t references[MAX_IMPLEMENTATIONS];
 } timing_set_t;
 
-/* Times every side in turn, `repetitions` times over, so that drift falls on all alike. A matrix
- * must keep its values while it is in the lineup. */
+/* Times the entries round-robin, `repetitions` times over, so that drift affects all alike. A
+ * matrix must keep its values while it is in the set. */
 status_t timing_set_measure(timing_set_t *set, size_t n, size_t k, size_t m, size_t threads,
                             size_t repetitions);
 void timing_set_free(timing_set_t *set);

@@ -1,4 +1,4 @@
-/* Settles -o and --bundle-name. */
+/* Works out the defaults of -o and --bundle-name. */
 #include "bundle/destination.h"
 
 #include <string.h>

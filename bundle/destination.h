@@ -15,8 +15,8 @@ typedef struct {
 status_t destination_find(const char *stem, const char *folder, const char *name,
                           destination_t *out);
 
-/* What a report says of it. `first_arch` is its kernels' first architecture, or NULL if it has
- * none. */
+/* The report's "bundle". `first_arch` is its kernels' first architecture, or NULL if it has none.
+ */
 json_t *destination_to_json(const destination_t *destination, const architecture_t *first_arch);
 
 #endif

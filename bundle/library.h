@@ -22,7 +22,8 @@ short_name_t library_name_from(const char *stem);
 /* The symbol that a library of that name exports. */
 short_name_t library_symbol(const char *name);
 
-/* Covers what a library takes from this program besides its kernels. */
+/* A digest of what a library takes from this program besides its kernels: the runtime, headers and
+ * build files. */
 digest_t library_support_digest(void);
 
 /* UNAVAILABLE if a program that library_write() runs is missing or broken. `first_arch` is that of

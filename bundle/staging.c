@@ -1,4 +1,5 @@
-/* Stages a folder within a scratch folder, which says enough for any process to clear it up. */
+/* Builds the new folder inside a scratch folder, which holds enough for any process to clean up
+ * after a crash. */
 #include "bundle/staging.h"
 
 #include <errno.h>
@@ -17,7 +18,7 @@
 #define OLD "old"       /* what was at the destination */
 #define ORIGIN "origin" /* a file that has the destination's path from here */
 
-enum { MAX_TRIES = 16 }; /* at a step that another run can spoil */
+enum { MAX_TRIES = 16 }; /* of a step that a concurrent run can make fail */
 
 static bool is_absent(int scratch, const char *name) {
     return faccessat(scratch, name, F_OK, 0) != 0 && errno == ENOENT;
@@ -40,8 +41,8 @@ static bool restore_old_at(int scratch) {
     return unlinkat(scratch, ORIGIN, 0) == 0 || errno == ENOENT;
 }
 
-/* Returns what was moved aside, unless it has a successor. If this fails, the scratch folder may
- * have the only copy. */
+/* Moves the old folder back to the destination, unless the new one is there. If this fails, the
+ * scratch folder may have the only copy. */
 static bool restore_old(const char *scratch) {
     const int folder = open(scratch, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (folder < 0)
@@ -63,8 +64,8 @@ static lock_outcome_t take_lock(const char *scratch, int *descriptor) {
     return *descriptor < 0 ? LOCK_LOST : temp_lock(*descriptor, name.text);
 }
 
-/* The folder is renamed first, so a run that was wrongly taken for dead finds all of it gone, and
- * cannot publish a part. */
+/* The folder is renamed first, so a live run that was mistaken for a dead one finds all of it gone,
+ * and cannot publish a part. */
 static void clean_up_if_abandoned(const char *parent, const char *scratch,
                                   const struct stat *status) {
     if (status->st_uid != geteuid())
@@ -102,7 +103,9 @@ static bool create_scratch(staging_t *staging) {
         if (staging->lock >= 0)
             close(staging->lock);
         staging->lock = -1;
-        usleep(1000u * (unsigned)(tries * tries)); /* for the sweep that has it to finish */
+        usleep(
+            1000u *
+            (unsigned)(tries * tries)); /* for the other run's cleanup, which holds it, to finish */
     }
     return false;
 }
@@ -140,7 +143,7 @@ static bool move_aside(const staging_t *staging) {
         !restore_old(staging->scratch.text)) /* from an earlier try */
         return false;
     folder_remove(old.text);
-    /* The way back must be on the disk before it is needed. */
+    /* ORIGIN must be on the disk before the old folder moves. */
     return file_write(origin.text, origin_path.text, strlen(origin_path.text)) == OK &&
            flush_parent_folder(staging->scratch.text) == OK &&
            (rename(to, old.text) == 0 || errno == ENOENT);
@@ -171,7 +174,7 @@ static status_t publish(const staging_t *staging) {
     if (!swap_in(staging))
         return FAIL(SYSTEM_ERROR, "cannot replace %s: %s", staging->destination.text,
                     strerror(errno));
-    return flush_parent_folder(staging->destination.text); /* before its predecessor is deleted */
+    return flush_parent_folder(staging->destination.text); /* before the old folder is deleted */
 }
 
 status_t staging_publish(staging_t *staging) {

@@ -14,8 +14,8 @@ typedef struct {
     int lock;
 } staging_t;
 
-/* Clears up beside `destination` after runs that could not, as when the power failed. It may put a
- * bundle back there, so it comes before any look at that. */
+/* Removes scratch folders that dead runs left beside `destination`, as after a power failure. It
+ * may restore a bundle there, so call it before looking at the destination. */
 void staging_clean_abandoned(const char *destination);
 
 /* One at a time in a process, from its main thread. */
@@ -24,7 +24,7 @@ status_t staging_begin(const char *destination, staging_t *out);
 /* Writes a file at a path within the folder, creating what leads to it. */
 status_t staging_write(const staging_t *staging, const char *name, const void *bytes, size_t size);
 
-/* Whatever was at the destination is deleted, once its successor is on the disk. */
+/* Whatever was at the destination is deleted, once the new folder is on the disk. */
 status_t staging_publish(staging_t *staging);
 void staging_discard(staging_t *staging);
 

@@ -1,4 +1,5 @@
-/* opscope-cache: looks after the cache, and exports kernel libraries from it. */
+/* opscope-cache: lists, checks, prunes and merges the cache, and exports kernel libraries from it.
+ */
 #include <ctype.h>
 #include <math.h>
 #include <string.h>
@@ -294,7 +295,7 @@ static const char overview[] =
     "  opscope-cache export --format int8 -o kernels.opscope";
 // clang-format on
 
-/* Answers --help and --version, and otherwise says what is amiss. */
+/* Answers --help and --version, and otherwise says that a command is needed. */
 static status_t run_without_command(int argc, char **argv) {
     SCOPED(buffer_free) buffer_t usage = {0};
     buffer_printf(&usage, "%s\n\nCommands:", overview);

@@ -1,4 +1,4 @@
-/* Parses what a user says of a checkpoint. */
+/* Parses the options that override a checkpoint's config. */
 #include "cli/import_options.h"
 
 status_t parse_lora_alpha(const char *text, void *options) {

@@ -1,4 +1,4 @@
-/* The options by which a user says what a checkpoint leaves open. */
+/* The options that override a checkpoint's config, which opscope-gen and opscope-probe share. */
 #ifndef CLI_IMPORT_OPTIONS_H
 #define CLI_IMPORT_OPTIONS_H
 

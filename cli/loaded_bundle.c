@@ -75,7 +75,7 @@ static status_t choose_device(const load_options_t *options, const loaded_bundle
     return platform->find_simulator(0, out); /* binding will say what is wrong */
 }
 
-/* Whether a manifest lists a file whose name begins so. */
+/* Whether a manifest lists a file whose name begins with `prefix`. */
 static bool manifest_lists(const json_t *manifest, const char *prefix) {
     const char *name;
     json_t *unused;
@@ -132,8 +132,8 @@ static status_t open_model(const load_options_t *options, loaded_bundle_t *out) 
         out->folder);
 }
 
-/* Weights with no kernels of their own say what type their model's X and Y have. Left to itself,
- * binding would take a library's f16 kernels, which overflow on a bf16 or f32 model. */
+/* A weights-only manifest records the model's type of X and Y. Without that, binding would take a
+ * library's f16 kernels, which overflow on a bf16 or f32 model. */
 static uint64_t model_io_types(const loaded_bundle_t *bundle) {
     const json_t *tensor = json_array_get(json_object_get(bundle->manifest, "tensors"), 0);
     if (bundle->target->platform->target != OPSCOPE_CUDA)

@@ -1,4 +1,4 @@
-/* Tries paths, and tells two spellings of one. */
+/* Checks that output paths are writable and distinct, however they are spelled. */
 #include "cli/output_paths.h"
 
 #include <string.h>

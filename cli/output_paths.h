@@ -1,4 +1,4 @@
-/* Checks where a run is to write, before it has cost any time. */
+/* Checks a run's output paths before any time is spent. */
 #ifndef CLI_OUTPUT_PATHS_H
 #define CLI_OUTPUT_PATHS_H
 

@@ -132,9 +132,9 @@ static status_t read_options(const program_t *program, const option_table_t *tab
     return OK;
 }
 
-/* Undoes two things that a parent may leave. With a standard stream closed, the first file opened
- * would take its number; with SIGCHLD ignored, no child's status could be had. Such a stream gets a
- * descriptor on which reads and writes still fail. */
+/* Undoes two things that a parent process may leave. If a standard stream is closed, the first file
+ * opened would take its number, so it gets a descriptor on which reads and writes still fail. If
+ * SIGCHLD is ignored, no child's exit status could be read. */
 static void reset_inherited_state(void) {
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
         if (fcntl(stream, F_GETFD) < 0)

@@ -79,7 +79,7 @@ status_t bundle_decode(const loaded_bundle_t *bundle, const char *output, json_t
     return OK;
 }
 
-/* Warns of the others: all that ran here may have been the fallback. */
+/* Warns of the architectures that could not run, since only the fallback may have been verified. */
 static json_t *verified_architectures(json_t *outcomes) {
     json_t *names = json_array(), *outcome;
     const char *name;

@@ -6,7 +6,7 @@
 #include "report/render.h"
 #include "tuner/timing/roofline.h"
 
-/* The roofline's roof, if a CPU's kernels were timed. The page is worth having without it. */
+/* Measures the CPU's bandwidth and peaks for the roofline plot. A failure is only a warning. */
 static void add_roofline_limits(const report_view_t *view, json_t *report) {
     double threads = 0;
     for (size_t i = 0; i < view->kernel_group_count; i++) {

@@ -83,7 +83,7 @@ static void add_kernels(const report_view_t *view, suite_t *suite) {
     }
 }
 
-/* What could not be compared is never a pass, and a failure only if the gate says so. */
+/* An incomparable result never passes. It fails only if the baseline check as a whole did. */
 static case_result_t result_of(const json_t *comparison, const json_t *baseline) {
     if (json_has_text(comparison, "outcome", "passed"))
         return PASSED;

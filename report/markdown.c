@@ -1,4 +1,4 @@
-/* A summary for a CI job's page or a pull request: the verdict, then what explains it. */
+/* A summary for a CI job's page or a pull request: passed or failed, then the details. */
 #include "report/render.h"
 #include "report/sections.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/buffer.h"
 
-/* Logarithmic, from one power of `base` to another. */
+/* A logarithmic axis, from one power of `base` to another. */
 typedef struct {
     const char *title;
     const char *unit; /* after each tick's number; may be NULL */
@@ -55,7 +55,8 @@ marker_t series_marker(series_t *series, const char *name, bool is_hollow);
 /* Once in a page, before any plot. */
 void plot_define_shapes(buffer_t *out);
 
-/* Once the axes cover every value. `name` is the figure's class, and `summary` is read aloud. */
+/* Call it once the axes include every value. `name` is the figure's CSS class, and `summary` is for
+ * screen readers. */
 void plot_begin(plot_t *plot, const char *name, const char *summary);
 
 /* A value that is not positive goes in its axis's band. */

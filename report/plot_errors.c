@@ -1,4 +1,4 @@
-/* Error against bits per weight: each tensor's format, among the nominees that it beat. */
+/* Error against bits per weight: each tensor's format, among the candidates that it beat. */
 #include <math.h>
 
 #include "report/plot.h"

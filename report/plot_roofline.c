@@ -1,4 +1,5 @@
-/* The winners' speed against their work for each byte of weights, under the device's limits. */
+/* The roofline plot: each kernel's GOP/s against its arithmetic intensity, under the device's
+ * limits. */
 #include <math.h>
 #include <string.h>
 
@@ -43,7 +44,7 @@ static double fraction_of_roof(const roofline_t *roofline, const json_t *kernel)
            fmin(memory_roof(roofline, kernel), arithmetic_roof(roofline, kernel));
 }
 
-/* The next winner to plot, or NULL; the first, after NULL. */
+/* The kernel to plot after `after`, or NULL at the end. Start with NULL. */
 static const kernel_group_t *next_point(const roofline_t *roofline, const kernel_group_t *after) {
     const report_view_t *view = roofline->view;
     for (size_t i = after ? (size_t)(after - view->kernel_groups) + 1 : 0;

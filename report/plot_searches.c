@@ -1,4 +1,4 @@
-/* Each candidate's time, over its search's winner's. A plot has a row for each batch size. */
+/* Plots each candidate's time relative to its search's winner, with a row for each batch size. */
 #include <math.h>
 #include <string.h>
 
@@ -41,7 +41,7 @@ static double winning_time(const json_t *search) {
     return NAN;
 }
 
-/* Marks are spread over their row's height, so that those of like times stay apart. */
+/* Marks are spread over their row's height, so that those with similar times stay apart. */
 static void mark_row(const json_t *search, double middle, plot_t *plot) {
     static const double golden_ratio = 0.618034, spread = 0.64;
     const json_t *trials = json_object_get(search, "candidates");

@@ -1,4 +1,4 @@
-/* The kinds of file. Each appends a whole one, and tells of a lack of memory through the buffer. */
+/* The renderers of report files. Each appends a whole file; the buffer records a lack of memory. */
 #ifndef REPORT_RENDER_H
 #define REPORT_RENDER_H
 

@@ -180,7 +180,7 @@ void write_formats(const report_view_t *view, document_t *page) {
     list_skipped(json_object_get(view->report, "skipped"), page);
 }
 
-/* However many kernels it is true of, and for no more than a table's worth of things. */
+/* Writes a sentence once, however many kernels it is true of; and at most `max_rows` sentences. */
 static void write_once(const json_t *kernel, const buffer_t *line, json_t *written,
                        document_t *page) {
     SCOPED(buffer_free) buffer_t sentence = {0};

@@ -126,7 +126,7 @@ static void describe_verification(const json_t *kernel, bool is_benchmark, buffe
     buffer_printf(out, ".\n");
 }
 
-/* However many kernels it is true of. */
+/* Appends a line unless it is there already. */
 static void append_once(const buffer_t *line, buffer_t *out) {
     if (!strstr(buffer_text(out), buffer_text(line)))
         buffer_printf(out, "%s", buffer_text(line));

@@ -1,4 +1,4 @@
-/* The reports of opscope-cache's commands, written for people. */
+/* The text reports of opscope-cache's commands. */
 #ifndef REPORT_TEXT_CACHE_H
 #define REPORT_TEXT_CACHE_H
 

@@ -12,7 +12,7 @@ typedef struct {
     double microseconds;               /* of each tensor's first kernel that was timed */
 } tensor_totals_t;
 
-/* Of anything with "rows" and "cols". */
+/* "N x K", for any entry with "rows" and "cols". */
 short_name_t shape_text(const json_t *tensor);
 
 tensor_totals_t sum_all_tensors(const json_t *tensors);

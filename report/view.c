@@ -1,4 +1,4 @@
-/* Reads a report. */
+/* Indexes a JSON report, and words the facts that several renderers state. */
 #include "report/view.h"
 
 #include <math.h>
@@ -73,7 +73,7 @@ short_name_t pass_or_fail_text(const report_view_t *view) {
     return verdict;
 }
 
-/* `group_indices` has each winner's index, under what tells it from the others. */
+/* `group_indices` maps a group's shape, format, target, kernel and batch to its index. */
 static status_t count_kernel(const json_t *tensor, const json_t *kernel, json_t *group_indices,
                              report_view_t *out) {
     out->kernel_count++;

@@ -1,4 +1,4 @@
-/* What every kind of file says of a report, worked out once. */
+/* A view of a JSON report, with the counts and groupings that the renderers share. */
 #ifndef REPORT_VIEW_H
 #define REPORT_VIEW_H
 
@@ -21,29 +21,30 @@ typedef struct {
     kernel_group_t *kernel_groups; /* in the report's order */
 } report_view_t;
 
-/* The report must outlive them. */
+/* The report must outlive the view. */
 status_t report_view_create(const json_t *report, report_view_t *out);
 void report_view_free(report_view_t *view);
 
-/* "Passed" or "Failed", with any reservation. */
+/* "Passed" or "Failed", and how many kernels were not verified, if any. */
 short_name_t pass_or_fail_text(const report_view_t *view);
 
-/* Of a kernel or a search: its speeds may be stated. */
+/* Whether a kernel's or a search's times were measured, not estimated. */
 bool was_timed(const json_t *entry);
-/* Of a kernel: its device is a GPU's driver that runs on the CPU. */
+/* Whether the kernel's device is a GPU driver that runs on the CPU. */
 bool ran_on_software_driver(const json_t *kernel);
 
-/* Of a kernel, a search, a pass or a comparison: "cpu avx2". */
+/* Such as "cpu avx2", for a kernel, a search, a pass or a comparison. */
 short_name_t target_and_arch_text(const json_t *entry);
 /* Where a kernel was verified, and whether it was timed: a sentence with no capital or stop. */
 const char *verification_text(const json_t *kernel);
 /* Appends what follows that sentence, if the kernel ran on a device that has a name. */
 void describe_device(const json_t *kernel, buffer_t *out);
 
-/* The error that the budget bounded, which the nominees' are comparable with. */
+/* The error that --max-error bounds, which is also the one that candidate formats report. */
 double budgeted_error_of(const json_t *tensor);
 
-/* Of a comparison with the baseline: "weight error", and its "baseline" or "now" as a figure. */
+/* For a comparison with the baseline: its name, such as "weight error"; and the value of its member
+ * "baseline" or "now". */
 const char *compared_metric_name(const json_t *comparison);
 short_name_t compared_value_text(const json_t *comparison, const char *member);
 
