@@ -9,6 +9,7 @@ libtools_a_SOURCES += \
     cli/loaded_bundle.c cli/loaded_bundle.h \
     cli/output_paths.c cli/output_paths.h \
     cli/override_file.c cli/override_file.h \
+    cli/probe_tensor.c cli/probe_tensor.h \
     cli/program.c cli/program.h \
     cli/option_values.c cli/option_values.h
 

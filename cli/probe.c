@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "cli/import_options.h"
 #include "cli/option_values.h"
+#include "cli/probe_tensor.h"
 #include "cli/program.h"
 #include "probes/synthetic.h"
 #include "report/text_probe.h"

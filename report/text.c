@@ -228,6 +228,57 @@ static void write_tensor(const json_t *tensor, bool explain, buffer_t *out) {
     buffer_printf(out, "\n");
 }
 
+static const char totals_row[] = "%7s  %-15s %-12s %-18s %5s %9s %9s %9s %10s\n";
+
+static void write_totals_row(const tensor_totals_t *sum, const char *shape, const char *source,
+                             const char *format, buffer_t *out) {
+    buffer_printf(out, totals_row, number_text(sum->tensors, 0, "").text, shape, source, format,
+                  number_text(8 * sum->bytes / sum->weights, 2, "").text,
+                  size_text(sum->bytes).text, error_text(sum->weight_error).text,
+                  error_text(sum->output_error).text, time_text(sum->microseconds).text);
+}
+
+static void write_summed_passes(const json_t *passes, buffer_t *out) {
+    bool is_first = true;
+    size_t i;
+    const json_t *pass;
+    json_array_foreach(passes, i, pass) {
+        if (isnan(json_number_of(pass, "microseconds")))
+            continue;
+        if (is_first)
+            buffer_printf(out, "\nOne pass through every tensor, as the sum of their times:\n");
+        is_first = false;
+        buffer_printf(out, "  %s, M = %-4.0f %10s, or %9s per token\n", json_text_of(pass, "arch"),
+                      json_number_of(pass, "batch"),
+                      time_text(json_number_of(pass, "microseconds")).text,
+                      time_text(json_number_of(pass, "microseconds_per_token")).text);
+    }
+}
+
+/* A line for each shape and format, the totals, and the time of a pass through every tensor. */
+static void write_totals(const json_t *report, buffer_t *out) {
+    const json_t *tensors = json_object_get(report, "tensors");
+    AUTO_FREE tensor_totals_t *lines = NULL;
+    if (ALLOCATE(lines, json_array_size(tensors)) != OK) {
+        out->failed = true;
+        return;
+    }
+    const tensor_totals_t total = sum_all_tensors(tensors);
+    short_name_t batch = {0};
+    if (first_timed_kernel(total.first))
+        name_append(&batch, "M = %.0f", json_number_of(first_timed_kernel(total.first), "batch"));
+    buffer_printf(out, totals_row, "tensors", "shape", "source", "format", "bits", "size",
+                  "W error", "Y error", batch.text);
+    const size_t count = sum_tensors_by_shape_and_format(tensors, lines);
+    for (const tensor_totals_t *line = lines; line < lines + count; line++)
+        write_totals_row(line, shape_text(line->first).text, json_text_of(line->first, "source"),
+                         json_text_of(line->first, "format"), out);
+    write_totals_row(&total, "total", size_text(total.source_bytes).text, "", out);
+    if (!json_object_get(report, "sweeps"))
+        write_summed_passes(json_object_get(json_object_get(report, "total"), "passes"), out);
+    buffer_printf(out, "\n");
+}
+
 static void write_baseline_counts(const json_t *baseline, buffer_t *out) {
     static const char *const outcomes[] = {"passed", "failed", "incomparable", "unjudged"};
     const json_t *comparisons = json_object_get(baseline, "comparisons");
@@ -276,7 +327,7 @@ void write_report_text(const json_t *report, bool explain, buffer_t *out) {
         write_tensor(json_array_get(tensors, i), explain, out);
     write_skipped(report, out);
     if (count > 1 && json_object_get(report, "total"))
-        write_totals_text(report, out);
+        write_totals(report, out);
     write_measured_passes(report, out);
     write_verification(report, out);
     write_outputs(report, out);

@@ -1,4 +1,4 @@
-/* A report's tensors taken together, as JSON and as the table that closes a model's run. */
+/* A report's tensors taken together, for the JSON report and for the renderers' tables. */
 #ifndef REPORT_TOTALS_H
 #define REPORT_TOTALS_H
 
@@ -15,6 +15,9 @@ typedef struct {
 /* "N x K", for any entry with "rows" and "cols". */
 short_name_t shape_text(const json_t *tensor);
 
+/* Its first kernel if none was timed, and NULL if it has none. */
+const json_t *first_timed_kernel(const json_t *tensor);
+
 tensor_totals_t sum_all_tensors(const json_t *tensors);
 
 /* Sums the tensors of each shape, source and format, largest first. `lines` is zeroed, with room
@@ -23,8 +26,5 @@ size_t sum_tensors_by_shape_and_format(const json_t *tensors, tensor_totals_t *l
 
 /* Adds the report's "total". */
 void add_totals(json_t *report);
-
-/* A line for each shape and format, the totals, and the time of a pass through every tensor. */
-void write_totals_text(const json_t *report, buffer_t *out);
 
 #endif
