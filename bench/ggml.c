@@ -10,8 +10,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/parallel.h"
-#include "bench/implementation.h"
+#include "bench/peer_weights.h"
 #include "runtime/cpu.h"
 
 enum { GRAPH_SIZE = 8 };
@@ -180,18 +179,11 @@ static void log_errors_only(enum ggml_log_level level, const char *text, void *u
         fputs(text, stderr);
 }
 
-typedef struct {
-    enum ggml_type type;
-    const matrix_t *weights;
-    char *bytes;
-} quantizing_t;
-
-static status_t quantize_rows(void *context, size_t first, size_t last) {
-    const quantizing_t *job = context;
-    const int64_t k = (int64_t)job->weights->cols;
-    ggml_quantize_chunk(job->type, job->weights->values, job->bytes, (int64_t)first * k,
-                        (int64_t)(last - first), k, NULL);
-    return OK;
+static void quantize_channels(const void *type, const matrix_t *weights, size_t first, size_t count,
+                              uint8_t *bytes) {
+    const int64_t k = (int64_t)weights->cols;
+    ggml_quantize_chunk(*(const enum ggml_type *)type, weights->values, bytes, (int64_t)first * k,
+                        (int64_t)count, k, NULL);
 }
 
 static status_t upload(ggml_peer_t *peer, enum ggml_type type, const matrix_t *weights,
@@ -211,11 +203,11 @@ static status_t upload(ggml_peer_t *peer, enum ggml_type type, const matrix_t *w
         peer->copies[i].weights = ggml_new_tensor_2d(peer->weights.context, type, k, n);
     peer->weights.memory =
         ggml_backend_alloc_ctx_tensors_from_buft(peer->weights.context, buffer_type);
-    AUTO_FREE char *quantized = NULL;
-    if (!peer->weights.memory || ALLOCATE(quantized, out->weight_bytes) != OK)
+    if (!peer->weights.memory)
         return FAIL(SYSTEM_ERROR, "ggml is out of memory");
-    TRY(parallel_ranges(weights->rows, grain_for(weights->cols), quantize_rows,
-                        &(quantizing_t){type, weights, quantized}));
+    AUTO_FREE uint8_t *quantized = NULL;
+    TRY(quantize_for_peer((peer_quantizer_t){quantize_channels, &type, 1}, weights,
+                          out->weight_bytes, &quantized));
     for (size_t i = 0; i < peer->count; i++)
         ggml_backend_tensor_set(peer->copies[i].weights, quantized, 0, out->weight_bytes);
     return OK;

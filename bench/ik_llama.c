@@ -4,8 +4,7 @@
 #include <ggml/include/ggml.h>
 #include <strings.h>
 
-#include "base/parallel.h"
-#include "bench/implementation.h"
+#include "bench/peer_weights.h"
 #include "runtime/cpu.h"
 #include "runtime/functions.h"
 
@@ -110,18 +109,11 @@ static status_t find_type(const char *name, const matrix_t *weights, enum ggml_t
                 weights->cols);
 }
 
-typedef struct {
-    enum ggml_type type;
-    const matrix_t *weights;
-    char *bytes;
-} quantizing_t;
-
-static status_t quantize_rows(void *context, size_t first, size_t last) {
-    const quantizing_t *job = context;
-    const int64_t cols = (int64_t)job->weights->cols;
-    ik.quantize_chunk(job->type, job->weights->values, job->bytes, (int64_t)first * cols,
-                      (int64_t)(last - first), cols, NULL, NULL);
-    return OK;
+static void quantize_channels(const void *type, const matrix_t *weights, size_t first, size_t count,
+                              uint8_t *bytes) {
+    const int64_t k = (int64_t)weights->cols;
+    ik.quantize_chunk(*(const enum ggml_type *)type, weights->values, bytes, (int64_t)first * k,
+                      (int64_t)count, k, NULL, NULL);
 }
 
 status_t open_ik_llama(const char *type_name, const matrix_t *weights, implementation_t *out) {
@@ -139,10 +131,9 @@ status_t open_ik_llama(const char *type_name, const matrix_t *weights, implement
                               .call = call_ik,
                               .close = close_ik};
     name_append(&out->name, "ik_llama.cpp %s", ik.type_name(type));
-    AUTO_FREE char *quantized = NULL;
-    TRY(ALLOCATE(quantized, out->weight_bytes));
-    TRY(parallel_ranges(weights->rows, MAX_INTERLEAVED_ROWS, quantize_rows,
-                        &(quantizing_t){type, weights, quantized}));
+    AUTO_FREE uint8_t *quantized = NULL;
+    TRY(quantize_for_peer((peer_quantizer_t){quantize_channels, &type, MAX_INTERLEAVED_ROWS},
+                          weights, out->weight_bytes, &quantized));
     return weight_copies_create(quantized, out->weight_bytes, opscope_cpu_cache_bytes(),
                                 &peer->copies);
 }

@@ -2,10 +2,12 @@
 ## [BENCH_FLAGS=...], and make bench-report; docs/reference/performance.md gives the method.
 
 EXTRA_LIBRARIES = libbench.a
-libbench_a_SOURCES = bench/peer_stubs.c bench/comparison.c bench/comparison.h bench/limits.c bench/timing.c \
-    bench/timing.h bench/main.c bench/openblas.c bench/opscope_cpu.c bench/opscope_gpu.c bench/peers.c \
-    bench/peers_cpu.c bench/peers_vulkan.c bench/scaling.c bench/scaling.h bench/scaling_cliffs.c \
-    bench/scaling_threads.c bench/search.c bench/implementation.h bench/study.c bench/study.h
+libbench_a_SOURCES = \
+    bench/comparison.c bench/comparison.h bench/implementation.h bench/limits.c bench/main.c \
+    bench/openblas.c bench/opscope_cpu.c bench/opscope_gpu.c bench/peer_stubs.c \
+    bench/peer_weights.c bench/peer_weights.h bench/peers.c bench/peers_cpu.c bench/peers_vulkan.c \
+    bench/scaling.c bench/scaling.h bench/scaling_cliffs.c bench/scaling_threads.c bench/search.c \
+    bench/study.c bench/study.h bench/timing.c bench/timing.h
 EXTRA_DIST += bench/ggml.c bench/ik_llama.c bench/onednn.c bench/onnxruntime.c bench/peers.sh \
     bench/chart.py bench/gate.py \
     bench/calibration.py bench/disturbance.py bench/growth.py bench/memory.py bench/report.py bench/results.py

@@ -4,8 +4,7 @@
 #include <onnxruntime_c_api.h>
 #include <string.h>
 
-#include "base/parallel.h"
-#include "bench/implementation.h"
+#include "bench/peer_weights.h"
 #include "runtime/cpu.h"
 
 /* Below this, a cold model would have tens of thousands of nodes. */
@@ -183,11 +182,6 @@ static void close_onnx(implementation_t *implementation) {
     weight_copies_free(&peer->copies);
 }
 
-typedef struct {
-    const onnx_peer_t *layout;
-    uint8_t *bytes;
-} quantizing_t;
-
 /* Codes count up from -2^(bits - 1), low bits first. The largest weight takes that lowest code,
  * except at 2 bits, which hold ternary weights. */
 static float quantize_group(const float *values, size_t count, size_t bits, uint8_t *codes) {
@@ -202,18 +196,16 @@ static float quantize_group(const float *values, size_t count, size_t bits, uint
     return scale;
 }
 
-static status_t quantize_rows(void *context, size_t first, size_t last) {
-    const quantizing_t *job = context;
-    const onnx_peer_t *layout = job->layout;
-    for (size_t i = first * layout->groups; i < last * layout->groups; i++) {
-        const size_t col = i % layout->groups * layout->group;
-        const float scale =
-            quantize_group(matrix_row(layout->weights, i / layout->groups) + col,
-                           min_size(layout->group, layout->weights->cols - col), layout->bits,
-                           job->bytes + i * layout->group * layout->bits / 8);
-        memcpy(job->bytes + layout->code_bytes + i * sizeof scale, &scale, sizeof scale);
+static void quantize_channels(const void *format, const matrix_t *weights, size_t first,
+                              size_t count, uint8_t *bytes) {
+    const onnx_peer_t *peer = format;
+    for (size_t i = first * peer->groups; i < (first + count) * peer->groups; i++) {
+        const size_t col = i % peer->groups * peer->group;
+        const float scale = quantize_group(matrix_row(weights, i / peer->groups) + col,
+                                           min_size(peer->group, weights->cols - col), peer->bits,
+                                           bytes + i * peer->group * peer->bits / 8);
+        memcpy(bytes + peer->code_bytes + i * sizeof scale, &scale, sizeof scale);
     }
-    return OK;
 }
 
 status_t open_onnxruntime(const char *type_name, const matrix_t *weights, implementation_t *out) {
@@ -240,9 +232,8 @@ status_t open_onnxruntime(const char *type_name, const matrix_t *weights, implem
     name_append(&out->name, "ONNX Runtime %s", type_name);
     name_append(&out->version, "%s", OrtGetApiBase()->GetVersionString());
     AUTO_FREE uint8_t *quantized = NULL;
-    TRY(ALLOCATE(quantized, out->weight_bytes));
-    TRY(parallel_ranges(weights->rows, grain_for(weights->cols), quantize_rows,
-                        &(quantizing_t){peer, quantized}));
+    TRY(quantize_for_peer((peer_quantizer_t){quantize_channels, peer, 1}, weights,
+                          out->weight_bytes, &quantized));
     TRY(weight_copies_create(quantized, out->weight_bytes, opscope_cpu_cache_bytes(),
                              &peer->copies));
     /* It would keep equal tensors only once, and so in the cache. One bit tells them apart. */
