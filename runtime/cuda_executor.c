@@ -219,9 +219,9 @@ static opscope_status launch_grid(const opscope_op *op, const opscope_grid *grid
     const opscope_step *step = op->plans[grid->plan]->steps[grid->step];
     const loaded_kernel_t *kernels = op->kernels;
     if (grid->tasks > INT32_MAX)
-        return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
-                            "%zu rows need more blocks than a grid holds; pass fewer at a time",
-                            args->m);
+        return OPSCOPE_FAIL(
+            OPSCOPE_INVALID_ARGUMENT,
+            "%zu rows of X need more blocks than a grid holds; pass fewer at a time", args->m);
     struct opscope_cuda_launch parameter = {.call = grid->call};
     for (size_t i = 0; i < OPSCOPE_CONSTANT_COUNT; i++)
         parameter.constants[i] = step->constants[i];

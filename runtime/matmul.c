@@ -127,7 +127,8 @@ static opscope_status check_arguments(const opscope_op *op, const opscope_plan *
     const size_t widest = args->x_stride > args->y_stride ? args->x_stride : args->y_stride;
     if (args->m > PTRDIFF_MAX / element / widest)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
-                            "%zu rows of %zu elements cannot be addressed", args->m, widest);
+                            "M = %zu with a stride of %zu elements cannot be addressed", args->m,
+                            widest);
     return OPSCOPE_OK;
 }
 

@@ -24,13 +24,13 @@ typedef struct {
     LLVMContextRef context;
     LLVMMemoryBufferRef input, output;
     LLVMModuleRef module;
-    LLVMTargetMachineRef machine;
+    LLVMTargetMachineRef target_machine;
     status_t diagnosed;
 } compilation_t;
 
 static void compilation_free(compilation_t *compilation) {
-    if (compilation->machine)
-        llvm.DisposeTargetMachine(compilation->machine);
+    if (compilation->target_machine)
+        llvm.DisposeTargetMachine(compilation->target_machine);
     if (compilation->module)
         llvm.DisposeModule(compilation->module);
     if (compilation->output)
@@ -40,7 +40,7 @@ static void compilation_free(compilation_t *compilation) {
 }
 
 /* Without a handler, LLVM ends the process on an error. */
-static void note_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *context) {
+static void record_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *context) {
     if (llvm.GetDiagInfoSeverity(diagnostic) == LLVMDSError)
         ((compilation_t *)context)->diagnosed =
             from_message(llvm.GetDiagInfoDescription(diagnostic));
@@ -53,8 +53,8 @@ static status_t create_target_machine(compilation_t *compilation) {
     char *message;
     if (llvm.GetTargetFromTriple(triple, &target, &message))
         return from_message(message);
-    compilation->machine = llvm.CreateTargetMachine(target, triple, "", "", LLVMCodeGenLevelDefault,
-                                                    LLVMRelocPIC, LLVMCodeModelSmall);
+    compilation->target_machine = llvm.CreateTargetMachine(
+        target, triple, "", "", LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
     return OK;
 }
 
@@ -64,7 +64,7 @@ static status_t optimize(const compilation_t *compilation) {
     llvm.PassBuilderOptionsSetLoopVectorization(options, 0);
     llvm.PassBuilderOptionsSetSLPVectorization(options, 0);
     LLVMErrorRef error =
-        llvm.RunPasses(compilation->module, "default<O2>", compilation->machine, options);
+        llvm.RunPasses(compilation->module, "default<O2>", compilation->target_machine, options);
     llvm.DisposePassBuilderOptions(options);
     return from_error(error);
 }
@@ -96,14 +96,14 @@ status_t llvm_emit_object(const buffer_t *bitcode, buffer_t *object) {
     SCOPED(compilation_free) compilation_t compilation = {
         .context = llvm.ContextCreate(),
         .input = llvm.CreateMemoryBufferWithMemoryRange(bitcode->data, bitcode->size, "kernel", 0)};
-    llvm.ContextSetDiagnosticHandler(compilation.context, note_diagnostic, &compilation);
+    llvm.ContextSetDiagnosticHandler(compilation.context, record_diagnostic, &compilation);
     if (llvm.ParseBitcodeInContext2(compilation.context, compilation.input, &compilation.module))
         return FAIL(UNAVAILABLE, "cannot read clang's output; is it LLVM's own version? (%s)",
                     failure_message());
     TRY(create_target_machine(&compilation));
     TRY(optimize(&compilation));
     char *message;
-    if (llvm.TargetMachineEmitToMemoryBuffer(compilation.machine, compilation.module,
+    if (llvm.TargetMachineEmitToMemoryBuffer(compilation.target_machine, compilation.module,
                                              LLVMObjectFile, &message, &compilation.output))
         return from_message(message);
     TRY(compilation.diagnosed);
