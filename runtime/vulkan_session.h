@@ -61,9 +61,9 @@ opscope_status opscope_vulkan_finish(const vulkan_session_t *session);
 /* vulkan_weights.c */
 
 /* `copy` is a vulkan_memory_t that the session owns. It is empty until all weights are placed. */
-opscope_status opscope_vulkan_add_weights(const opscope_session *session, const void *bytes,
+opscope_status opscope_vulkan_add_weights(const opscope_session *base, const void *bytes,
                                           size_t size, const void **copy);
-opscope_status opscope_vulkan_place_weights(const opscope_session *session);
+opscope_status opscope_vulkan_place_weights(const opscope_session *base);
 void opscope_vulkan_free_weights(vulkan_session_t *session);
 
 /* vulkan_pipelines.c */

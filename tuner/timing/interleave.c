@@ -84,11 +84,11 @@ static bool is_plausible(const timed_kernel_t *kernels, size_t count,
     return true;
 }
 
-static bool has_enough_time(const timed_kernel_t *leader, const timing_run_t *timing_run,
+static bool has_enough_time(const timed_kernel_t *leader, const sampler_t *sampler,
                             double seconds_per_kernel) {
     const size_t long_call_repetitions =
-        timing_run->uses_partial_calls ? 1 : 2; /* a first whole call is cold */
-    return leader->repetitions == timing_run->max_repetitions ||
+        sampler->uses_partial_calls ? 1 : 2; /* a first whole call is cold */
+    return leader->repetitions == sampler->max_repetitions ||
            (leader->repetitions >= MIN_REPETITIONS &&
             seconds_spent(leader) >= seconds_per_kernel) ||
            (leader->repetitions >= long_call_repetitions &&
@@ -115,11 +115,11 @@ static bool is_disturbed(const contention_watch_t *watch, double expected_second
                max_lost_share * fmax(clock_seconds() - watch->start, expected_seconds);
 }
 
-static status_t run_repetition(timed_kernel_t *kernels, size_t count, timing_run_t *timing_run,
+static status_t run_repetition(timed_kernel_t *kernels, size_t count, sampler_t *sampler,
                                timing_options_t options, const timed_kernel_t **leader) {
     for (timed_kernel_t *kernel = kernels; kernel < kernels + count; kernel++)
         if (!kernel->has_stopped)
-            TRY(take_sample(kernel, timing_run));
+            TRY(take_sample(kernel, sampler));
     *leader = update_leader(kernels, count, *leader);
     for (timed_kernel_t *kernel = kernels; !options.is_repeatable_ratio && kernel < kernels + count;
          kernel++)
@@ -128,7 +128,7 @@ static status_t run_repetition(timed_kernel_t *kernels, size_t count, timing_run
 }
 
 /* Gives the leader's median, or NaN if the watch saw a disturbance. */
-static status_t run_repetitions(timed_kernel_t *kernels, size_t count, timing_run_t *timing_run,
+static status_t run_repetitions(timed_kernel_t *kernels, size_t count, sampler_t *sampler,
                                 timing_options_t options, contention_watch_t watch,
                                 double *seconds) {
     for (timed_kernel_t *kernel = kernels; kernel < kernels + count; kernel++)
@@ -138,13 +138,13 @@ static status_t run_repetitions(timed_kernel_t *kernels, size_t count, timing_ru
     *seconds = NAN;
     size_t planned_repetitions = 0;
     for (bool is_last = false; !is_last;) {
-        TRY(run_repetition(kernels, count, timing_run, options, &leader));
-        if (!planned_repetitions && has_enough_time(leader, timing_run, options.seconds_per_kernel))
+        TRY(run_repetition(kernels, count, sampler, options, &leader));
+        if (!planned_repetitions && has_enough_time(leader, sampler, options.seconds_per_kernel))
             planned_repetitions = leader->repetitions;
         is_last = planned_repetitions &&
                   (is_plausible(kernels, count, leader) ||
                    leader->repetitions ==
-                       min_size(MAX_EXTENSION * planned_repetitions, timing_run->max_repetitions));
+                       min_size(MAX_EXTENSION * planned_repetitions, sampler->max_repetitions));
         /* Helper threads may fall asleep during a check, which slows the next sample. So checks get
          * rarer. */
         const bool is_power_of_two = !(leader->repetitions & (leader->repetitions - 1));
@@ -160,22 +160,22 @@ static status_t run_repetitions(timed_kernel_t *kernels, size_t count, timing_ru
 
 /* Repeats a run in which threads lost their cores. Partial calls and calls on one thread are
  * measured in CPU time, so they cannot be disturbed. */
-static status_t run_undisturbed(timed_kernel_t *kernels, size_t count, timing_run_t *timing_run,
+static status_t run_undisturbed(timed_kernel_t *kernels, size_t count, sampler_t *sampler,
                                 timing_options_t options, double *seconds) {
-    const bool can_be_disturbed = timing_run->device_context->platform->lost_seconds &&
-                                  !timing_run->uses_partial_calls && kernels->op.threads > 1;
+    const bool can_be_disturbed = sampler->device_context->platform->lost_seconds &&
+                                  !sampler->uses_partial_calls && kernels->op.threads > 1;
     const double deadline =
         clock_seconds() + (double)(MAX_EXTENSION * count) * options.seconds_per_kernel;
     for (int attempt = 1; can_be_disturbed; attempt++) {
-        TRY(run_repetitions(kernels, count, timing_run, options,
-                            watch_contention(timing_run->device_context), seconds));
+        TRY(run_repetitions(kernels, count, sampler, options,
+                            watch_contention(sampler->device_context), seconds));
         if (!isnan(*seconds))
             return OK;
         if (clock_seconds() > deadline || (options.discounts_contention && attempt == MAX_ATTEMPTS))
             break;
     }
-    timing_run->is_contended = can_be_disturbed && options.discounts_contention;
-    return run_repetitions(kernels, count, timing_run, options, (contention_watch_t){0}, seconds);
+    sampler->is_contended = can_be_disturbed && options.discounts_contention;
+    return run_repetitions(kernels, count, sampler, options, (contention_watch_t){0}, seconds);
 }
 
 status_t time_interleaved(const device_context_t *device_context, const opscope_op *ops,
@@ -196,20 +196,20 @@ status_t time_interleaved(const device_context_t *device_context, const opscope_
     SCOPED(timing_buffers_free) timing_buffers_t buffers = {0};
     TRY(timing_buffers_create(device_context, (opscope_type)ops->plans[0]->io_type, m, ops->n,
                               ops->k, workspace_size, &buffers));
-    timing_run_t timing_run = {
-        .device_context = device_context,
-        .args = buffers.args,
-        .copies = copies,
-        .max_repetitions = options.is_repeatable_ratio ? MAX_RATIO_REPETITIONS : MAX_REPETITIONS,
-        .sample_seconds = default_sample_seconds};
+    sampler_t sampler = {.device_context = device_context,
+                         .args = buffers.args,
+                         .copies = copies,
+                         .max_repetitions =
+                             options.is_repeatable_ratio ? MAX_RATIO_REPETITIONS : MAX_REPETITIONS,
+                         .sample_seconds = default_sample_seconds};
     if (is_cpu_ratio)
-        configure_cpu_ratio(ops, &timing_run);
+        configure_cpu_ratio(ops, &sampler);
     else if (options.allows_partial_calls && device_context->platform->time_partial_call)
-        TRY(configure_partial_calls(kernels, &timing_run, options.seconds_per_kernel));
+        TRY(configure_partial_calls(kernels, &sampler, options.seconds_per_kernel));
     double seconds;
-    TRY(run_undisturbed(kernels, count, &timing_run, options, &seconds));
+    TRY(run_undisturbed(kernels, count, &sampler, options, &seconds));
     for (size_t i = 0; i < count; i++)
         results[i] = (timing_t){seconds * kernels[i].ratio, kernels[i].noise,
-                                timing_run.uses_partial_calls, timing_run.is_contended};
+                                sampler.uses_partial_calls, sampler.is_contended};
     return OK;
 }

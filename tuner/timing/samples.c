@@ -16,46 +16,46 @@ static const double short_sample_seconds = 2.5e-4;
 static const double fastest_rate = 2e11;
 
 static void next_weights(void *context, opscope_op *op) {
-    const timing_run_t *timing_run = context;
-    op->weights = weight_copies_next(timing_run->copies, timing_run->args.m <= MAX_COLD_BATCH);
+    const sampler_t *sampler = context;
+    op->weights = weight_copies_next(sampler->copies, sampler->args.m <= MAX_COLD_BATCH);
 }
 
 /* The time for `tokens` tokens, at most one task's, extrapolated from the fraction `width` of N. */
-static status_t time_partial_call(timing_run_t *timing_run, opscope_op op, size_t tokens,
-                                  double width, double *seconds) {
+static status_t time_partial_call(sampler_t *sampler, opscope_op op, size_t tokens, double width,
+                                  double *seconds) {
     width = fmin(width, 1);
-    op.weights = weight_copies_next(timing_run->copies, false);
-    if (timing_run->position + width > 1) {
-        timing_run->position = 0;
-        timing_run->passes++;
-        next_weights(timing_run, &op);
+    op.weights = weight_copies_next(sampler->copies, false);
+    if (sampler->position + width > 1) {
+        sampler->position = 0;
+        sampler->passes++;
+        next_weights(sampler, &op);
     }
-    opscope_args args = timing_run->args;
-    const size_t first_token = timing_run->passes % (args.m / tokens) * tokens;
+    opscope_args args = sampler->args;
+    const size_t first_token = sampler->passes % (args.m / tokens) * tokens;
     const size_t element = opscope_type_size((opscope_type)op.plans[0]->io_type);
     args.m = tokens;
     args.x.offset = first_token * op.k * element;
     args.y.offset = first_token * op.n * element;
-    const n_range_t range = {timing_run->position, width};
-    timing_run->position += timing_run->keeps_position ? 0 : width;
-    return timing_run->device_context->platform->time_partial_call(timing_run->device_context, &op,
-                                                                   &args, range, seconds);
+    const n_range_t range = {sampler->position, width};
+    sampler->position += sampler->keeps_position ? 0 : width;
+    return sampler->device_context->platform->time_partial_call(sampler->device_context, &op, &args,
+                                                                range, seconds);
 }
 
 /* A call's M is some whole blocks of the largest task's M, and perhaps a shorter block. */
-static status_t sample_partial_calls(const timed_kernel_t *kernel, timing_run_t *timing_run,
+static status_t sample_partial_calls(const timed_kernel_t *kernel, sampler_t *sampler,
                                      double *seconds) {
     const opscope_plan *plan = kernel->op.plans[0];
     size_t tokens = 1;
     for (size_t i = 0; i < plan->step_count; i++)
         tokens = max_size(tokens, plan->steps[i]->rows_per_task);
-    const size_t blocks = timing_run->args.m / tokens, rest = timing_run->args.m % tokens;
+    const size_t blocks = sampler->args.m / tokens, rest = sampler->args.m % tokens;
     double block_seconds = 0, rest_seconds = 0;
     if (blocks)
-        TRY(time_partial_call(timing_run, kernel->op, tokens, timing_run->fraction * (double)blocks,
+        TRY(time_partial_call(sampler, kernel->op, tokens, sampler->fraction * (double)blocks,
                               &block_seconds));
     if (rest)
-        TRY(time_partial_call(timing_run, kernel->op, rest, timing_run->fraction, &rest_seconds));
+        TRY(time_partial_call(sampler, kernel->op, rest, sampler->fraction, &rest_seconds));
     *seconds = (double)blocks * block_seconds + rest_seconds;
     return OK;
 }
@@ -63,15 +63,15 @@ static status_t sample_partial_calls(const timed_kernel_t *kernel, timing_run_t 
 /* Doubles the number of calls until they fill a sample, which also warms up. A GPU's first call can
  * be slow enough to pass for a whole sample, so a later sample that is far too short replaces the
  * earlier ones. */
-static status_t sample_calls(timed_kernel_t *kernel, timing_run_t *timing_run, double *seconds) {
-    const platform_t *platform = timing_run->device_context->platform;
+static status_t sample_calls(timed_kernel_t *kernel, sampler_t *sampler, double *seconds) {
+    const platform_t *platform = sampler->device_context->platform;
     const size_t calls_before = kernel->calls;
     for (;; kernel->calls *= 2) {
-        TRY((timing_run->is_contended ? platform->time_uncontended : platform->time)(
-            timing_run->device_context, &kernel->op, &timing_run->args,
-            &(before_call_hook_t){next_weights, timing_run}, kernel->calls, seconds));
+        TRY((sampler->is_contended ? platform->time_uncontended : platform->time)(
+            sampler->device_context, &kernel->op, &sampler->args,
+            &(before_call_hook_t){next_weights, sampler}, kernel->calls, seconds));
         const bool is_settled = kernel->repetitions && kernel->calls == calls_before;
-        if (*seconds >= timing_run->sample_seconds / (is_settled ? 4 : 1) ||
+        if (*seconds >= sampler->sample_seconds / (is_settled ? 4 : 1) ||
             kernel->calls == MAX_CALLS)
             break;
     }
@@ -83,49 +83,49 @@ static status_t sample_calls(timed_kernel_t *kernel, timing_run_t *timing_run, d
 }
 
 /* On a CPU, time that other programs take does not count against the time budget. */
-static double budget_clock(const timing_run_t *timing_run) {
-    return timing_run->device_context->platform->time_uncontended ? thread_cpu_seconds()
-                                                                  : clock_seconds();
+static double budget_clock(const sampler_t *sampler) {
+    return sampler->device_context->platform->time_uncontended ? thread_cpu_seconds()
+                                                               : clock_seconds();
 }
 
-status_t take_sample(timed_kernel_t *kernel, timing_run_t *timing_run) {
-    const double start = budget_clock(timing_run);
+status_t take_sample(timed_kernel_t *kernel, sampler_t *sampler) {
+    const double start = budget_clock(sampler);
     double seconds;
-    TRY(timing_run->uses_partial_calls ? sample_partial_calls(kernel, timing_run, &seconds)
-                                       : sample_calls(kernel, timing_run, &seconds));
-    kernel->min_turn_seconds = fmin(kernel->min_turn_seconds, budget_clock(timing_run) - start);
+    TRY(sampler->uses_partial_calls ? sample_partial_calls(kernel, sampler, &seconds)
+                                    : sample_calls(kernel, sampler, &seconds));
+    kernel->min_turn_seconds = fmin(kernel->min_turn_seconds, budget_clock(sampler) - start);
     kernel->samples[kernel->repetitions++] = (float)seconds;
     kernel->fastest = fminf(kernel->fastest, (float)seconds);
     return OK;
 }
 
-status_t configure_partial_calls(const timed_kernel_t *first, timing_run_t *timing_run,
+status_t configure_partial_calls(const timed_kernel_t *first, sampler_t *sampler,
                                  double seconds_per_kernel) {
     const double sample_seconds =
-        fmax(seconds_per_kernel / (double)PARTIAL_REPETITIONS, timing_run->sample_seconds);
+        fmax(seconds_per_kernel / (double)PARTIAL_REPETITIONS, sampler->sample_seconds);
     const opscope_op *op = &first->op;
-    const double work = (double)timing_run->args.m * (double)op->n * (double)op->k;
+    const double work = (double)sampler->args.m * (double)op->n * (double)op->k;
     double seconds = INFINITY;
-    timing_run->fraction = fmin(sample_seconds / (work / fastest_rate / op->threads), 0.5);
-    for (int trial = 0; trial < 2; trial++) { /* the first also maps pages */
+    sampler->fraction = fmin(sample_seconds / (work / fastest_rate / op->threads), 0.5);
+    for (int attempt = 0; attempt < 2; attempt++) { /* the first also maps pages */
         double estimate;
-        TRY(sample_partial_calls(first, timing_run, &estimate));
+        TRY(sample_partial_calls(first, sampler, &estimate));
         seconds = fmin(seconds, estimate);
-        timing_run->fraction = fmin(sample_seconds / seconds, 0.5);
+        sampler->fraction = fmin(sample_seconds / seconds, 0.5);
     }
-    timing_run->uses_partial_calls = seconds > 2 * sample_seconds;
+    sampler->uses_partial_calls = seconds > 2 * sample_seconds;
     return OK;
 }
 
 /* A ratio depends on how calls are cut and on where the weights are, so both are fixed. Large
  * batches reuse the same weights: otherwise other programs would decide whether those are in the
  * last-level cache. */
-void configure_cpu_ratio(const opscope_op *op, timing_run_t *timing_run) {
+void configure_cpu_ratio(const opscope_op *op, sampler_t *sampler) {
     enum { PARTIAL_CALL_WORK = 1 << 24, MIN_WORK_PER_WEIGHT = 4 }; /* in multiply-adds */
     const double work =
-        (double)max_size(timing_run->args.m, MIN_WORK_PER_WEIGHT) * (double)op->n * (double)op->k;
-    timing_run->sample_seconds = short_sample_seconds;
-    timing_run->fraction = (double)PARTIAL_CALL_WORK / work;
-    timing_run->uses_partial_calls = timing_run->fraction < 0.5;
-    timing_run->keeps_position = timing_run->args.m > MAX_COLD_BATCH;
+        (double)max_size(sampler->args.m, MIN_WORK_PER_WEIGHT) * (double)op->n * (double)op->k;
+    sampler->sample_seconds = short_sample_seconds;
+    sampler->fraction = (double)PARTIAL_CALL_WORK / work;
+    sampler->uses_partial_calls = sampler->fraction < 0.5;
+    sampler->keeps_position = sampler->args.m > MAX_COLD_BATCH;
 }

@@ -31,15 +31,15 @@ typedef struct {
     bool keeps_position; /* or all start at one place, to be as warm as possible */
     size_t passes;       /* over W */
     bool is_contended;   /* if so, whole calls are measured in CPU time */
-} timing_run_t;
+} sampler_t;
 
 /* Finds from two partial calls whether whole calls are too long to sample, and what fraction to
  * run. */
-status_t configure_partial_calls(const timed_kernel_t *first, timing_run_t *timing_run,
+status_t configure_partial_calls(const timed_kernel_t *first, sampler_t *sampler,
                                  double seconds_per_kernel);
-void configure_cpu_ratio(const opscope_op *op, timing_run_t *timing_run);
+void configure_cpu_ratio(const opscope_op *op, sampler_t *sampler);
 
 /* Adds one sample to the kernel's. */
-status_t take_sample(timed_kernel_t *kernel, timing_run_t *timing_run);
+status_t take_sample(timed_kernel_t *kernel, sampler_t *sampler);
 
 #endif
