@@ -24,6 +24,7 @@ AS_IF([test "$enable_shared$enable_static" != yesyes],
 AC_CHECK_FUNC([_Fork], [], [AC_MSG_ERROR([glibc 2.34 or later is needed])])
 
 PKG_CHECK_MODULES([BASE], [jansson >= 2.13 libxxhash >= 0.8 libzip >= 1.7])
+PKG_CHECK_MODULES([PCRE2], [libpcre2-8 >= 10.34])
 PKG_CHECK_MODULES([BLAS], [openblas lapacke])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([make check needs cmocka])])
 PKG_INSTALLDIR

@@ -19,6 +19,6 @@ opscope_gen_LDADD = $(GEN_LIBS)
 opscope_cache_SOURCES = cli/cache.c
 opscope_cache_LDADD = $(GEN_LIBS)
 opscope_probe_SOURCES = cli/probe.c
-opscope_probe_LDADD = $(RUN_LIBS)
+opscope_probe_LDADD = $(IMPORT_LIBS)
 opscope_run_SOURCES = cli/run.c
 opscope_run_LDADD = $(RUN_LIBS)

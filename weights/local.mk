@@ -3,6 +3,7 @@
 libtools_a_SOURCES += weights/formats/reference_gemm.c weights/formats/reference_gemm.h weights/layout/packed_file_disk.c
 
 libpacking_a_SOURCES += \
+    weights/formats/aliases.c weights/formats/aliases.h \
     weights/formats/activations.c weights/formats/activations.h weights/formats/encoded.c \
     weights/formats/encoded.h weights/formats/format.c weights/formats/format.h \
     weights/formats/half.h weights/formats/minifloat.c weights/formats/minifloat.h \

@@ -22,7 +22,7 @@ check_PROGRAMS += vulkan-tests-newer opscope-gen-newer
 check_LIBRARIES += libspirv-newer.a
 libspirv_newer_a_SOURCES = $(libspirv_a_SOURCES)
 libspirv_newer_a_CPPFLAGS = -isystem $(NEWER_VULKAN)/include $(AM_CPPFLAGS)
-newer_libraries = $(RUN_LIBS) libspirv-newer.a \
+newer_libraries = $(IMPORT_LIBS) libspirv-newer.a \
     -L$(NEWER_VULKAN)/lib -lglslang -lglslang-default-resource-limits -lSPIRV-Tools-opt \
     -lSPIRV-Tools -lstdc++
 vulkan_tests_newer_SOURCES =
