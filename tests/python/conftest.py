@@ -1,12 +1,12 @@
 """Installs the package, and makes the bundles that its tests share."""
 
 import importlib
-import shutil
 import sys
 
 import numpy as np
 import pytest
-from support.helpers import SOURCE, gaussian, run
+from support.helpers import gaussian
+from support.package import install_package
 from swapping import EXACT, K, W, make
 
 
@@ -17,18 +17,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def site(folder):
-    """Installs from a copy of the sources, which is then removed."""
-    source = folder / "source"
-    for name in ("python", "runtime", "docs"):
-        shutil.copytree(SOURCE / name, source / name, copy_function=shutil.copyfile)
-    for name in ("pyproject.toml", "LICENSE"):
-        shutil.copyfile(SOURCE / name, source / name)
-    run("chmod", "-R", "u+w", source)
-    options = ("--no-deps", "--no-index", "--no-build-isolation", "--no-cache")
-    target = ("--python", sys.executable, "--target", folder / "site")
-    run(sys.executable, "-m", "uv", "pip", "install", *options, *target, source)
-    shutil.rmtree(source)
-    return folder / "site"
+    return install_package(folder)
 
 
 @pytest.fixture(scope="session")
