@@ -7,7 +7,7 @@ from support.helpers import SOURCE, run
 
 
 def install_package(folder):
-    """Installs from a copy of the sources, which is then removed. Returns the folder to import from."""
+    """Installs from a copy of the sources, which is then removed."""
     source = folder / "source"
     for name in ("python", "runtime", "docs"):
         shutil.copytree(SOURCE / name, source / name, copy_function=shutil.copyfile)

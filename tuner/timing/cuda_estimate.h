@@ -1,6 +1,6 @@
 /* Estimates a CUDA plan's time from the simulator's counters, to rank plans where there is no GPU.
- * docs/reference/cuda.md describes the model. It has not been fitted to any hardware, so its times
- * are good only for ranking. */
+ * docs/internals/cuda-kernels.md describes the model. It has not been fitted to any hardware, so
+ * its times are good only for ranking. */
 #ifndef TUNER_TIMING_CUDA_ESTIMATE_H
 #define TUNER_TIMING_CUDA_ESTIMATE_H
 
