@@ -69,7 +69,7 @@ def test_a_subtle_fault_is_rejected(fault, kernel_using):
     "template",
     [
         case(name, name)
-        for name in ("c/operands/unsigned.h", "cuda/launch.cuh", "glsl/packed_x.glsl")
+        for name in ("c/operands/unsigned.h", "cuda/tile_scheduler.cuh", "glsl/packed_x.glsl")
     ],
 )
 def test_the_first_mutant_of_a_template_is_rejected(template, kernel_using):
