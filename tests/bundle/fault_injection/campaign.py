@@ -16,7 +16,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from scene import TARGETS, Scene, build_shim, finish
+from sandbox import TARGETS, Scene, build_shim, finish
 from support.helpers import snapshot
 
 # Most of a run's time is spent compiling, so the clock alone would seldom find the other three.

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from campaign import Kills, race_on_a_cache, race_on_a_folder, troubles
-from scene import Scene, build_shim, finish, session, until, whole_numbers
+from sandbox import Scene, build_shim, finish, session, until, whole_numbers
 from support.gpus import needs_cuda
 from support.helpers import BUILD, SOURCE, decode, run, snapshot, tool
 from support.lavapipe import needs_vulkan

@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 import pytest
-from scene import Scene, build_shim, finish, until
+from sandbox import Scene, build_shim, finish, until
 from support.helpers import BUILD, snapshot
 
 ORDERED = "write flush name move delete"
