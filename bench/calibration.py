@@ -46,10 +46,10 @@ def record(model: Model, checkpoint: Path, inputs: Path) -> None:
 
 
 def quantize(model: Model, generator: Path, bundle: Path, options: list[str]) -> float:
-    """Gives every linear layer but the head a bundle's weights. Returns their bits a weight."""
+    """Gives every linear layer but the head a bundle's weights. Returns their bits per weight."""
     command = [str(generator), "--weights-only", "--exclude=*embed*", "--json", "-o", str(bundle)]
-    made = subprocess.run(command + options, check=True, capture_output=True)
-    report, decoded = json.loads(made.stdout), bundle.with_suffix(".npy")
+    done = subprocess.run(command + options, check=True, capture_output=True)
+    report, decoded = json.loads(done.stdout), bundle.with_suffix(".npy")
     for name in (tensor["name"] for tensor in report["tensors"]):
         runner = generator.with_name("opscope-run")
         decode = [str(runner), str(bundle), "--name", name, "--decode", str(decoded)]

@@ -37,10 +37,10 @@ def draw(title: str, panels: Sequence[str], series: Sequence[str], bars: Sequenc
     parts += [text(LEFT + PANEL * i, TOP - 8, panel, 13) for i, panel in enumerate(panels)]
     top = TOP
     for group in dict.fromkeys(bar.group for bar in bars):
-        own = [bar for bar in bars if bar.group == group]
-        slots = list(dict.fromkeys(bar.series for bar in own))
+        in_group = [bar for bar in bars if bar.group == group]
+        slots = list(dict.fromkeys(bar.series for bar in in_group))
         parts.append(text(LEFT - 8, top + BAR * len(slots) / 2 + 4, group, anchor="end"))
-        for bar in own:
+        for bar in in_group:
             x, y = LEFT + PANEL * panels.index(bar.panel), top + BAR * slots.index(bar.series)
             length = LONGEST_BAR * bar.value / max(b.value for b in bars if b.panel == bar.panel)
             parts.append(box(x, y, length, BAR - 1, colours[bar.series]))

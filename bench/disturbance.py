@@ -37,7 +37,7 @@ class Problem:
     threads: int
 
 
-# Whole calls and slices, bound by memory and by arithmetic, on one thread and on two.
+# Timed whole and in slices; bound by memory and by arithmetic; on one thread and on two.
 PROBLEMS = (
     Problem("int8", "768x768", 1, 1),
     Problem("int8", "768x768", 8, 2),
@@ -97,7 +97,7 @@ class Study:
                 times[name].append(tensor["kernels"][0]["microseconds"])
         return {name: min(samples) for name, samples in times.items()}
 
-    def judge(self) -> tuple[int, int]:
+    def count_failures(self) -> tuple[int, int]:
         """Prints a line, and counts the slow winners and the wrong times."""
         idle_times = self.time_winners()
         idle, *busy = self.searches
@@ -139,7 +139,7 @@ def run_studies(studies: Sequence[Study], searches: int, busy: int) -> bool:
         "format        shape    M  threads  searches  contended  winners  untuned"
         "  slowest winner  cached / idle time"
     )
-    slow, wrong = map(sum, zip(*(study.judge() for study in studies), strict=True))
+    slow, wrong = map(sum, zip(*(study.count_failures() for study in studies), strict=True))
     print(f"winners over {MAX_SLOWDOWN} times slower than the idle one: {slow} of {searches}")
     print(f"cached times off by over {MAX_TIME_ERROR:g} times: {wrong} of {searches}")
     return slow == wrong == 0
@@ -152,15 +152,15 @@ def main() -> int:
     parser.add_argument("build", type=Path)
     parser.add_argument("--searches", type=int, default=100, help="in all, beside busy processes")
     parser.add_argument("--busy", type=int, default=2, help="how many of those")
-    given = parser.parse_args()
-    if given.searches < 1:
+    arguments = parser.parse_args()
+    if arguments.searches < 1:
         parser.error("--searches must be at least 1")
     with tempfile.TemporaryDirectory() as folder:
         studies = [
-            Study(given.build.resolve(), Path(folder, str(number)), problem)
-            for number, problem in enumerate(PROBLEMS[: given.searches])
+            Study(arguments.build.resolve(), Path(folder, str(number)), problem)
+            for number, problem in enumerate(PROBLEMS[: arguments.searches])
         ]
-        return int(not run_studies(studies, given.searches, given.busy))
+        return int(not run_studies(studies, arguments.searches, arguments.busy))
 
 
 if __name__ == "__main__":

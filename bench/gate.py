@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Tries the baseline gate: unchanged runs must pass, and a planted 25% slowdown must fail.
+"""Tests --baseline: unchanged runs must pass, and a planted 25% slowdown must fail.
 
     bench/gate.py build                       # the folder with opscope-gen and opscope-probe
     bench/gate.py build --shapes 4096x4096 --cold 5
@@ -52,16 +52,20 @@ def delayed_templates(folder: Path, rates: Sequence[float]) -> Path:
 
 
 def speeds(report: Report) -> list[Report]:
-    return [each for each in report["baseline"]["comparisons"] if each["measure"] == "speed"]
+    return [
+        comparison
+        for comparison in report["baseline"]["comparisons"]
+        if comparison["measure"] == "speed"
+    ]
 
 
 def slowdowns(report: Report) -> Mapping[int, float]:
-    compared = (each for each in speeds(report) if each["baseline"] and each["now"])
-    return {each["batch"]: each["baseline"] / each["now"] for each in compared}
+    compared = (speed for speed in speeds(report) if speed["baseline"] and speed["now"])
+    return {speed["batch"]: speed["baseline"] / speed["now"] for speed in compared}
 
 
 @dataclass
-class Subject:
+class Workspace:
     """A tensor, with its cache and its baseline, in a folder of their own."""
 
     build: Path
@@ -100,8 +104,8 @@ class Subject:
         misses = {}
         for _ in range(MAX_ADJUSTMENTS):
             delayed_templates(self.folder / "delayed", rates)
-            found = slowdowns(self.gate(*options, "--speed-tolerance", "0.99"))
-            factors = [statistics.mean(found[batch] for batch in each) for each in SERVED]
+            measured = slowdowns(self.gate(*options, "--speed-tolerance", "0.99"))
+            factors = [statistics.mean(measured[batch] for batch in batches) for batches in SERVED]
             misses[rates] = max(abs(factor - SLOWDOWN) for factor in factors)
             if misses[rates] <= CLOSE_ENOUGH:
                 break
@@ -113,24 +117,24 @@ class Subject:
         return options
 
 
-def tally(label: str, reports: Sequence[Report], should_pass: bool) -> bool:
+def print_outcomes(label: str, reports: Sequence[Report], should_pass: bool) -> bool:
     """Prints a line, and says whether every run ended as it should."""
     if not reports:
         return True
-    right = sum(each["baseline"]["passed"] == should_pass for each in reports)
+    as_expected = sum(run["baseline"]["passed"] == should_pass for run in reports)
     word = "passed" if should_pass else "failed"
-    kernels = [speed["outcome"] == word for each in reports for speed in speeds(each)]
-    found = [slowdowns(each) for each in reports]
+    kernels = [speed["outcome"] == word for run in reports for speed in speeds(run)]
+    measured = [slowdowns(run) for run in reports]
     ranges = "  ".join(
-        f"M={m} {min(each[m] for each in found):.2f}-{max(each[m] for each in found):.2f}"
-        for m in found[0]
+        f"M={m} {min(run[m] for run in measured):.2f}-{max(run[m] for run in measured):.2f}"
+        for m in measured[0]
     )
     print(
-        f"  {label:<22}{right:>2} of {len(reports):>2} runs and {sum(kernels):>2} of "
+        f"  {label:<22}{as_expected:>2} of {len(reports):>2} runs and {sum(kernels):>2} of "
         f"{len(kernels):>2} kernels {word}; time x {ranges}",
         flush=True,
     )
-    return right == len(reports)
+    return as_expected == len(reports)
 
 
 @contextlib.contextmanager
@@ -142,27 +146,29 @@ def busy_process() -> Iterator[None]:
             process.kill()
 
 
-def try_gate(subject: Subject, delay: Sequence[Word], prefix: str, runs: int, planted: int) -> bool:
-    unchanged = [subject.gate() for _ in range(runs)]
-    outcomes = [tally(prefix + "unchanged", unchanged, should_pass=True)]
-    edited = [subject.generate("--baseline", "edited.json") for _ in range(planted)]
-    outcomes.append(tally(prefix + "edited report", edited, should_pass=False))
-    delayed = [subject.gate(*delay) for _ in range(planted)]
-    outcomes.append(tally(prefix + "slow templates", delayed, should_pass=False))
+def try_gate(
+    workspace: Workspace, delay: Sequence[Word], prefix: str, runs: int, planted: int
+) -> bool:
+    unchanged = [workspace.gate() for _ in range(runs)]
+    outcomes = [print_outcomes(prefix + "unchanged", unchanged, should_pass=True)]
+    edited = [workspace.generate("--baseline", "edited.json") for _ in range(planted)]
+    outcomes.append(print_outcomes(prefix + "edited report", edited, should_pass=False))
+    delayed = [workspace.gate(*delay) for _ in range(planted)]
+    outcomes.append(print_outcomes(prefix + "slow templates", delayed, should_pass=False))
     return all(outcomes)
 
 
-def try_shape(shape: str, given: argparse.Namespace) -> bool:
+def try_shape(shape: str, arguments: argparse.Namespace) -> bool:
     print(shape, flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        subject = Subject(given.build.resolve(), Path(folder))
-        subject.write_baselines(shape)
-        delay = subject.plant_delay()
-        outcomes = [try_gate(subject, delay, "", given.runs, given.planted)]
+        workspace = Workspace(arguments.build.resolve(), Path(folder))
+        workspace.write_baselines(shape)
+        delay = workspace.plant_delay()
+        outcomes = [try_gate(workspace, delay, "", arguments.runs, arguments.planted)]
         with busy_process():
-            outcomes.append(try_gate(subject, delay, "busy, ", given.busy, given.planted))
-        cold = [subject.gate(cache=f"cold{run}") for run in range(given.cold)]
-        return tally("cold cache", cold, should_pass=True) and all(outcomes)
+            outcomes.append(try_gate(workspace, delay, "busy, ", arguments.busy, arguments.planted))
+        cold = [workspace.gate(cache=f"cold{run}") for run in range(arguments.cold)]
+        return print_outcomes("cold cache", cold, should_pass=True) and all(outcomes)
 
 
 def main() -> int:
@@ -175,8 +181,8 @@ def main() -> int:
     parser.add_argument("--busy", type=int, default=5, help="the same, beside a busy process")
     parser.add_argument("--cold", type=int, default=0, help="unchanged, each tuning again")
     parser.add_argument("--planted", type=int, default=1, help="with each kind of slowdown")
-    given = parser.parse_args()
-    outcomes = [try_shape(shape, given) for shape in given.shapes]
+    arguments = parser.parse_args()
+    outcomes = [try_shape(shape, arguments) for shape in arguments.shapes]
     return int(not all(outcomes))
 
 

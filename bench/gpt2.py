@@ -38,9 +38,9 @@ Loop = Callable[[Model, torch.Tensor, int], torch.Tensor]
 
 def python_reference() -> str:
     """The plain paragraphs of Python's language reference, which comes with every Python."""
-    paragraphs = (each for _, topic in sorted(topics.items()) for each in topic.split("\n\n"))
-    prose = (each for each in paragraphs if each[:1].isupper() and each.endswith("."))
-    return "\n\n".join(dict.fromkeys(" ".join(each.split()) for each in prose if "\n " not in each))
+    paragraphs = (text for _, topic in sorted(topics.items()) for text in topic.split("\n\n"))
+    prose = (text for text in paragraphs if text[:1].isupper() and text.endswith("."))
+    return "\n\n".join(dict.fromkeys(" ".join(text.split()) for text in prose if "\n " not in text))
 
 
 def windows(text: str, count: int) -> torch.Tensor:
@@ -77,7 +77,7 @@ def make_bundles(model: Model, checkpoint: Path, options: argparse.Namespace) ->
 
 def swapped(model: Model, bundle: Path, split_outliers: bool = True) -> Model:
     """A copy, which shares the parameters that it keeps."""
-    twin = copy.deepcopy(model, {id(each): each for each in model.parameters()})
+    twin = copy.deepcopy(model, {id(parameter): parameter for parameter in model.parameters()})
     report = opscope.torch.swap(twin, bundle, split_outliers=split_outliers)
     if report.left:
         sys.exit(f"{bundle} does not cover the model. {report}")
@@ -111,7 +111,7 @@ def generate(model: Model, prompt: torch.Tensor, count: int) -> torch.Tensor:
 LOOPS: dict[str, Loop] = {"plain loop": plain_loop, "generate()": generate}
 
 
-def tokens_a_second(loop: Loop, model: Model, prompt: torch.Tensor, count: int) -> float:
+def tokens_per_second(loop: Loop, model: Model, prompt: torch.Tensor, count: int) -> float:
     """The prompt's time counts, and its tokens do not."""
     start = time.perf_counter()
     tokens = loop(model, prompt, count)
@@ -124,20 +124,23 @@ def best_threads(model: Model, prompt: torch.Tensor) -> int:
 
     def speed(threads: int) -> float:
         torch.set_num_threads(threads)
-        return max(tokens_a_second(loop, model, prompt, 16) for loop in LOOPS.values())
+        return max(tokens_per_second(loop, model, prompt, 16) for loop in LOOPS.values())
 
     return max({cpus, *(2**power for power in range(cpus.bit_length()))}, key=speed)
 
 
-def print_speeds(models: dict[str, Model], prompt: torch.Tensor, count: int, laps: int) -> None:
-    """Models take turns, and each is judged by its ratios to the peer, lap by lap."""
+def print_speeds(
+    models: dict[str, Model], prompt: torch.Tensor, count: int, repetitions: int
+) -> None:
+    """Models take turns, and each is compared with the peer in every repetition."""
     threads = {name: best_threads(model, prompt) for name, model in models.items()}
     speeds: dict[tuple[str, str], list[float]] = defaultdict(list)
-    for _, label, name in product(range(laps), LOOPS, models):
+    for _, label, name in product(range(repetitions), LOOPS, models):
         torch.set_num_threads(threads[name])
-        speeds[name, label].append(tokens_a_second(LOOPS[label], models[name], prompt, count))
+        speeds[name, label].append(tokens_per_second(LOOPS[label], models[name], prompt, count))
     print(
-        f"\nTokens a second: {count} after a prompt of {prompt.numel()}, median of {laps} laps.\n"
+        f"\nTokens per second: {count} after a prompt of {prompt.numel()}, "
+        f"median of {repetitions} runs.\n"
     )
     print("| Model | best threads |", *(f"{label} | x f32 (range) |" for label in LOOPS))
     print("|---|--:|" + "--:|--:|" * len(LOOPS))
@@ -157,8 +160,8 @@ def print_perplexities(model: Model, bundles: dict[str, Path], text: torch.Tenso
     print("| Model | perplexity | with `split_outliers=False` |\n|---|--:|--:|")
     print(f"| {PEER} | {peer:.3f} | |", flush=True)
     for name, bundle in bundles.items():
-        found = (perplexity(swapped(model, bundle, split), text) for split in (True, False))
-        cells = (f"{each:.3f} ({each / peer - 1:+.2%})" for each in found)
+        values = (perplexity(swapped(model, bundle, split), text) for split in (True, False))
+        cells = (f"{value:.3f} ({value / peer - 1:+.2%})" for value in values)
         print(f"| {name} |", " | ".join(cells), "|", flush=True)
 
 
@@ -173,8 +176,8 @@ def parse_options() -> argparse.Namespace:
     add("--text", type=Path, help="for perplexity; by default, Python's language reference")
     add("--calibration-text", type=Path, default=Path("/usr/share/common-licenses/GPL-3"))
     add("--contexts", type=int, default=8, help="of the text to read; 0 skips perplexity")
-    add("--tokens", type=int, default=128, help="to generate in each lap")
-    add("--laps", type=int, default=7, help="0 skips the timing")
+    add("--tokens", type=int, default=128, help="to generate in each repetition")
+    add("--repetitions", type=int, default=7, help="0 skips the timing")
     return parser.parse_args()
 
 
@@ -191,10 +194,10 @@ def main() -> None:
         print(f"Python {sys.version.split()[0]}, PyTorch {torch.__version__}")
         if options.contexts:
             print_perplexities(model, bundles, windows(text, options.contexts))
-        if options.laps:
+        if options.repetitions:
             models = {PEER: model} | {name: swapped(model, path) for name, path in bundles.items()}
             prompt = windows(text, 1)[0, :, :PROMPT_TOKENS]
-            print_speeds(models, prompt, options.tokens, options.laps)
+            print_speeds(models, prompt, options.tokens, options.repetitions)
 
 
 if __name__ == "__main__":

@@ -119,7 +119,7 @@ STUDIES = {
 
 
 @dataclass
-class Subject:
+class Workspace:
     """One input, in a folder with all that the cases leave."""
 
     build: Path
@@ -153,8 +153,8 @@ class Subject:
         return cost
 
     def remove(self, *folders: str) -> None:
-        for each in folders:
-            shutil.rmtree(self.folder / each, ignore_errors=True)
+        for folder in folders:
+            shutil.rmtree(self.folder / folder, ignore_errors=True)
 
 
 def multiples(usual: Cost, larger: Cost) -> list[float]:
@@ -163,28 +163,31 @@ def multiples(usual: Cost, larger: Cost) -> list[float]:
     return [after / before if before else float("nan") for before, after in pairs]
 
 
-def try_case(name: str, subjects: list[Subject]) -> bool:
+def try_case(name: str, workspaces: list[Workspace]) -> bool:
     """Prints a line, and says whether all growth is within the limit."""
-    usual, *larger = (each.run(name) for each in subjects)
-    growth = [multiples(usual, each) for each in larger]
-    is_within = not any(multiple > MAX_GROWTH for each in growth for multiple in each)
+    usual, *larger = (workspace.run(name) for workspace in workspaces)
+    growth = [multiples(usual, cost) for cost in larger]
+    is_within = not any(multiple > MAX_GROWTH for line in growth for multiple in line)
     print(
         f"{name:<18}{usual.seconds:8.2f} s{usual.cpu_seconds:8.2f} s{usual.peak / 1e6:6.0f} MB",
-        *("".join(f"{multiple:7.1f}x" for multiple in each) for each in growth),
+        *("".join(f"{multiple:7.1f}x" for multiple in line) for line in growth),
         "" if is_within else " too much",
         flush=True,
     )
     return is_within
 
 
-def try_study(study: Study, given: argparse.Namespace, work: Path) -> bool:
-    inputs = study.inputs(given.usual or study.usual)
-    subjects = [Subject(given.build.resolve(), study, work / given.study / name) for name in inputs]
-    for subject, shapes in zip(subjects, inputs.values(), strict=True):
-        subject.write_inputs(shapes)
+def try_study(study: Study, arguments: argparse.Namespace, work: Path) -> bool:
+    inputs = study.inputs(arguments.usual or study.usual)
+    workspaces = [
+        Workspace(arguments.build.resolve(), study, work / arguments.study / name)
+        for name in inputs
+    ]
+    for workspace, shapes in zip(workspaces, inputs.values(), strict=True):
+        workspace.write_inputs(shapes)
     usual, *larger = inputs
     print(f"{usual:>47}", *(f"{name:>24}" for name in larger), flush=True)
-    outcomes = [try_case(name, subjects) for name in given.cases or study.cases]
+    outcomes = [try_case(name, workspaces) for name in arguments.cases or study.cases]
     return all(outcomes)
 
 
@@ -197,13 +200,13 @@ def main() -> int:
     parser.add_argument("--cases", nargs="+", default=[], help="only these")
     parser.add_argument("--usual", type=int, help="the smaller input's side, or its count")
     parser.add_argument("--work", type=Path, help="keep inputs and caches here, for the next run")
-    given = parser.parse_args()
-    study = STUDIES[given.study]
-    if not set(given.cases) <= set(study.cases):
-        parser.error(f"the cases of {given.study} are {', '.join(study.cases)}")
+    arguments = parser.parse_args()
+    study = STUDIES[arguments.study]
+    if not set(arguments.cases) <= set(study.cases):
+        parser.error(f"the cases of {arguments.study} are {', '.join(study.cases)}")
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:  # /tmp may be memory
         try:
-            return int(not try_study(study, given, given.work or Path(folder)))
+            return int(not try_study(study, arguments, arguments.work or Path(folder)))
         except subprocess.CalledProcessError as failure:
             sys.exit(str(failure))
 

@@ -50,7 +50,7 @@ def llama_shapes(layers: int) -> Shapes:
 
 
 def write_checkpoint(path: Path, shapes: Shapes, dtype: str = "BF16") -> None:
-    """Each row is a window on one long run of Gaussians, which is as quick as the disk."""
+    """Each row is a slice of one long array of Gaussians, which is as quick as the disk."""
     header, end = {}, 0
     for name, (rows, cols) in shapes.items():
         start, end = end, end + 2 * rows * cols
@@ -59,15 +59,15 @@ def write_checkpoint(path: Path, shapes: Shapes, dtype: str = "BF16") -> None:
     text += b" " * (-len(text) % 8)
     random = np.random.default_rng(0)
     values = 0.02 * random.standard_normal(1 << 22, np.float32)
-    run = values.astype("<f2") if dtype == "F16" else (values.view("<u4") >> 16).astype("<u2")
+    samples = values.astype("<f2") if dtype == "F16" else (values.view("<u4") >> 16).astype("<u2")
     with path.open("wb", buffering=1 << 22) as out:
         out.write(struct.pack("<Q", len(text)) + text)
         for rows, cols in shapes.values():
-            for start in random.integers(0, run.size - cols, rows):
-                out.write(run[start : start + cols].tobytes())
+            for start in random.integers(0, samples.size - cols, rows):
+                out.write(samples[start : start + cols].tobytes())
 
 
-def family(process: Path) -> Iterator[Path]:
+def process_tree(process: Path) -> Iterator[Path]:
     """A child that is only forked so far has nothing but its parent's pages."""
     yield process
     with contextlib.suppress(OSError):
@@ -75,22 +75,22 @@ def family(process: Path) -> Iterator[Path]:
         for task in (process / "task").iterdir():
             for child in (task / "children").read_text().split():
                 if Path("/proc", child, "cmdline").read_bytes() != command:
-                    yield from family(Path("/proc", child))
+                    yield from process_tree(Path("/proc", child))
 
 
 def private_bytes(pid: int) -> int:
     """A file in memory counts whole, whether or not its pages are mapped."""
     anonymous, mapped, files = 0, 0, {}
-    for process in family(Path("/proc", str(pid))):
+    for process in process_tree(Path("/proc", str(pid))):
         with contextlib.suppress(OSError, KeyError):  # it has just ended
             lines = (process / "status").read_text().splitlines()
-            facts = dict(line.split()[:2] for line in lines if line.startswith("Rss"))
-            anonymous += 1024 * int(facts["RssAnon:"])
-            mapped = max(mapped, 1024 * int(facts["RssShmem:"]))
+            fields = dict(line.split()[:2] for line in lines if line.startswith("Rss"))
+            anonymous += 1024 * int(fields["RssAnon:"])
+            mapped = max(mapped, 1024 * int(fields["RssShmem:"]))
             for link in (process / "fd").iterdir():
                 if link.readlink().name.startswith("memfd:"):
-                    found = link.stat()
-                    files[found.st_ino] = 512 * found.st_blocks
+                    status = link.stat()
+                    files[status.st_ino] = 512 * status.st_blocks
     return anonymous + max(mapped, sum(files.values()))
 
 
@@ -132,8 +132,8 @@ def measure(command: Sequence[str | Path]) -> Conversion:
         peak = watch([*command, "--json"], output).peak
         output.seek(0)
         tensors = json.load(output)["tensors"]
-    sizes = (each["rows"] * each["cols"] * each["bits_per_weight"] / 8 for each in tensors)
-    return Conversion(peak, int(max(sizes)), {each["format"] for each in tensors})
+    sizes = (tensor["rows"] * tensor["cols"] * tensor["bits_per_weight"] / 8 for tensor in tensors)
+    return Conversion(peak, int(max(sizes)), {tensor["format"] for tensor in tensors})
 
 
 def shape_of(text: str) -> tuple[int, int]:
@@ -153,18 +153,19 @@ def main() -> int:
     write.add_argument("--dtype", choices=["BF16", "F16"], default="BF16")
     run = actions.add_parser("measure", help="run opscope-gen; exit with 1 past the limit")
     run.add_argument("command", nargs=argparse.REMAINDER)
-    given = parser.parse_args()
+    arguments = parser.parse_args()
 
-    if given.action == "write":
-        shapes = {"weight": given.shape} if given.shape else llama_shapes(given.layers)
-        write_checkpoint(given.path, shapes, given.dtype)
+    if arguments.action == "write":
+        shapes = {"weight": arguments.shape} if arguments.shape else llama_shapes(arguments.layers)
+        write_checkpoint(arguments.path, shapes, arguments.dtype)
         return 0
-    found = measure(given.command)
+    conversion = measure(arguments.command)
     print(
-        f"{', '.join(sorted(found.formats))}: peak {found.peak / 1e6:.0f} MB, limit "
-        f"{found.limit / 1e6:.0f} MB (largest packed tensor {found.largest_packed / 1e6:.0f} MB)"
+        f"{', '.join(sorted(conversion.formats))}: peak {conversion.peak / 1e6:.0f} MB, limit "
+        f"{conversion.limit / 1e6:.0f} MB "
+        f"(largest packed tensor {conversion.largest_packed / 1e6:.0f} MB)"
     )
-    return int(found.peak > found.limit)
+    return int(conversion.peak > conversion.limit)
 
 
 if __name__ == "__main__":

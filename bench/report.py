@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from chart import Bar, draw
-from results import GGML, LIBRARIES, OURS, Cell, Results, load
+from results import GGML, LIBRARIES, OURS, Comparison, Results, load
 
 MAIN_SHAPE = (4096, 4096)
 
@@ -32,9 +32,11 @@ TARGETS = {
 }
 TARGET_COLUMNS = {1: 0, 8: 1, 64: 2, 512: 2}
 ENOUGH_BANDWIDTH = 0.9  # meets any target at M = 1
-ENOUGH_IDEAL_GAIN = 0.7  # of low rank
+ENOUGH_IDEAL_SPEEDUP = 0.7  # of low rank
 
-Figure = Callable[[Sequence[Cell]], str]  # of one row, M and thread count, over some shapes
+CellFormatter = Callable[
+    [Sequence[Comparison]], str
+]  # for one case, M and thread count, over some shapes
 
 
 def paragraph(text: str) -> str:
@@ -46,75 +48,90 @@ def table(head: Sequence[str], rows: Iterable[Sequence[str]], labels: int) -> st
     return "\n".join(f"| {' | '.join(row)} |" for row in [head, rule, *rows])
 
 
-def code(row: str) -> str:
-    return ", ".join(f"`{part}`" for part in row.split(", "))
+def code(case: str) -> str:
+    return ", ".join(f"`{part}`" for part in case.split(", "))
 
 
 def marked(text: str, is_met: bool) -> str:
     return text if is_met else f"**{text}**"
 
 
-def mean_gain(cells: Sequence[Cell], library: str) -> float | None:
-    gains = [gain for cell in cells if (gain := cell.gain(library))]
-    return geometric_mean(gains) if gains else None
+def mean_speedup(comparisons: Sequence[Comparison], library: str) -> float | None:
+    speedups = [speedup for comparison in comparisons if (speedup := comparison.speedup(library))]
+    return geometric_mean(speedups) if speedups else None
 
 
-def against_target(cells: Sequence[Cell]) -> str:
-    cells = [cell for cell in cells if cell.gain(GGML)]
-    gain = mean_gain(cells, GGML)
-    if not gain:
+def against_target(comparisons: Sequence[Comparison]) -> str:
+    comparisons = [comparison for comparison in comparisons if comparison.speedup(GGML)]
+    speedup = mean_speedup(comparisons, GGML)
+    if not speedup:
         return "-"
-    row, m = cells[0].row, cells[0].m
-    target = TARGETS[row][TARGET_COLUMNS[m]] if row in TARGETS and m in TARGET_COLUMNS else 0
-    if gain >= target:
-        return f"{gain:.2f}"
-    if m == 1 and geometric_mean(c.read_share(c.ours) for c in cells) >= ENOUGH_BANDWIDTH:
-        return f"{gain:.2f}†"
-    return marked(f"{gain:.2f}", False)
+    case, m = comparisons[0].case, comparisons[0].m
+    target = TARGETS[case][TARGET_COLUMNS[m]] if case in TARGETS and m in TARGET_COLUMNS else 0
+    if speedup >= target:
+        return f"{speedup:.2f}"
+    if (
+        m == 1
+        and geometric_mean(c.bandwidth_fraction(c.ours) for c in comparisons) >= ENOUGH_BANDWIDTH
+    ):
+        return f"{speedup:.2f}†"
+    return marked(f"{speedup:.2f}", False)
 
 
-def against(library: str) -> Figure:
-    def figure(cells: Sequence[Cell]) -> str:
-        gain = mean_gain(cells, library)
-        return marked(f"{gain:.2f}", gain >= 1) if gain else "-"
+def against(library: str) -> CellFormatter:
+    def format_cell(comparisons: Sequence[Comparison]) -> str:
+        speedup = mean_speedup(comparisons, library)
+        return marked(f"{speedup:.2f}", speedup >= 1) if speedup else "-"
 
-    return figure
+    return format_cell
 
 
-def against_ideal(cells: Sequence[Cell]) -> str:
-    shares = [gain * cell.work_done for cell in cells if (gain := cell.gain(OURS))]
-    if not shares:
+def against_ideal(comparisons: Sequence[Comparison]) -> str:
+    fractions = [
+        speedup * comparison.work_fraction
+        for comparison in comparisons
+        if (speedup := comparison.speedup(OURS))
+    ]
+    if not fractions:
         return "-"
-    share = geometric_mean(shares)
-    return marked(f"{share:.0%}", share >= ENOUGH_IDEAL_GAIN)
+    fraction = geometric_mean(fractions)
+    return marked(f"{fraction:.0%}", fraction >= ENOUGH_IDEAL_SPEEDUP)
 
 
-def by_threads(results: Results, figure: Figure) -> str:
+def by_threads(results: Results, format_cell: CellFormatter) -> str:
     return " / ".join(
-        figure(cells) if (cells := results.where(threads=threads).cells) else "-"
+        format_cell(comparisons)
+        if (comparisons := results.where(threads=threads).comparisons)
+        else "-"
         for threads in results.thread_counts
     )
 
 
-def rows_of(results: Results) -> list[str]:
+def cases_of(results: Results) -> list[str]:
     order = list(TARGETS)
-    return sorted(results.rows, key=lambda row: order.index(row) if row in order else len(order))
+    return sorted(
+        results.cases, key=lambda case: order.index(case) if case in order else len(order)
+    )
 
 
-def comparison(results: Results, library: str, figure: Figure) -> str:
-    """Each row at the main shape, then over all shapes."""
+def comparison_table(results: Results, library: str, format_cell: CellFormatter) -> str:
+    """Each case at the main shape, then over all shapes."""
     batches, lines = results.batches, []
-    for row in rows_of(results):
-        own = results.where(row=row)
-        types = dict.fromkeys(p.type for c in own.cells for p in c.peers if p.library == library)
+    for case in cases_of(results):
+        of_case = results.where(case=case)
+        types = dict.fromkeys(
+            p.type for c in of_case.comparisons for p in c.peers if p.library == library
+        )
         if not types:
             continue
-        line = [code(row), ", ".join(types)]
+        line = [code(case), ", ".join(types)]
         if library == GGML:
-            line.append(", ".join(map(str, TARGETS.get(row, ()))))
-        for part in own.where(shape=MAIN_SHAPE), own:
-            is_new = bool(part.cells) and (part is not own or own.shapes != [MAIN_SHAPE])
-            line += [by_threads(part.where(m=m), figure) if is_new else "" for m in batches]
+            line.append(", ".join(map(str, TARGETS.get(case, ()))))
+        for part in of_case.where(shape=MAIN_SHAPE), of_case:
+            is_new = bool(part.comparisons) and (
+                part is not of_case or of_case.shapes != [MAIN_SHAPE]
+            )
+            line += [by_threads(part.where(m=m), format_cell) if is_new else "" for m in batches]
         lines.append(line)
     if not lines:
         return "It was not measured."
@@ -124,30 +141,43 @@ def comparison(results: Results, library: str, figure: Figure) -> str:
 
 
 def gaps(results: Results, library: str) -> str:
-    """The types that a library has for a row at some shapes, but not at others."""
+    """The types that a library has for a case at some shapes, but not at others."""
 
-    def types(cells: Sequence[Cell]) -> set[str]:
-        return {p.type for cell in cells for p in cell.peers if p.library == library}
+    def types(comparisons: Sequence[Comparison]) -> set[str]:
+        return {
+            p.type for comparison in comparisons for p in comparison.peers if p.library == library
+        }
 
     lacking = dict.fromkeys(
-        f"{kind} at {cell.shape_name}"
-        for cell in results.cells
-        for kind in sorted(types(results.where(row=cell.row).cells) - types([cell]))
+        f"{kind} at {comparison.shape_name}"
+        for comparison in results.comparisons
+        for kind in sorted(
+            types(results.where(case=comparison.case).comparisons) - types([comparison])
+        )
     )
     text = f"""It has no figure for {"; ".join(lacking)}. The means take its other type there, or
         leave the shape out."""
     return f"\n\n{paragraph(text)}" if lacking else ""
 
 
-def slower_cells(results: Results) -> str:
+def slower_comparisons(results: Results) -> str:
     lines = []
-    for cell in results.cells:
-        peer = cell.fastest(*LIBRARIES)
-        if peer and (gain := cell.gain_over(peer)) < 1:
-            where = [code(cell.row), cell.shape_name, peer.name, str(cell.m), str(cell.threads)]
-            shares = [f"{cell.limit_share(side):.0%}" for side in (cell.ours, peer)]
-            lines.append([*where, f"{gain:.2f}", *shares])
-    count = f"We are slower than a peer in {len(lines)} of {len(results.cells)} cells."
+    for comparison in results.comparisons:
+        peer = comparison.fastest(*LIBRARIES)
+        if peer and (speedup := comparison.speedup_over(peer)) < 1:
+            where = [
+                code(comparison.case),
+                comparison.shape_name,
+                peer.name,
+                str(comparison.m),
+                str(comparison.threads),
+            ]
+            fractions = [
+                f"{comparison.limit_fraction(implementation):.0%}"
+                for implementation in (comparison.ours, peer)
+            ]
+            lines.append([*where, f"{speedup:.2f}", *fractions])
+    count = f"We are slower than a peer in {len(lines)} of {len(results.comparisons)} cells."
     if not lines:
         return count
     head = ["Ours", "Shape", "Fastest peer", "M", "Threads", "Speed", "Our share", "Its share"]
@@ -157,23 +187,23 @@ def slower_cells(results: Results) -> str:
 
 def limits_and_errors(results: Results) -> str:
     main, lines = results.where(shape=MAIN_SHAPE), []
-    if not main.cells:
+    if not main.comparisons:
         return "The main shape was not measured."
-    least, most = main.batches[0], main.batches[-1]
-    for row in rows_of(main):
-        small, large = main.where(row=row, m=least), main.where(row=row, m=most)
-        cell = (large.cells or main.where(row=row).cells)[0]
-        peers = [cell.fastest(library) for library in LIBRARIES]
+    min_m, max_m = main.batches[0], main.batches[-1]
+    for case in cases_of(main):
+        small, large = main.where(case=case, m=min_m), main.where(case=case, m=max_m)
+        comparison = (large.comparisons or main.where(case=case).comparisons)[0]
+        ours, peers = comparison.ours, [comparison.fastest(library) for library in LIBRARIES]
         lines.append([
-            code(row),
+            code(case),
             by_threads(small, lambda c: f"{1e3 * c[0].ours.median:.3f}"),
-            by_threads(small, lambda c: f"{c[0].read_share(c[0].ours):.0%}"),
+            by_threads(small, lambda c: f"{c[0].bandwidth_fraction(c[0].ours):.0%}"),
             by_threads(large, lambda c: f"{c[0].operations / c[0].ours.median / 1e9:.0f}"),
-            by_threads(large, lambda c: f"{c[0].peak_share(c[0].ours):.0%}"),
-            f"{cell.ours.error:.2g}",
-            *(f"{p.error:.2g}{'‡' * (p.weights != cell.ours.weights)}" if p else "" for p in peers),
+            by_threads(large, lambda c: f"{c[0].peak_fraction(c[0].ours):.0%}"),
+            f"{ours.error:.2g}",
+            *(f"{p.error:.2g}{'‡' * (p.weights != ours.weights)}" if p else "" for p in peers),
         ])  # fmt: skip
-    head = ["Ours", f"M = {least}, ms", "Of bandwidth", f"M = {most}, GOP/s", "Of peak"]
+    head = ["Ours", f"M = {min_m}, ms", "Of bandwidth", f"M = {max_m}, GOP/s", "Of peak"]
     rates = "; ".join(
         " / ".join(
             f"{main.where(threads=t).limit_rate(name) / 1e9:.0f}" for t in main.thread_counts
@@ -188,10 +218,12 @@ def limits_and_errors(results: Results) -> str:
 
 
 def page(results: Results) -> str:
-    cells = results.cells
-    shapes = dict.fromkeys(cell.shape_name for cell in cells)
-    versions = sorted({f"{p.library} {p.version}" for c in cells for p in c.peers if p.version})
-    cpus, efforts = sorted({c.cpu for c in cells}), sorted({c.effort for c in cells})
+    comparisons = results.comparisons
+    shapes = dict.fromkeys(comparison.shape_name for comparison in comparisons)
+    versions = sorted(
+        {f"{p.library} {p.version}" for c in comparisons for p in c.peers if p.version}
+    )
+    cpus, efforts = sorted({c.cpu for c in comparisons}), sorted({c.effort for c in comparisons})
     introduction = f"""Written by `make bench`; [the method](performance.md#method) says how.
         Measured on {" and ".join(cpus)}, tuned with {" and ".join(efforts)} effort, beside
         {", ".join(versions)}."""
@@ -202,16 +234,16 @@ def page(results: Results) -> str:
     targets = f"""The targets are for M = 1, for M = 8, and for M = 64 and 512. † meets its target
         by reading at {ENOUGH_BANDWIDTH:.0%} of the bandwidth or more."""
     ideal = f"""Its gain over our dense kernel, as a share of the ideal NK / (r (N + K)). The target
-        is {ENOUGH_IDEAL_GAIN:.0%}."""
+        is {ENOUGH_IDEAL_SPEEDUP:.0%}."""
     parts = [
         "# CPU benchmark", paragraph(introduction),
         "![Our speed and each peer's, by format and batch](benchmark.svg)", paragraph(legend),
-        "## Against ggml", paragraph(targets), comparison(results, GGML, against_target),
+        "## Against ggml", paragraph(targets), comparison_table(results, GGML, against_target),
     ]  # fmt: skip
     for library in "ik_llama.cpp", "ONNX Runtime", "oneDNN":
-        parts += [f"## Against {library}", comparison(results, library, against(library))]
-    parts += ["## Low rank", paragraph(ideal), comparison(results, OURS, against_ideal)]
-    parts += ["## Where a peer is faster", slower_cells(results)]
+        parts += [f"## Against {library}", comparison_table(results, library, against(library))]
+    parts += ["## Low rank", paragraph(ideal), comparison_table(results, OURS, against_ideal)]
+    parts += ["## Where a peer is faster", slower_comparisons(results)]
     parts += ["## Limits and errors", limits_and_errors(results)]
     return "\n\n".join(parts) + "\n"
 
@@ -219,14 +251,21 @@ def page(results: Results) -> str:
 def chart(results: Results) -> str:
     shape = MAIN_SHAPE if MAIN_SHAPE in results.shapes else results.shapes[0]
     at_shape = results.where(shape=shape)
-    shown = at_shape.where(threads=min(cell.threads for cell in at_shape.cells)).cells
+    shown = at_shape.where(
+        threads=min(comparison.threads for comparison in at_shape.comparisons)
+    ).comparisons
     bars = [
-        Bar(f"M = {cell.m}", row, side.library, cell.operations / side.median / 1e9)
-        for row in TARGETS
-        for cell in shown
-        if cell.row == row
-        for side in [cell.ours, *map(cell.fastest, LIBRARIES)]
-        if side
+        Bar(
+            f"M = {comparison.m}",
+            case,
+            implementation.library,
+            comparison.operations / implementation.median / 1e9,
+        )
+        for case in TARGETS
+        for comparison in shown
+        if comparison.case == case
+        for implementation in [comparison.ours, *map(comparison.fastest, LIBRARIES)]
+        if implementation
     ]
     threads = "one thread" if shown[0].threads == 1 else f"{shown[0].threads} threads"
     title = f"GOP/s at {shown[0].shape_name}, on {threads} of {shown[0].cpu}. Longer is faster."

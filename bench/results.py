@@ -8,11 +8,11 @@ from typing import Any
 
 OURS, GGML = "ours", "ggml"
 LIBRARIES = (GGML, "ik_llama.cpp", "ONNX Runtime", "oneDNN", "OpenBLAS")
-LARGEST_COLD_BATCH = 16  # as in tuner/timing
+MAX_COLD_BATCH = 16  # as in tuner/timing
 
 
 @dataclass(frozen=True)
-class Side:
+class Implementation:
     library: str
     name: str
     version: str
@@ -20,7 +20,7 @@ class Side:
     bytes: int
     is_float: bool
     error: float
-    seconds: list[float]  # in each round
+    seconds: list[float]  # in each repetition
 
     @property
     def median(self) -> float:
@@ -38,14 +38,14 @@ class Limit:
     seconds: list[float]
 
 
-def paired_ratio(over: list[float], under: list[float]) -> float:
-    """Taken round by round, so that drift cancels."""
-    return median(a / b for a, b in zip(over, under, strict=True))
+def paired_ratio(numerators: list[float], denominators: list[float]) -> float:
+    """Taken for each repetition, so that drift cancels."""
+    return median(a / b for a, b in zip(numerators, denominators, strict=True))
 
 
 @dataclass(frozen=True)
-class Cell:
-    """One of our rows at one setting, with the peers and the limits of the same rounds."""
+class Comparison:
+    """One of our formats at one shape, M and thread count, with its peers and the limits."""
 
     cpu: str
     effort: str
@@ -54,11 +54,11 @@ class Cell:
     m: int
     threads: int
     limits: dict[str, Limit]
-    ours: Side
-    peers: list[Side]
+    ours: Implementation
+    peers: list[Implementation]
 
     @property
-    def row(self) -> str:
+    def case(self) -> str:
         return self.ours.name
 
     @property
@@ -74,79 +74,105 @@ class Cell:
         return 2 * self.m * self.n * self.k
 
     @property
-    def work_done(self) -> float:
+    def work_fraction(self) -> float:
         """The share of the dense product's multiplies that our format needs."""
-        if self.row.startswith("lowrank-"):
-            return int(self.row.removeprefix("lowrank-")) * (self.n + self.k) / (self.n * self.k)
-        return 0.5 if self.row.startswith("sparse24") else 1
+        if self.case.startswith("lowrank-"):
+            return int(self.case.removeprefix("lowrank-")) * (self.n + self.k) / (self.n * self.k)
+        return 0.5 if self.case.startswith("sparse24") else 1
 
-    def gain_over(self, peer: Side) -> float:
+    def speedup_over(self, peer: Implementation) -> float:
         return paired_ratio(peer.seconds, self.ours.seconds)
 
-    def fastest(self, *libraries: str) -> Side | None:
+    def fastest(self, *libraries: str) -> Implementation | None:
         among = [peer for peer in self.peers if peer.library in libraries]
-        return min(among, key=self.gain_over, default=None)
+        return min(among, key=self.speedup_over, default=None)
 
-    def gain(self, library: str) -> float | None:
+    def speedup(self, library: str) -> float | None:
         peer = self.fastest(library)
-        return self.gain_over(peer) if peer else None
+        return self.speedup_over(peer) if peer else None
 
-    def share(self, key: str, amount: float, side: Side) -> float:
+    def fraction(self, key: str, amount: float, implementation: Implementation) -> float:
         limit = self.limits.get(key)
-        return amount / limit.amount * paired_ratio(limit.seconds, side.seconds) if limit else 0
+        return (
+            amount / limit.amount * paired_ratio(limit.seconds, implementation.seconds)
+            if limit
+            else 0
+        )
 
-    def read_share(self, side: Side) -> float:
-        return self.share("read", side.bytes, side)
+    def bandwidth_fraction(self, implementation: Implementation) -> float:
+        return self.fraction("read", implementation.bytes, implementation)
 
-    def peak_share(self, side: Side) -> float:
-        operations = self.operations * (self.work_done if side is self.ours else 1)
-        return self.share("float" if side.is_float else "integer", operations, side)
+    def peak_fraction(self, implementation: Implementation) -> float:
+        operations = self.operations * (self.work_fraction if implementation is self.ours else 1)
+        return self.fraction(
+            "float" if implementation.is_float else "integer", operations, implementation
+        )
 
-    def limit_share(self, side: Side) -> float:
-        is_cold = self.m <= LARGEST_COLD_BATCH
-        return max(self.peak_share(side), self.read_share(side) if is_cold else 0)
+    def limit_fraction(self, implementation: Implementation) -> float:
+        is_cold = self.m <= MAX_COLD_BATCH
+        return max(
+            self.peak_fraction(implementation),
+            self.bandwidth_fraction(implementation) if is_cold else 0,
+        )
 
 
 class Results:
-    """Some cells. A selection keeps the thread counts of the whole, so that columns line up."""
+    """Some comparisons. A selection keeps all the thread counts, so that columns line up."""
 
-    def __init__(self, cells: list[Cell], thread_counts: list[int]) -> None:
-        self.cells = cells
+    def __init__(self, comparisons: list[Comparison], thread_counts: list[int]) -> None:
+        self.comparisons = comparisons
         self.thread_counts = thread_counts
-        self.rows = list(dict.fromkeys(cell.row for cell in cells))
-        self.shapes = list(dict.fromkeys(cell.shape for cell in cells))
-        self.batches = sorted({cell.m for cell in cells})
+        self.cases = list(dict.fromkeys(comparison.case for comparison in comparisons))
+        self.shapes = list(dict.fromkeys(comparison.shape for comparison in comparisons))
+        self.batches = sorted({comparison.m for comparison in comparisons})
 
-    def where(self, **wanted: object) -> "Results":
-        cells = [c for c in self.cells if all(getattr(c, k) == v for k, v in wanted.items())]
-        return Results(cells, self.thread_counts)
+    def where(self, **conditions: object) -> "Results":
+        comparisons = [
+            c for c in self.comparisons if all(getattr(c, k) == v for k, v in conditions.items())
+        ]
+        return Results(comparisons, self.thread_counts)
 
     @property
     def limit_names(self) -> list[str]:
-        return list(dict.fromkeys(limit.name for c in self.cells for limit in c.limits.values()))
+        return list(
+            dict.fromkeys(limit.name for c in self.comparisons for limit in c.limits.values())
+        )
 
     def limit_rate(self, name: str) -> float:
-        limits = [limit for c in self.cells for limit in c.limits.values() if limit.name == name]
-        return median([limit.amount / each for limit in limits for each in limit.seconds] or [0])
+        limits = [
+            limit for c in self.comparisons for limit in c.limits.values() if limit.name == name
+        ]
+        return median(
+            [limit.amount / seconds for limit in limits for seconds in limit.seconds] or [0]
+        )
 
 
-def parse_cell(saved: dict[str, Any]) -> Cell:
+def parse_comparison(saved: dict[str, Any]) -> Comparison:
     parts: dict[str, Any] = {
         "limits": {key: Limit(**limit) for key, limit in saved["limits"].items()},
-        "ours": Side(**saved["ours"]),
-        "peers": [Side(**peer) for peer in saved["peers"]],
+        "ours": Implementation(**saved["ours"]),
+        "peers": [Implementation(**peer) for peer in saved["peers"]],
     }
-    return Cell(**(saved | parts))
+    return Comparison(**(saved | parts))
 
 
 def load(folder: Path) -> Results:
-    cells = []
+    comparisons = []
     for file in sorted(folder.glob("*.json")):
         try:
-            cells += [parse_cell(saved) for saved in json.loads(file.read_bytes()).values()]
+            comparisons += [
+                parse_comparison(saved) for saved in json.loads(file.read_bytes()).values()
+            ]
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{file} does not hold the benchmark's results; remove it") from error
-    if not cells:
+    if not comparisons:
         raise ValueError(f"{folder} holds no results; run make bench")
-    cells.sort(key=lambda cell: (-cell.n * cell.k, cell.n, cell.threads, cell.m))
-    return Results(cells, sorted({cell.threads for cell in cells}))
+    comparisons.sort(
+        key=lambda comparison: (
+            -comparison.n * comparison.k,
+            comparison.n,
+            comparison.threads,
+            comparison.m,
+        )
+    )
+    return Results(comparisons, sorted({comparison.threads for comparison in comparisons}))

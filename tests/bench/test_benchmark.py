@@ -10,15 +10,15 @@ REPORT = Path(__file__).parents[2] / "bench" / "report.py"
 SQUARE, SMALL = (4096, 4096), (768, 3072)
 
 
-def side(library, name, seconds, size=10**6):
-    rounds = seconds if isinstance(seconds, list) else [seconds] * 3
+def implementation(library, name, seconds, size=10**6):
+    samples = seconds if isinstance(seconds, list) else [seconds] * 3
     return {
         "library": library, "name": name, "version": "", "weights": "gaussian", "bytes": size,
-        "is_float": False, "error": 0.1, "seconds": rounds,
+        "is_float": False, "error": 0.1, "seconds": samples,
     }  # fmt: skip
 
 
-def cell(row, shape, m, seconds, peers, size=10**6):
+def comparison(case, shape, m, seconds, peers, size=10**6):
     """The machine reads 10^9 bytes a second, and peaks at 2^32 operations."""
     limits = {
         key: {"name": key, "amount": amount, "seconds": [1, 1, 1]}
@@ -26,8 +26,8 @@ def cell(row, shape, m, seconds, peers, size=10**6):
     }
     return {
         "cpu": "a CPU", "effort": "quick", "n": shape[0], "k": shape[1], "m": m, "threads": 1,
-        "limits": limits, "ours": side("ours", row, seconds, size),
-        "peers": [side(name.split()[0], name, time) for name, time in peers.items()],
+        "limits": limits, "ours": implementation("ours", case, seconds, size),
+        "peers": [implementation(name.split()[0], name, time) for name, time in peers.items()],
     }  # fmt: skip
 
 
@@ -40,17 +40,17 @@ def report(folder, text):
 
 def test_report_marks_each_miss_and_nothing_else(tmp_path):
     two_types = {"ik_llama.cpp slow": 3, "ik_llama.cpp fast": 0.8}
-    cells = [
-        cell("int4", SQUARE, 1, 1, {"ggml q4": 1.2}, size=95 * 10**7),
-        cell("int4", SMALL, 1, 1, {"ggml q4": 1.2}, size=50 * 10**7),
-        cell("int4", SQUARE, 64, 1, {"ggml q4": 2, **two_types}),
-        cell("int4", SMALL, 64, 1, {"ggml q4": 8}),
+    comparisons = [
+        comparison("int4", SQUARE, 1, 1, {"ggml q4": 1.2}, size=95 * 10**7),
+        comparison("int4", SMALL, 1, 1, {"ggml q4": 1.2}, size=50 * 10**7),
+        comparison("int4", SQUARE, 64, 1, {"ggml q4": 2, **two_types}),
+        comparison("int4", SMALL, 64, 1, {"ggml q4": 8}),
         # The ratio of the medians is 1, and the median of the ratios 2.
-        cell("int8", SQUARE, 64, [1, 4, 8], {"ggml q8": [2, 4, 16]}),
-        cell("lowrank-64", SQUARE, 1, 1, {"ours f16": 16}),
-        cell("lowrank-64", SQUARE, 64, 1, {"ours f16": 24}),
+        comparison("int8", SQUARE, 64, [1, 4, 8], {"ggml q8": [2, 4, 16]}),
+        comparison("lowrank-64", SQUARE, 1, 1, {"ours f16": 16}),
+        comparison("lowrank-64", SQUARE, 64, 1, {"ours f16": 24}),
     ]
-    assert report(tmp_path, json.dumps(dict(enumerate(cells)))).returncode == 0
+    assert report(tmp_path, json.dumps(dict(enumerate(comparisons)))).returncode == 0
     page = (tmp_path / "benchmark.md").read_text()
     assert "| `int4` | q4 | 1.6, 2.1, 2.4 | 1.20† | **2.00** | **1.20** | 4.00 |" in page
     assert "| `int8` | q8 | 1.4, 1.9, 1.9 | - | 2.00 |" in page

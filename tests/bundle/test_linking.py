@@ -33,12 +33,20 @@ CLANG = re.search(r'CLANG_PROGRAM "(.*)"', (BUILD / "config.h").read_text())[1]
 @pytest.fixture(scope="module")
 def bundles(tmp_path_factory):
     """Two of one shape and format, which have been moved since they were made."""
-    made, moved = tmp_path_factory.mktemp("made"), tmp_path_factory.mktemp("moved here")
-    options = (*BRIEF, "--format", "int8", "--activations", "int8", "--cache-dir", made / "cache")
+    original, moved = tmp_path_factory.mktemp("made"), tmp_path_factory.mktemp("moved here")
+    options = (
+        *BRIEF,
+        "--format",
+        "int8",
+        "--activations",
+        "int8",
+        "--cache-dir",
+        original / "cache",
+    )
     for seed, name in enumerate(("model", "other")):
-        weights = write_bin(made / "w.bin", gaussian(N, K, seed))
-        tool("gen", "--tensor", weights, *options, "--batch", 1, "-o", made / name)
-    return [(made / name).rename(moved / name) for name in ("model", "other")]
+        weights = write_bin(original / "w.bin", gaussian(N, K, seed))
+        tool("gen", "--tensor", weights, *options, "--batch", 1, "-o", original / name)
+    return [(original / name).rename(moved / name) for name in ("model", "other")]
 
 
 def pkg_config(*bundles):
@@ -63,8 +71,8 @@ def write_x(rows):
 
 
 def check_y(x, bundles):
-    found = np.fromfile("y.f32", np.float32).reshape(len(bundles), len(x), N)
-    for y, bundle in zip(found, bundles, strict=True):
+    outputs = np.fromfile("y.f32", np.float32).reshape(len(bundles), len(x), N)
+    for y, bundle in zip(outputs, bundles, strict=True):
         assert error(y, product(x, decode(bundle=bundle))) < 1e-6
     Path("y.f32").unlink()
 
@@ -85,14 +93,16 @@ def compile_sources(compiler, bundle, *flags):
     for source in sorted(set(bundle.glob("src/*.c")) - {bundle / RUNTIME}):
         head = re.search(r"Compile with (.*) and never", source.read_text())
         objects.append(f"{bundle.stem}-{source.stem}.o")
-        own = head[1].split() if head else ()
-        run(compiler, "-c", source, f"-I{bundle}/include", *own, *flags, "-o", objects[-1])
+        source_flags = head[1].split() if head else ()
+        run(compiler, "-c", source, f"-I{bundle}/include", *source_flags, *flags, "-o", objects[-1])
     return objects
 
 
 def test_the_two_bundles_have_the_same_kernels(bundles):
     libraries = (bundle / f"lib/libopscope-{bundle.stem}.a" for bundle in bundles)
-    first, second = (re.findall(r" [tTW] (\w+)", run("nm", each).stdout) for each in libraries)
+    first, second = (
+        re.findall(r" [tTW] (\w+)", run("nm", library).stdout) for library in libraries
+    )
     assert any("gemm" in name for name in first)
     assert first == second
 
@@ -135,8 +145,8 @@ def test_a_cmake_project_in_cpp_alone_finds_both(bundles):
         target_link_libraries(pair opscope::model opscope::other)
         message(STATUS "weights: ${{opscope-other_WEIGHTS}}")
     """)
-    found = run("cmake", "-B", "out", f"-DCMAKE_PREFIX_PATH={bundles[0]};{bundles[1]}").stdout
-    assert f"weights: {bundles[1]}/weights.opw\n" in found
+    log = run("cmake", "-B", "out", f"-DCMAKE_PREFIX_PATH={bundles[0]};{bundles[1]}").stdout
+    assert f"weights: {bundles[1]}/weights.opw\n" in log
     run("cmake", "--build", "out")
     check_pair("out/pair", bundles)
 

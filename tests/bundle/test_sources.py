@@ -19,8 +19,8 @@ def kernel_sources(bundle, pattern="*"):
 
 def heading_of(source):
     """The comment that follows the one with the licence and the flags."""
-    found = re.match(r"(?:#version.*\n)?/\*(?s:.*?)\*/\n(/\* Y(?s:.*?)\*/)\n", source.read_text())
-    return " ".join(found[1].replace("\n *", "").split())
+    match = re.match(r"(?:#version.*\n)?/\*(?s:.*?)\*/\n(/\* Y(?s:.*?)\*/)\n", source.read_text())
+    return " ".join(match[1].replace("\n *", "").split())
 
 
 def test_cpu_sources_give_format_shape_batch_and_tile():
@@ -42,8 +42,8 @@ def test_cpu_sources_give_format_shape_batch_and_tile():
 
 def test_the_parts_of_a_format_and_the_fallback_are_told_apart():
     np.save("w.npy", gaussian(48, 256))
-    made = report("gen", "w.npy", "--format", "lowrank-4", "--batch", "1", *UNTUNED)
-    batch = "anyM" if made["bundle"]["fallback"] else "M1"
+    result = report("gen", "w.npy", "--format", "lowrank-4", "--batch", "1", *UNTUNED)
+    batch = "anyM" if result["bundle"]["fallback"] else "M1"
     first, second = kernel_sources("w.opscope", f"portable-lowrank-4*_48x256_{batch}_*")
     assert ("_1of2_" in first.name, "_2of2_" in second.name) == (True, True)
     assert "source 2 of 2" in heading_of(second)

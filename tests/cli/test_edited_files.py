@@ -62,7 +62,7 @@ def test_overrides():
     Path("overrides").write_text(OVERRIDES, "utf-8")
     command = ("gen", "--tensor", "m.npz", "--weights-only", "--overrides", "overrides")
     for way in each_saving("overrides", SAVINGS):
-        got = [(each["format"], each["activations"]) for each in report(*command)["tensors"]]
+        got = [(tensor["format"], tensor["activations"]) for tensor in report(*command)["tensors"]]
         assert got == [("f16", "float"), ("int4", "float")], way
     assert_wide_text_is_refused("overrides", *command)
 
@@ -118,10 +118,10 @@ def test_baseline():
         entry["later"] = {"member": 1}
     Path("base.json").write_text(json.dumps(earlier, indent=2, ensure_ascii=False), "utf-8")
     command = ("gen", *JOB, "--baseline", "base.json", "--speed-tolerance", "off")
-    wanted = [each["weight_error"] for each in earlier["tensors"]]
+    expected = [tensor["weight_error"] for tensor in earlier["tensors"]]
     for way in each_saving("base.json", JSON_SAVINGS):
         compared = report(*command)["baseline"]["comparisons"]
-        assert [c["baseline"] for c in compared if c["measure"] == "weight_error"] == wanted, way
+        assert [c["baseline"] for c in compared if c["measure"] == "weight_error"] == expected, way
     assert_wide_text_is_refused("base.json", *command)
 
 

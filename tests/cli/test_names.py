@@ -89,7 +89,7 @@ def test_names_reach_no_source_and_come_back_from_every_file():
     job = ("--format", "f32", "--io-type", "f32", *BRIEF, "--bundle-name", "model")
     job += EVERY_TARGET + UNVERIFIED
     odd = ("--tensor", write_model("odd.gguf", names), *job, "--lock", "m.lock")
-    made = report("gen", *odd, *FILES, env=no_driver())
+    result = report("gen", *odd, *FILES, env=no_driver())
     tool("gen", "--tensor", write_model("plain.gguf", ["w"]), *job, env=no_driver())
 
     # C, CUDA, GLSL, headers, libraries, pkg-config and CMake files, and the names of them all.
@@ -98,8 +98,8 @@ def test_names_reach_no_source_and_come_back_from_every_file():
     assert {name for name in ours if ours[name] != plain[name]} == {"weights.opw", "manifest.json"}
 
     spelled = [in_json(name) for name in names]
-    assert [each["name"] for each in made["tensors"]] == spelled
-    assert [each["name"] for each in json.loads(ours["manifest.json"])["tensors"]] == spelled
+    assert [tensor["name"] for tensor in result["tensors"]] == spelled
+    assert [tensor["name"] for tensor in json.loads(ours["manifest.json"])["tensors"]] == spelled
     assert list(json.loads(Path("m.lock").read_bytes())["tensors"]) == spelled
 
     junit, markdown, page = read_files()
@@ -110,9 +110,9 @@ def test_names_reach_no_source_and_come_back_from_every_file():
         assert in_reports(name) in cells
     assert not CONTROLS.search(markdown)
 
-    Path("base.json").write_text(json.dumps(made))
-    gates = ("--locked", "--baseline", "base.json", "--speed-tolerance", "off")
-    done = tool("gen", *odd, *gates, "--explain", "-v", env=no_driver())
+    Path("base.json").write_text(json.dumps(result))
+    checks = ("--locked", "--baseline", "base.json", "--speed-tolerance", "off")
+    done = tool("gen", *odd, *checks, "--explain", "-v", env=no_driver())
     assert "größe 重み" in done.stdout
     assert not CONTROLS.search(done.stdout + done.stderr)
 
@@ -121,8 +121,8 @@ def test_names_reach_no_source_and_come_back_from_every_file():
         for name in names if target == "cpu" else HAZARDS[-1:]:
             chosen = (f"--name={name}", "--target", target)
             y = multiply(x, *chosen, bundle="odd.opscope", env=lavapipe())
-            wanted = (names.index(name) + 1) * x @ WEIGHTS.T
-            np.testing.assert_allclose(y, wanted, atol=1e-3, err_msg=ascii(name))
+            expected = (names.index(name) + 1) * x @ WEIGHTS.T
+            np.testing.assert_allclose(y, expected, atol=1e-3, err_msg=ascii(name))
 
 
 def test_names_that_json_would_spell_alike_are_refused_where_it_is_their_key():
@@ -193,8 +193,8 @@ def test_every_path_may_be_odd():
     job = [word for option, name in files.items() for word in (f"--{option}", top / name)]
     job += EVERY_TARGET
     settings = {**lavapipe(), "TMPDIR": str(top.resolve() / "tmp")}
-    made = report("gen", *job, "--io-type", "f32", *BRIEF, env=settings)
-    assert made["bundle"]["path"] == in_json(top / files["output"])
+    result = report("gen", *job, "--io-type", "f32", *BRIEF, env=settings)
+    assert result["bundle"]["path"] == in_json(top / files["output"])
     assert {path.name for path in Path().iterdir()} == {top.name, "cache"}
     assert not any((top / "tmp").iterdir())
     assert ET.parse(top / "r.xml").getroot().get("errors") == "0"
@@ -217,12 +217,12 @@ def test_bundles_whose_names_look_alike_share_a_program():
     stems = ["a_b", "a-b", "a.b", "a b", "a+b", "7b", "_7b", "-" * 72]
     job = ("--tensor", write_bin("w.bin", WEIGHTS), *BRIEF, "--format", "f32", "--arch", "portable")
     bundles = [report("gen", *job, "-o", f"größe <1>/{stem}.opscope")["bundle"] for stem in stems]
-    symbols = [each["symbol"] for each in bundles]
+    symbols = [bundle["symbol"] for bundle in bundles]
     assert symbols[:3] == ["a_b_kernels", "a_b_kernels_h", "a_b_kernels_d"]
-    assert len(set(symbols)) == len({each["name"] for each in bundles}) == len(stems)
+    assert len(set(symbols)) == len({bundle["name"] for bundle in bundles}) == len(stems)
 
-    packages = [f"opscope-{each['name']}" for each in bundles]
-    calls = [f'serves(&{each["symbol"]}, "{each["path"]}")' for each in bundles]
+    packages = [f"opscope-{bundle['name']}" for bundle in bundles]
+    calls = [f'serves(&{bundle["symbol"]}, "{bundle["path"]}")' for bundle in bundles]
     Path("main.c").write_text(
         "".join(f"#include <{package}.h>\n" for package in packages) + "#include <stdio.h>\n"
         "static int serves(const opscope_kernel_table *kernels, const char *folder) {\n"
@@ -232,7 +232,7 @@ def test_bundles_whose_names_look_alike_share_a_program():
         "           !opscope_open_bundle(folder, &found);\n}\n"
         f"int main(void) {{ return !({' && '.join(calls)}); }}\n"
     )
-    folders = [str(Path(each["path"]).resolve()) for each in bundles]
+    folders = [str(Path(bundle["path"]).resolve()) for bundle in bundles]
     settings = {**os.environ, "PKG_CONFIG_PATH": ":".join(f"{f}/lib/pkgconfig" for f in folders)}
     command = 'eval "cc main.c $(pkg-config --cflags --libs "$@")"'  # its output is shell-quoted
     run("sh", "-c", command, "sh", *packages, env=settings)
@@ -242,8 +242,8 @@ def test_bundles_whose_names_look_alike_share_a_program():
         "cmake_minimum_required(VERSION 3.16)\nproject(all C)\nadd_executable(main main.c)\n"
         + "".join(
             f"find_package({package} REQUIRED)\n"
-            f"target_link_libraries(main opscope::{each['name']})\n"
-            for package, each in zip(packages, bundles, strict=True)
+            f"target_link_libraries(main opscope::{bundle['name']})\n"
+            for package, bundle in zip(packages, bundles, strict=True)
         )
     )
     run("cmake", "-B", "built", f"-DCMAKE_PREFIX_PATH={';'.join(folders)}")

@@ -39,7 +39,9 @@ def helps_of(program):
     text = run(BUILD / program, "--help").stdout
     listed = re.search(r"^Commands:\n(.*?)\n\n", text, re.DOTALL | re.MULTILINE)
     commands = re.findall(r"^  (\w+)", listed[1], re.MULTILINE) if listed else []
-    return {(): text} | {(each,): run(BUILD / program, each, "--help").stdout for each in commands}
+    return {(): text} | {
+        (command,): run(BUILD / program, command, "--help").stdout for command in commands
+    }
 
 
 def rendered(page):

@@ -52,12 +52,12 @@ def text_of(element):
 
 def read_files():
     junit = ET.parse("r.xml").getroot()
-    for each in (junit, *junit):
+    for element in (junit, *junit):
         counts = [
-            len(each.findall(f".//{tag}")) for tag in ("testcase", "failure", "error", "skipped")
+            len(element.findall(f".//{tag}")) for tag in ("testcase", "failure", "error", "skipped")
         ]
         assert counts == [
-            int(each.get(name)) for name in ("tests", "failures", "errors", "skipped")
+            int(element.get(name)) for name in ("tests", "failures", "errors", "skipped")
         ]
     names = [(case.get("classname"), case.get("name")) for case in junit.iter("testcase")]
     assert len(set(names)) == len(names)
@@ -82,23 +82,23 @@ def percent(element, name):
 def scale(figure, name):
     """From a place to a value, as a reader goes by the ticks."""
     ticks = [
-        (percent(each, name), math.log(float(each.text.rstrip("x"))))
-        for each in figure.findall(f".//text[@class='{name}-tick']")
-        if re.fullmatch(r"[\d.e+-]+x?", each.text)
+        (percent(tick, name), math.log(float(tick.text.rstrip("x"))))
+        for tick in figure.findall(f".//text[@class='{name}-tick']")
+        if re.fullmatch(r"[\d.e+-]+x?", tick.text)
     ]
     line = np.polyfit(*zip(*ticks, strict=True), 1)
     return lambda place: math.exp(np.polyval(line, place))
 
 
 def marks(figure):
-    found = {each.findtext("title"): each for each in figure.findall("div/svg/use")}
-    assert all(0 < percent(each, name) < 100 for each in found.values() for name in "xy")
-    return found
+    matches = {element.findtext("title"): element for element in figure.findall("div/svg/use")}
+    assert all(0 < percent(element, name) < 100 for element in matches.values() for name in "xy")
+    return matches
 
 
 def mark(figure, start):
-    (found,) = (each for title, each in marks(figure).items() if title.startswith(start))
-    return found
+    (matches,) = (element for title, element in marks(figure).items() if title.startswith(start))
+    return matches
 
 
 def value(figure, start, name):
@@ -146,14 +146,14 @@ def comparison(outcome, name="w", **changes):
     }  # fmt: skip
 
 
-def gate(comparisons, passed=False, path="old.json"):
+def baseline(comparisons, passed=False, path="old.json"):
     tolerances = {"speed_tolerance": 0.1, "error_tolerance": None}
     return {"path": path, **tolerances, "passed": passed, "comparisons": comparisons}
 
 
 def test_a_run_s_files_agree_with_its_json():
     np.savez("m.npz", noisy=gaussian(64, 128), signs=np.sign(gaussian(64, 128)))
-    made = report("gen", "--tensor", "m.npz", *BRIEF, "--threads", "1", *FILES)
+    result = report("gen", "--tensor", "m.npz", *BRIEF, "--threads", "1", *FILES)
     junit, markdown, page = read_files()
     assert markdown.splitlines()[0].endswith("opscope-gen: Passed")
     assert [case.get("name") for case in junit.iter("testcase")] == [
@@ -164,23 +164,23 @@ def test_a_run_s_files_agree_with_its_json():
     assert junit.get("failures") == junit.get("skipped") == "0"
 
     (errors,), (roofline,) = figures(page, "errors"), figures(page, "roofline")
-    noisy, signs = made["tensors"]
+    noisy, signs = result["tensors"]
     assert in_band(errors, f"signs: {signs['format']},", "y")
-    judged = [each for each in noisy["nominees"] if each["error"] and each["bits_per_weight"]]
-    assert len(judged) > 10
-    for each in judged:
-        assert each["bits_per_weight"] == value(errors, f"noisy: {each['format']},", "x")
-        assert each["error"] == value(errors, f"noisy: {each['format']},", "y")
-    for each in made["tensors"]:
-        (winner,) = each["kernels"]
-        assert winner["gops"] == value(roofline, f"64 x 128 {each['format']},", "y")
+    measured = [entry for entry in noisy["nominees"] if entry["error"] and entry["bits_per_weight"]]
+    assert len(measured) > 10
+    for entry in measured:
+        assert entry["bits_per_weight"] == value(errors, f"noisy: {entry['format']},", "x")
+        assert entry["error"] == value(errors, f"noisy: {entry['format']},", "y")
+    for entry in result["tensors"]:
+        (winner,) = entry["kernels"]
+        assert winner["gops"] == value(roofline, f"64 x 128 {entry['format']},", "y")
         assert winner["gops"] / winner["gbps"] == value(
-            roofline, f"64 x 128 {each['format']},", "x"
+            roofline, f"64 x 128 {entry['format']},", "x"
         )
         assert f"| {winner['gops']:.1f} |" in markdown
-    assert len(figures(page, "search")) == len(made["searches"]) == 2
+    assert len(figures(page, "search")) == len(result["searches"]) == 2
 
-    limits = made["limits"]
+    limits = result["limits"]
     assert limits["threads"] == 1
     assert limits["gbps"] > 0
     for name in ("float", "int8"):
@@ -296,16 +296,16 @@ def test_untimed_kernels_have_no_speed(verified, label):
 
 @pytest.mark.parametrize("passed", [False, True])
 def test_each_comparison_is_a_case(passed):
-    own = {"target": None, "arch": None, "batch": None, "measure": "weight_error"}
+    whole_tensor = {"target": None, "arch": None, "batch": None, "measure": "weight_error"}
     comparisons = [
-        comparison("passed", **own, baseline=0.007, now=0.007),
+        comparison("passed", **whole_tensor, baseline=0.007, now=0.007),
         comparison("unjudged", batch=8),
         comparison("incomparable", batch=64, baseline=None, note="it is new"),
     ]
     failure = {} if passed else {"error": "w is slower"}
     comparisons += [] if passed else [comparison("failed")]
     junit, markdown, page = render(
-        tensors=[tensor()], baseline=gate(comparisons, passed), **failure
+        tensors=[tensor()], baseline=baseline(comparisons, passed), **failure
     )
     assert [case[0].tag for case in junit.iter("testcase")] == (
         ["system-out", "system-out", "skipped", "skipped"]
@@ -333,17 +333,17 @@ def test_shards_and_weights_alone():
 def test_names_stay_text():
     name = "`<script>\"'&amp;]]>|a\n\x1b\ufffe\u202eé😀%s"
     shown = "`<script>\"'&amp;]]>|a\\x0a\\x1b\\ufffe\\u202eé😀%s"
-    nominee = {"format": "int4", "bits_per_weight": 4, "error": 0.1, "outcome": "too coarse"}
+    candidate = {"format": "int4", "bits_per_weight": 4, "error": 0.1, "outcome": "too coarse"}
     junit, markdown, page = render(
-        tensors=[tensor(name, [kernel(device="<b>*CPU*")], nominees=[nominee])],
+        tensors=[tensor(name, [kernel(device="<b>*CPU*")], nominees=[candidate])],
         bundle={"path": name, "name": name},
-        baseline=gate([comparison("failed", name, note="[a](b) | <i>")], path=name),
+        baseline=baseline([comparison("failed", name, note="[a](b) | <i>")], path=name),
         skipped=[{"name": name, "reason": "it is odd"}],
         limits=LIMITS,
     )
     assert [case.get("name") for case in junit.iter("testcase")][1:] == [f"{shown} (M = 1)"] * 2
     assert sum(row.count(shown) for row in rows(page)) == 3
-    assert [each.text for each in page.iter("code")] == [shown] * 2
+    assert [element.text for element in page.iter("code")] == [shown] * 2
     assert mark(figures(page, "errors")[0], f"{shown}: int4") is not None
     assert markdown.count(f"`` {shown} ``") == 2
     assert markdown.count("| `` " + shown.replace("|", "\\|") + " `` |") == 3
@@ -356,13 +356,13 @@ def test_large_models_are_cut_short():
     tensors = [
         tensor(f"{i}{long}", [kernel()], rows=i + 1, weight_error=i / count) for i in range(count)
     ]
-    comparisons = [comparison("failed", each["name"]) for each in tensors]
-    junit, markdown, page = render(tensors=tensors, baseline=gate(comparisons), limits=LIMITS)
+    comparisons = [comparison("failed", entry["name"]) for entry in tensors]
+    junit, markdown, page = render(tensors=tensors, baseline=baseline(comparisons), limits=LIMITS)
     assert junit.get("tests") == str(1 + 2 * count)
     assert len(markdown.encode()) < 65536
     assert "And 1080 more" in markdown
     assert f"`` {count - 1}`" in markdown, "the largest error is listed"
-    assert [len(marks(each)) for each in page.iter("figure")] == [1000, 1000]
+    assert [len(marks(entry)) for entry in page.iter("figure")] == [1000, 1000]
     assert "And 100 more" in text_of(page)
 
 

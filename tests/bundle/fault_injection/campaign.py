@@ -16,7 +16,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from sandbox import TARGETS, Scene, build_shim, finish
+from sandbox import TARGETS, Sandbox, build_shim, wait_for_exit
 from support.helpers import snapshot
 
 # Most of a run's time is spent compiling, so the clock alone would seldom find the other three.
@@ -24,109 +24,111 @@ MOMENTS = ("by the clock", "cache", "by the clock", "staging", "publication")
 VICTIMS = ("the process", "the process", "its group", "every process")
 
 
-def phases(scene):
+def phases(sandbox):
     """Where in its work the last run was at each of its file calls."""
-    found, has_swapped = [], False
-    for call in scene.calls():
-        has_swapped |= call.lstrip("!") == f"move {scene.bundle}"
-        is_staged = f"{scene.out}/.opscope-partial-" in call
-        if str(scene.cache) in call:
-            found.append("cache" if call.lstrip("!").split()[0] not in ("open", "read") else "")
+    names, has_swapped = [], False
+    for call in sandbox.calls():
+        has_swapped |= call.lstrip("!") == f"move {sandbox.bundle}"
+        is_staged = f"{sandbox.out}/.opscope-partial-" in call
+        if str(sandbox.cache) in call:
+            names.append("cache" if call.lstrip("!").split()[0] not in ("open", "read") else "")
         elif has_swapped:
-            found.append("publication")
+            names.append("publication")
         else:
-            found.append("staging" if is_staged else "")
-    return found
+            names.append("staging" if is_staged else "")
+    return names
 
 
-def choose_call(scene_phases, moment, dice):
+def choose_call(call_phases, moment, rng):
     """Of the publication, a third go to its first few calls, which are the swap."""
-    places = [i + 1 for i, phase in enumerate(scene_phases) if phase == moment]
-    return dice.choice(places[:10] if moment == "publication" and dice.random() < 1 / 3 else places)
+    call_numbers = [i + 1 for i, phase in enumerate(call_phases) if phase == moment]
+    return rng.choice(
+        call_numbers[:10] if moment == "publication" and rng.random() < 1 / 3 else call_numbers
+    )
 
 
-class Kills:
+class RandomKills:
     def __init__(self, folder, shim, targets, seed):
-        self.scenes = {name: Scene(Path(folder, name), shim, name) for name in targets}
-        self.dice, self.rehearsals, self.counts = random.Random(seed), {}, Counter()
+        self.sandboxes = {name: Sandbox(Path(folder, name), shim, name) for name in targets}
+        self.rng, self.dry_runs, self.counts = random.Random(seed), {}, Counter()
 
     @staticmethod
-    def outputs(scene):
-        return ("--lock", scene.lock, "--markdown", scene.out / "report.md")
+    def outputs(sandbox):
+        return ("--lock", sandbox.lock, "--markdown", sandbox.out / "report.md")
 
     @staticmethod
-    def prepare(scene, is_cold):
-        scene.change_weights()
+    def prepare(sandbox, is_cold):
+        sandbox.change_weights()
         if is_cold:
-            scene.forget()
+            sandbox.remove_cache_and_lock()
 
-    def rehearse(self, scene, is_cold, nfs):
+    def dry_run(self, sandbox, is_cold, nfs):
         """How long such a run takes, and its calls."""
-        if not scene.bundle.exists():
-            scene.generate(*self.outputs(scene))
-        key = (scene.target, is_cold, nfs)
-        if key not in self.rehearsals:
-            self.prepare(scene, is_cold)
+        if not sandbox.bundle.exists():
+            sandbox.generate(*self.outputs(sandbox))
+        key = (sandbox.target, is_cold, nfs)
+        if key not in self.dry_runs:
+            self.prepare(sandbox, is_cold)
             start = time.monotonic()
-            scene.generate(*self.outputs(scene), nfs=nfs)
-            self.rehearsals[key] = (time.monotonic() - start, phases(scene))
-        return self.rehearsals[key]
+            sandbox.generate(*self.outputs(sandbox), nfs=nfs)
+            self.dry_runs[key] = (time.monotonic() - start, phases(sandbox))
+        return self.dry_runs[key]
 
-    def strike(self, scene, is_cold, nfs, moment, victim):
+    def kill_run(self, sandbox, is_cold, nfs, moment, victim):
         """Returns whether the run was there to be killed. If not, later delays are shorter."""
-        seconds, rehearsed = self.rehearse(scene, is_cold, nfs)
-        self.prepare(scene, is_cold)
-        self.before = snapshot(scene.bundle)
-        mishap = {"nfs": nfs, "alone": int(victim == "every process")}
+        seconds, call_phases = self.dry_run(sandbox, is_cold, nfs)
+        self.prepare(sandbox, is_cold)
+        self.before = snapshot(sandbox.bundle)
+        fault = {"nfs": nfs, "alone": int(victim == "every process")}
         if moment != "by the clock":
-            mishap["from"] = choose_call(rehearsed, moment, self.dice)
-            mishap["signal"] = signal.SIGKILL * (1 if victim == "the process" else -1)
-        process = scene.start(*self.outputs(scene), **mishap)
+            fault["from"] = choose_call(call_phases, moment, self.rng)
+            fault["signal"] = signal.SIGKILL * (1 if victim == "the process" else -1)
+        process = sandbox.start(*self.outputs(sandbox), **fault)
         if moment == "by the clock":
-            delay = self.dice.uniform(0, seconds)
+            delay = self.rng.uniform(0, seconds)
             try:
                 process.wait(delay)
-                self.rehearsals[scene.target, is_cold, nfs] = (delay, rehearsed)
+                self.dry_runs[sandbox.target, is_cold, nfs] = (delay, call_phases)
             except subprocess.TimeoutExpired:
                 (os.kill if victim == "the process" else os.killpg)(process.pid, signal.SIGKILL)
-        status, complaint = finish(process)
-        assert status in (0, -signal.SIGKILL), complaint
+        status, stderr = wait_for_exit(process)
+        assert status in (0, -signal.SIGKILL), stderr
         return status != 0
 
-    def inspect(self, scene, nfs, victim):
-        if not scene.bundle.exists():
+    def inspect(self, sandbox, nfs, victim):
+        if not sandbox.bundle.exists():
             assert nfs
             assert victim == "every process"
-            assert snapshot(next(scene.out.glob(".*/old"))) == self.before
+            assert snapshot(next(sandbox.out.glob(".*/old"))) == self.before
             self.counts["then: the earlier bundle lay aside"] += 1
-        elif snapshot(scene.bundle) == self.before:
+        elif snapshot(sandbox.bundle) == self.before:
             self.counts["then: the earlier bundle stood"] += 1
         else:
-            scene.assert_right()
+            sandbox.assert_bundle_correct()
             self.counts["then: the new bundle stood"] += 1
-        assert not scene.lock.exists() or json.loads(scene.lock.read_text())["tensors"]
-        assert (scene.out / "report.md").read_text().endswith("\n")
-        scene.assert_entries_whole()
-        litter = scene.litter()
-        assert victim == "every process" or not any(path.is_dir() for path in litter), litter
-        for kind in {"folder" if path.is_dir() else "file" for path in litter}:
+        assert not sandbox.lock.exists() or json.loads(sandbox.lock.read_text())["tensors"]
+        assert (sandbox.out / "report.md").read_text().endswith("\n")
+        sandbox.assert_cache_intact()
+        leftovers = sandbox.leftovers()
+        assert victim == "every process" or not any(path.is_dir() for path in leftovers), leftovers
+        for kind in {"folder" if path.is_dir() else "file" for path in leftovers}:
             self.counts[f"then: a scratch {kind} awaited the next run"] += 1
 
     def kill_one(self, number):
-        scene = list(self.scenes.values())[number % len(self.scenes)]
-        is_cold, nfs = self.dice.random() < 0.5, int(self.dice.random() < 0.25)
-        moment, victim = MOMENTS[number % len(MOMENTS)], self.dice.choice(VICTIMS)
-        while not self.strike(scene, is_cold, nfs, moment, victim):
+        sandbox = list(self.sandboxes.values())[number % len(self.sandboxes)]
+        is_cold, nfs = self.rng.random() < 0.5, int(self.rng.random() < 0.25)
+        moment, victim = MOMENTS[number % len(MOMENTS)], self.rng.choice(VICTIMS)
+        while not self.kill_run(sandbox, is_cold, nfs, moment, victim):
             self.counts["ended too soon, and drawn again"] += 1
-        reached = moment if moment == "by the clock" else phases(scene)[-1] or "another call"
-        self.inspect(scene, nfs, victim)
-        scene.generate(*self.outputs(scene), nfs=nfs)
-        scene.assert_right()
-        assert not scene.litter(), scene.litter()
+        reached = moment if moment == "by the clock" else phases(sandbox)[-1] or "another call"
+        self.inspect(sandbox, nfs, victim)
+        sandbox.generate(*self.outputs(sandbox), nfs=nfs)
+        sandbox.assert_bundle_correct()
+        assert not sandbox.leftovers(), sandbox.leftovers()
         self.counts.update(
             (
                 "killed",
-                f"target: {scene.target}",
+                f"target: {sandbox.target}",
                 f"cache: {'cold' if is_cold else 'warm'}",
                 f"file system: {'as NFS' if nfs else 'local'}",
                 f"moment: {reached}",
@@ -135,45 +137,47 @@ class Kills:
         )
 
 
-def race_on_a_cache(scene, *arguments, **mishap):
+def race_on_a_cache(sandbox, *arguments, **fault):
     """Eight writers start on an empty cache. Returns their bundles."""
-    scene.forget()
-    scene.change_weights()
-    bundles = [scene.folder / f"racer{i}" for i in range(8)]
-    racers = [scene.start(*arguments, "-o", bundle, **mishap) for bundle in bundles]
-    for status, complaint in [finish(racer) for racer in racers]:
-        assert status == 0, complaint
-        assert all("will not be cached" in line for line in complaint.splitlines()), complaint
-        assert mishap.get("error") or not complaint
-    scene.assert_entries_whole()
+    sandbox.remove_cache_and_lock()
+    sandbox.change_weights()
+    bundles = [sandbox.folder / f"writer{i}" for i in range(8)]
+    writers = [sandbox.start(*arguments, "-o", bundle, **fault) for bundle in bundles]
+    for status, stderr in [wait_for_exit(writer) for writer in writers]:
+        assert status == 0, stderr
+        assert all("will not be cached" in line for line in stderr.splitlines()), stderr
+        assert fault.get("error") or not stderr
+    sandbox.assert_cache_intact()
     return bundles
 
 
-def race_on_a_folder(scene, **mishap):
-    scene.change_weights()
-    for status, complaint in [finish(racer) for racer in [scene.start(**mishap) for _ in range(8)]]:
-        assert status == 0, complaint
-    scene.assert_right()
-    assert not scene.litter(), scene.litter()
+def race_on_a_folder(sandbox, **fault):
+    sandbox.change_weights()
+    for status, stderr in [
+        wait_for_exit(writer) for writer in [sandbox.start(**fault) for _ in range(8)]
+    ]:
+        assert status == 0, stderr
+    sandbox.assert_bundle_correct()
+    assert not sandbox.leftovers(), sandbox.leftovers()
 
 
-def troubles(scene):
-    """Every other round is calm. In the rest, one call in ten on the cache fails."""
+def fault_settings(sandbox):
+    """Every other round has no errors. In the rest, one call in ten on the cache fails."""
     errors = itertools.cycle((errno.EBUSY, errno.ENOENT, errno.ESTALE))
     for nfs in itertools.cycle((0, 1)):
         yield {"nfs": nfs}
-        yield {"nfs": nfs, "paths": f"{scene.cache}*", "odds": 10, "error": next(errors)}
+        yield {"nfs": nfs, "paths": f"{sandbox.cache}*", "odds": 10, "error": next(errors)}
 
 
-def races(scene, rounds):
+def races(sandbox, rounds):
     counts = Counter()
-    for _, mishap in zip(range(rounds), troubles(scene), strict=False):
-        bundles = race_on_a_cache(scene, **mishap)
-        counts.update({"races on a cache": 1, "errors injected": len(scene.spoiled())})
+    for _, fault in zip(range(rounds), fault_settings(sandbox), strict=False):
+        bundles = race_on_a_cache(sandbox, **fault)
+        counts.update({"races on a cache": 1, "errors injected": len(sandbox.injected())})
         for bundle in bundles:
-            scene.assert_right(bundle)
+            sandbox.assert_bundle_correct(bundle)
         for nfs in (0, 1):
-            race_on_a_folder(scene, nfs=nfs)
+            race_on_a_folder(sandbox, nfs=nfs)
             counts["races on a folder"] += 1
     return counts
 
@@ -188,12 +192,12 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         os.environ["MESA_SHADER_CACHE_DIR"] = folder
         shim = build_shim(folder)
-        kills = Kills(folder, shim, options.targets.split(","), options.seed)
+        kills = RandomKills(folder, shim, options.targets.split(","), options.seed)
         for number in range(options.kills):
             kills.kill_one(number)
         print(*(f"{count:5} {what}" for what, count in sorted(kills.counts.items())), sep="\n")
         sys.stdout.flush()
-        counts = races(Scene(Path(folder, "races"), shim), options.rounds)
+        counts = races(Sandbox(Path(folder, "races"), shim), options.rounds)
         print(*(f"{count:5} {what}" for what, count in sorted(counts.items())), sep="\n")
 
 

@@ -1,4 +1,4 @@
-"""A folder in which runs of opscope-gen meet with mishaps, and what must hold there afterwards."""
+"""A folder in which opscope-gen runs with injected faults, and what must hold there afterwards."""
 
 import json
 import os
@@ -24,16 +24,16 @@ def build_shim(folder):
     return shim
 
 
-def whole_numbers(rows, seed):
+def integer_matrix(rows, seed):
     """int8 holds them exactly, as weights or as inputs."""
     values = np.random.default_rng(seed).integers(-127, 128, (rows, 32))
     values[:, 0] = 127
     return values.astype(np.float32)
 
 
-def session(leader):
-    """The names of the live processes that a run has started, and its own, by their numbers."""
-    found = {}
+def live_processes(leader):
+    """The names of the live processes that a run has started, and its own, by process id."""
+    names = {}
     for path in Path("/proc").glob("[0-9]*"):
         try:
             if os.getsid(int(path.name)) != leader:
@@ -42,26 +42,26 @@ def session(leader):
         except OSError:
             continue
         if rest[0] not in "ZX":
-            found[int(path.name)] = name
-    return found
+            names[int(path.name)] = name
+    return names
 
 
-def until(condition):
+def wait_until(condition):
     deadline = time.monotonic() + 120
     while not (outcome := condition()):
-        assert time.monotonic() < deadline, "it never came to pass"
+        assert time.monotonic() < deadline, "timed out"
         time.sleep(0.02)
     return outcome
 
 
-def finish(process):
+def wait_for_exit(process):
     """Returns its exit status and standard error, once it has left no process."""
-    complaint = process.communicate(timeout=300)[1]
-    until(lambda: not session(process.pid))
-    return process.returncode, complaint
+    stderr = process.communicate(timeout=300)[1]
+    wait_until(lambda: not live_processes(process.pid))
+    return process.returncode, stderr
 
 
-class Scene:
+class Sandbox:
     """What the programs write is all under disk/: cache/, out/, and tmp/, which is TMPDIR."""
 
     def __init__(self, folder, shim, target="cpu"):
@@ -76,22 +76,22 @@ class Scene:
 
     def change_weights(self):
         self.seed += 1
-        self.weights = whole_numbers(8, self.seed)
+        self.weights = integer_matrix(8, self.seed)
         write_bin(self.folder / "w.bin", self.weights)
 
-    def forget(self):
+    def remove_cache_and_lock(self):
         shutil.rmtree(self.cache, ignore_errors=True)
         self.lock.unlink(missing_ok=True)
 
-    def launch(self, *command, env=None, **mishap):
-        """`mishap` has the shim's variables, in lower case and without their prefix."""
-        settings = {"paths": f"{self.disk}/*", "log": self.log, **mishap}
+    def launch(self, *command, env=None, **fault):
+        """`fault` has the shim's variables, in lower case and without their prefix."""
+        settings = {"paths": f"{self.disk}/*", "log": self.log, **fault}
         environment = os.environ | {
             "OPSCOPE_CACHE_DIR": self.cache,
             "TMPDIR": self.tmp,
             "LD_PRELOAD": self.shim,
             "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
-            **{f"MISHAP_{key.upper()}": value for key, value in settings.items()},
+            **{f"FAULT_{key.upper()}": value for key, value in settings.items()},
             **(env or {}),
         }
         self.log.write_text("")
@@ -111,36 +111,36 @@ class Scene:
         options = (*TINY, *TARGETS[self.target], "--time-limit", "0", "-q", "-o", self.bundle)
         return (BUILD / "opscope-gen", "--tensor", "w.bin", *options, *arguments)
 
-    def start(self, *arguments, **mishap):
-        return self.launch(*self.command(*arguments), **mishap)
+    def start(self, *arguments, **fault):
+        return self.launch(*self.command(*arguments), **fault)
 
-    def generate(self, *arguments, status=0, **mishap):
-        ended, complaint = finish(self.start(*arguments, **mishap))
-        assert ended == status, (ended, complaint)
-        return complaint
+    def generate(self, *arguments, status=0, **fault):
+        ended, stderr = wait_for_exit(self.start(*arguments, **fault))
+        assert ended == status, (ended, stderr)
+        return stderr
 
     def calls(self):
         return self.log.read_text().splitlines()
 
-    def spoiled(self):
+    def injected(self):
         return [call[1:] for call in self.calls() if call.startswith("!")]
 
-    def litter(self):
+    def leftovers(self):
         kept = {"w.opscope", "w.lock", "report.md", "y.npy"}
-        found = [path for path in self.out.iterdir() if path.name not in kept]
-        found += [path for path in self.cache.glob("*/*") if len(path.name) != 32]
-        return [*found, *self.bundle.rglob(".*"), *self.cache.glob(".*"), *self.tmp.iterdir()]
+        paths = [path for path in self.out.iterdir() if path.name not in kept]
+        paths += [path for path in self.cache.glob("*/*") if len(path.name) != 32]
+        return [*paths, *self.bundle.rglob(".*"), *self.cache.glob(".*"), *self.tmp.iterdir()]
 
-    def assert_right(self, bundle=None):
+    def assert_bundle_correct(self, bundle=None):
         """It has all its files and no others, and gives NumPy's product for the present weights."""
-        bundle, x = bundle or self.bundle, whole_numbers(5, 0)
+        bundle, x = bundle or self.bundle, integer_matrix(5, 0)
         listed = json.loads((bundle / "manifest.json").read_text())["files"]
         assert snapshot(bundle).keys() == {*listed, "manifest.json"}
         np.save(self.folder / "x.npy", x)
         tool("run", bundle, "--input", "x.npy", "--output", "y.npy", cwd=self.folder)
         np.testing.assert_allclose(np.load(self.folder / "y.npy"), product(x, self.weights), atol=1)
 
-    def assert_entries_whole(self):
+    def assert_cache_intact(self):
         command = ("cache", "prune", "--dry-run", "--json", "--cache-dir", self.folder / "copy")
         shutil.rmtree(self.folder / "copy", ignore_errors=True)
         if self.cache.exists():  # a copy, since opening a cache sweeps it

@@ -1,14 +1,14 @@
-/* Preloaded into one program, and not its children, to make its file calls go wrong.
+/* Preloaded into one program, and not its children, to inject faults into its file calls.
  *
- *   MISHAP_PATHS   a glob; only calls on such paths are counted, logged and spoiled
- *   MISHAP_CALLS   only these, such as "write close"
- *   MISHAP_LOG     a file that gets a line for each; those that were spoiled begin with '!'
- *   MISHAP_FROM    spoil them from this one on, counting from 1
- *   MISHAP_ODDS    or one in this many, at random
- *   MISHAP_ERROR   by failing with this errno
- *   MISHAP_SIGNAL  or by sending this signal to the process, or if it is negative to its group
- *   MISHAP_NFS     there are no nameless files, and no exchange of names
- *   MISHAP_ALONE   no child can be left to clear up, as when the power fails */
+ *   FAULT_PATHS   a glob; only calls on such paths are counted, logged and given faults
+ *   FAULT_CALLS   only these, such as "write close"
+ *   FAULT_LOG     a file that gets a line for each; those with a fault begin with '!'
+ *   FAULT_FROM    inject from this one on, counting from 1
+ *   FAULT_ODDS    or one in this many, at random
+ *   FAULT_ERROR   by failing with this errno
+ *   FAULT_SIGNAL  or by sending this signal to the process, or if it is negative to its group
+ *   FAULT_NFS     O_TMPFILE and RENAME_EXCHANGE are unsupported, as on NFS
+ *   FAULT_ALONE   no child can be left to clean up, as when the power fails */
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -39,7 +39,7 @@ static int number(const char *variable) {
     return text ? (int)strtol(text, NULL, 10) : 0;
 }
 
-static void spell_out(int folder, const char *name, char out[PATH_MAX]) {
+static void absolute_path(int folder, const char *name, char out[PATH_MAX]) {
     char link[32] = "/proc/self/cwd";
     if (folder != AT_FDCWD)
         snprintf(link, sizeof link, "/proc/self/fd/%d", folder);
@@ -48,45 +48,45 @@ static void spell_out(int folder, const char *name, char out[PATH_MAX]) {
     snprintf(out + start, PATH_MAX - start, "%s%s", start && *name ? "/" : "", name);
 }
 
-static void log_call(bool is_spoiled, const char *call, const char *path) {
-    const char *name = getenv("MISHAP_LOG");
+static void log_call(bool is_faulty, const char *call, const char *path) {
+    const char *name = getenv("FAULT_LOG");
     if (!name)
         return;
     char line[PATH_MAX + 32];
-    const int length = snprintf(line, sizeof line, "%s%s %s\n", is_spoiled ? "!" : "", call, path);
+    const int length = snprintf(line, sizeof line, "%s%s %s\n", is_faulty ? "!" : "", call, path);
     const long log = syscall(SYS_openat, AT_FDCWD, name, O_WRONLY | O_CREAT | O_APPEND, 0600);
     syscall(SYS_write, log, line, length);
     syscall(SYS_close, log);
 }
 
-static bool is_chosen(const char *call, int folder, const char *name) {
-    const char *paths = getenv("MISHAP_PATHS"), *only = getenv("MISHAP_CALLS");
+static bool should_inject(const char *call, int folder, const char *name) {
+    const char *paths = getenv("FAULT_PATHS"), *only = getenv("FAULT_CALLS");
     if (getpid() != victim || !paths || (only && !strstr(only, call)))
         return false;
     char path[PATH_MAX];
-    spell_out(folder, name, path);
+    absolute_path(folder, name, path);
     if (fnmatch(paths, path, 0) != 0)
         return false;
-    const int place = ++calls, from = number("MISHAP_FROM"), odds = number("MISHAP_ODDS");
-    unsigned dice;
-    const bool is_spoiled =
-        odds ? getrandom(&dice, sizeof dice, 0) > 0 && dice % (unsigned)odds == 0
-             : from && (place == from || (place > from && number("MISHAP_ERROR")));
-    log_call(is_spoiled, call, path);
-    return is_spoiled;
+    const int call_number = ++calls, from = number("FAULT_FROM"), odds = number("FAULT_ODDS");
+    unsigned random;
+    const bool is_faulty =
+        odds ? getrandom(&random, sizeof random, 0) > 0 && random % (unsigned)odds == 0
+             : from && (call_number == from || (call_number > from && number("FAULT_ERROR")));
+    log_call(is_faulty, call, path);
+    return is_faulty;
 }
 
 /* Whether the call is to fail. One whose signal is held back goes ahead. */
-static bool strike(void) {
-    const int signal_number = number("MISHAP_SIGNAL");
+static bool inject_fault(void) {
+    const int signal_number = number("FAULT_SIGNAL");
     if (signal_number)
         kill(signal_number < 0 ? 0 : victim, abs(signal_number));
-    errno = number("MISHAP_ERROR");
+    errno = number("FAULT_ERROR");
     return errno;
 }
 
 static bool fails(const char *call, int folder, const char *name) {
-    return is_chosen(call, folder, name) && strike();
+    return should_inject(call, folder, name) && inject_fault();
 }
 
 static int refuse(int error) {
@@ -97,7 +97,7 @@ static int refuse(int error) {
 static int open_within(int folder, const char *name, int flags, va_list rest) {
     const bool is_nameless = (flags & O_TMPFILE) == O_TMPFILE, creates = flags & O_CREAT;
     const mode_t mode = is_nameless || creates ? va_arg(rest, mode_t) : 0;
-    if (is_nameless && number("MISHAP_NFS"))
+    if (is_nameless && number("FAULT_NFS"))
         return refuse(EOPNOTSUPP);
     if (fails(is_nameless || creates ? "create" : "open", folder, name))
         return -1;
@@ -126,19 +126,19 @@ ssize_t read(int fd, void *buf, size_t nbytes) {
     return fails("read", fd, "") ? -1 : syscall(SYS_read, fd, buf, nbytes);
 }
 
-/* The mishap comes halfway. */
+/* The fault comes after half of the bytes. */
 ssize_t write(int fd, const void *buf, size_t n) {
-    if (!is_chosen("write", fd, ""))
+    if (!should_inject("write", fd, ""))
         return syscall(SYS_write, fd, buf, n);
     const ssize_t written = syscall(SYS_write, fd, buf, n / 2);
-    return strike() ? -1 : written;
+    return inject_fault() ? -1 : written;
 }
 
 int close(int fd) {
-    const bool is_spoiled =
-        (fcntl(fd, F_GETFL) & O_ACCMODE) == O_WRONLY && is_chosen("close", fd, "");
+    const bool is_faulty =
+        (fcntl(fd, F_GETFL) & O_ACCMODE) == O_WRONLY && should_inject("close", fd, "");
     const int outcome = (int)syscall(SYS_close, fd);
-    return is_spoiled && strike() ? -1 : outcome;
+    return is_faulty && inject_fault() ? -1 : outcome;
 }
 
 int fsync(int fd) {
@@ -162,7 +162,7 @@ int linkat(int fromfd, const char *from, int tofd, const char *to, int flags) {
 }
 
 int renameat2(int oldfd, const char *old, int newfd, const char *new, unsigned flags) {
-    if (flags && number("MISHAP_NFS"))
+    if (flags && number("FAULT_NFS"))
         return refuse(EINVAL);
     if (fails("move", newfd, new))
         return -1;
@@ -186,5 +186,5 @@ int unlink(const char *name) {
 }
 
 int pipe2(int pipedes[2], int flags) {
-    return number("MISHAP_ALONE") ? refuse(EMFILE) : (int)syscall(SYS_pipe2, pipedes, flags);
+    return number("FAULT_ALONE") ? refuse(EMFILE) : (int)syscall(SYS_pipe2, pipedes, flags);
 }

@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 import pytest
-from sandbox import Scene, build_shim, finish, until
+from sandbox import Sandbox, build_shim, wait_for_exit, wait_until
 from support.helpers import BUILD, snapshot
 
 ORDERED = "write flush name move delete"
@@ -20,22 +20,22 @@ def shim(tmp_path_factory):
 
 
 @pytest.fixture
-def scene(shim):
+def sandbox(shim):
     """A bundle, a lock file and a report, of other weights than the present ones."""
-    made = Scene(".", shim)
-    made.job = ("--lock", made.lock, "--markdown", made.out / "report.md")
-    made.generate(*made.job)
-    (made.out / "y.npy").write_text("earlier")
-    made.change_weights()
-    return made
+    created = Sandbox(".", shim)
+    created.job = ("--lock", created.lock, "--markdown", created.out / "report.md")
+    created.generate(*created.job)
+    (created.out / "y.npy").write_text("earlier")
+    created.change_weights()
+    return created
 
 
 def assert_folder_was_flushed(calls, folder):
     swap = max(i for i, call in enumerate(calls) if call == f"move {folder}")
     written = max(i for i, call in enumerate(calls[:swap]) if re.match("write .*/new/", call))
     flushed = [re.fullmatch("flush .*/new/?(.*)", call) for call in calls[written:swap]]
-    wanted = {"", *(str(path.relative_to(folder)) for path in folder.rglob("*"))}
-    assert {match[1] for match in flushed if match} == wanted
+    expected = {"", *(str(path.relative_to(folder)) for path in folder.rglob("*"))}
+    assert {match[1] for match in flushed if match} == expected
     assert calls[swap + 1] == f"flush {folder.parent}"
     assert calls[swap + 2].startswith("delete")
 
@@ -49,59 +49,59 @@ def assert_file_was_flushed(calls, file):
 
 
 @pytest.mark.parametrize("nfs", [0, 1])
-def test_a_run_flushes_its_outputs_and_not_its_cache(scene, nfs):
-    scene.generate(*scene.job, calls=ORDERED, nfs=nfs)
-    calls = scene.calls()
-    assert_folder_was_flushed(calls, scene.bundle)
-    assert_file_was_flushed(calls, scene.lock)
-    assert_file_was_flushed(calls, scene.out / "report.md")
-    assert not any(call.startswith(f"flush {scene.cache}") for call in calls)
+def test_a_run_flushes_its_outputs_and_not_its_cache(sandbox, nfs):
+    sandbox.generate(*sandbox.job, calls=ORDERED, nfs=nfs)
+    calls = sandbox.calls()
+    assert_folder_was_flushed(calls, sandbox.bundle)
+    assert_file_was_flushed(calls, sandbox.lock)
+    assert_file_was_flushed(calls, sandbox.out / "report.md")
+    assert not any(call.startswith(f"flush {sandbox.cache}") for call in calls)
     if nfs:  # the note of where the old bundle came from, before that is moved aside
         aside = next(i for i, call in enumerate(calls) if re.fullmatch("move .*/old", call))
-        assert calls[aside - 1] == f"flush {scene.out}"
+        assert calls[aside - 1] == f"flush {sandbox.out}"
         assert_file_was_flushed(calls, Path(calls[aside].split(" ", 1)[1]).with_name("origin"))
 
 
-def test_an_array_and_an_exported_library_are_flushed(scene):
-    array, library = scene.out / "y.npy", scene.out / "library"
-    decoding = (BUILD / "opscope-run", scene.bundle, "--decode", array)
-    assert finish(scene.launch(*decoding, calls=ORDERED))[0] == 0
-    assert_file_was_flushed(scene.calls(), array)
+def test_an_array_and_an_exported_library_are_flushed(sandbox):
+    array, library = sandbox.out / "y.npy", sandbox.out / "library"
+    decoding = (BUILD / "opscope-run", sandbox.bundle, "--decode", array)
+    assert wait_for_exit(sandbox.launch(*decoding, calls=ORDERED))[0] == 0
+    assert_file_was_flushed(sandbox.calls(), array)
     for _ in ("new", "replaced"):
         exporting = (BUILD / "opscope-cache", "export", "-o", library)
-        assert finish(scene.launch(*exporting, calls=ORDERED))[0] == 0
-        assert_folder_was_flushed(scene.calls(), library)
+        assert wait_for_exit(sandbox.launch(*exporting, calls=ORDERED))[0] == 0
+        assert_folder_was_flushed(sandbox.calls(), library)
 
 
-def test_a_failed_flush_is_reported_and_spares_what_was_there(scene):
-    before = snapshot(scene.out)
+def test_a_failed_flush_is_reported_and_spares_what_was_there(sandbox):
+    before = snapshot(sandbox.out)
     broken = {"calls": "flush", "from": 1, "error": errno.EIO}
-    assert "Input/output error" in scene.generate(*scene.job, status=4, **broken)
-    decoding = (BUILD / "opscope-run", scene.bundle, "--decode", scene.out / "y.npy")
-    status, complaint = finish(scene.launch(*decoding, **broken))
-    assert (status, "Input/output error" in complaint) == (4, True)
-    assert snapshot(scene.out) == before
-    assert not scene.litter()
+    assert "Input/output error" in sandbox.generate(*sandbox.job, status=4, **broken)
+    decoding = (BUILD / "opscope-run", sandbox.bundle, "--decode", sandbox.out / "y.npy")
+    status, stderr = wait_for_exit(sandbox.launch(*decoding, **broken))
+    assert (status, "Input/output error" in stderr) == (4, True)
+    assert snapshot(sandbox.out) == before
+    assert not sandbox.leftovers()
 
-    complaint = scene.generate(status=4, paths=scene.out, **broken)
-    assert "may not outlast a power failure" in complaint
-    scene.assert_right()
-
-
-def test_a_file_system_that_cannot_flush_will_do(scene):
-    scene.generate(*scene.job, calls="flush", error=errno.EINVAL, **{"from": 1})
-    assert scene.spoiled()
-    scene.assert_right()
+    stderr = sandbox.generate(status=4, paths=sandbox.out, **broken)
+    assert "may not outlast a power failure" in stderr
+    sandbox.assert_bundle_correct()
 
 
-def test_a_lock_file_keeps_what_another_run_adds_meanwhile(scene):
+def test_a_file_system_that_cannot_flush_will_do(sandbox):
+    sandbox.generate(*sandbox.job, calls="flush", error=errno.EINVAL, **{"from": 1})
+    assert sandbox.injected()
+    sandbox.assert_bundle_correct()
+
+
+def test_a_lock_file_keeps_what_another_run_adds_meanwhile(sandbox):
     """The test stands for that run, which holds the folder from its reading to its writing."""
-    folder = os.open(scene.out, os.O_RDONLY)
+    folder = os.open(sandbox.out, os.O_RDONLY)
     fcntl.flock(folder, fcntl.LOCK_EX)
-    process = scene.start("--lock", scene.lock, paths=scene.out, calls="flock")
-    until(lambda: scene.calls() or process.poll() is not None)
+    process = sandbox.start("--lock", sandbox.lock, paths=sandbox.out, calls="flock")
+    wait_until(lambda: sandbox.calls() or process.poll() is not None)
     assert process.poll() is None
-    scene.lock.write_text(json.dumps(json.loads(scene.lock.read_text()) | {"added": 1}))
+    sandbox.lock.write_text(json.dumps(json.loads(sandbox.lock.read_text()) | {"added": 1}))
     os.close(folder)
-    assert finish(process)[0] == 0
-    assert json.loads(scene.lock.read_text())["added"] == 1
+    assert wait_for_exit(process)[0] == 0
+    assert json.loads(sandbox.lock.read_text())["added"] == 1
