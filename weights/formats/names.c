@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "weights/formats/aliases.h"
+
 enum { LARGEST_NUMBER = 1 << 30, GROUP_UNIT = 16, MX_GROUP = 32, FP8_BLOCK = 128 };
 
 static bool take(const char **cursor, const char *word) {
@@ -146,9 +148,31 @@ static status_t check_group(const char *name, const encoding_t *subject) {
     return OK;
 }
 
+/* In ASCII, whatever the locale of a program that links libopscope-pack. */
+static short_name_t lower_case(const char *name) {
+    short_name_t lowered = {0};
+    name_append(&lowered, "%s", name);
+    for (char *letter = lowered.text; *letter; letter++)
+        if (*letter >= 'A' && *letter <= 'Z')
+            *letter += 'a' - 'A';
+    return lowered;
+}
+
+static status_t fail_with_nearest(const char *name, const format_alias_t *alias) {
+    return FAIL(BAD_INPUT, "cannot quantize to '%s'; the nearest format is %s, which %s%s", name,
+                alias->format, alias->difference,
+                alias->is_imported
+                    ? ". A file already in that format is kept exactly with no --format"
+                    : "");
+}
+
 status_t format_parse(const char *name, format_t *out) {
-    const char *cursor = name;
-    if (!take_format(&cursor, out) || *cursor)
+    const short_name_t lowered = lower_case(name);
+    const format_alias_t *alias = format_alias_find(lowered.text);
+    if (alias && alias->difference)
+        return fail_with_nearest(name, alias);
+    const char *cursor = alias ? alias->format : lowered.text;
+    if (strlen(name) >= sizeof lowered.text || !take_format(&cursor, out) || *cursor)
         return FAIL(BAD_INPUT,
                     "unknown format '%s'; names look like int8, int4-g32, int4-g128z, ternary, "
                     "lut4, lut4-row, sparse24-int8, lowrank-64, fp8-e4m3, mx-e2m1, "

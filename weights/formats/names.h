@@ -10,6 +10,8 @@ typedef struct {
     char text[160];
 } short_name_t;
 
+/* Takes our names and their equivalents in aliases.h, in any case. For another tool's format that
+ * has no equivalent, the failure names the nearest. */
 status_t format_parse(const char *name, format_t *out);
 short_name_t format_name(const format_t *subject);
 
