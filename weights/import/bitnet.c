@@ -126,9 +126,9 @@ static status_t is_converted(const module_t *at, bool *converted) {
     for (size_t i = 0; !is_left_out && i < json_array_size(left_out); i++) {
         const char *pattern = json_string_value(json_array_get(left_out, i));
         if (pattern)
-            TRY(pattern_matches("^", pattern, "", name, &is_left_out));
+            TRY(module_regex_match(pattern, REGEX_AT_START, name, &is_left_out));
         if (pattern && !is_left_out)
-            TRY(pattern_matches("", pattern, "$", name, &is_left_out));
+            TRY(module_regex_match(pattern, REGEX_AT_END, name, &is_left_out));
     }
     *converted = !is_left_out;
     return OK;

@@ -143,7 +143,7 @@ static status_t read_setting(const json_t *config, const char *name, const char 
     const char *pattern;
     json_object_foreach(json_object_get(config, patterns), pattern, special) {
         bool matches;
-        TRY(pattern_matches("(^|[.])", pattern, "$", name, &matches));
+        TRY(module_regex_match(pattern, REGEX_DOTTED_SUFFIX, name, &matches));
         if (matches) {
             chosen = special;
             break;

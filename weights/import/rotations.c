@@ -53,7 +53,7 @@ static status_t refuse_declared(catalog_t *all, const char *key, rotation_test_t
 static status_t target_matches(const char *target, const char *name, bool if_unsure,
                                bool *matches) {
     if (strncmp(target, "re:", strlen("re:")) == 0)
-        return pattern_matches("^", target + strlen("re:"), "", name, matches);
+        return module_regex_match(target + strlen("re:"), REGEX_AT_START, name, matches);
     if (strcmp(target, "Linear") == 0 || strcmp(target, "Embedding") == 0)
         *matches = (*target == 'E') == name_ends_with_any(name, WORDS("embed_tokens", "wte"));
     else

@@ -342,8 +342,8 @@ def test_what_cannot_be_imported_is_refused_with_its_reason(written, case, chang
     [
         ({"r": 8}, "its rank is 4"),
         ({"lora_alpha": "12"}, "not a number"),
-        ({"alpha_pattern": {"c_attn{9999}{9999}": 1}}, "too intricate"),
-        ({"alpha_pattern": {".*a" + "." * 500: 1}}, "too intricate"),
+        ({"alpha_pattern": {"c_attn{9999}{9999}": 1}}, "not a valid regular expression"),
+        ({"alpha_pattern": {".*a" + "." * 9000: 1}}, "past the limit of 8192 bytes"),
     ],
 )
 def test_an_adapters_config_must_make_sense(written, setting, words):
