@@ -29,7 +29,7 @@ FAULTS = {
         "Y[",
     ),
     "dropped block": (
-        "strips.glsl",
+        "tile_scheduler.glsl",
         "* code_block_count() /",
         "* (code_block_count() - 1) /",
         "Y[",
