@@ -68,10 +68,10 @@ static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
     (void)args;
     const cublas_t *cublas = op->session->state;
     const struct opscope_launch *call = &grid->call;
-    const float one = 1, zero = 0;
+    const float alpha = 1, beta = 0;
     const int result = cublas->gemm(
-        cublas->handle, TRANSPOSED, NOT_TRANSPOSED, (int)op->n, (int)call->m, (int)op->k, &one,
-        call->weights, REAL_F16, (int)op->k, call->input, REAL_F16, (int)call->input_stride, &zero,
+        cublas->handle, TRANSPOSED, NOT_TRANSPOSED, (int)op->n, (int)call->m, (int)op->k, &alpha,
+        call->weights, REAL_F16, (int)op->k, call->input, REAL_F16, (int)call->input_stride, &beta,
         call->output, REAL_F16, (int)call->output_stride, COMPUTE_F32, ANY_ALGORITHM);
     return result ? OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "cublasGemmEx failed with status %d", result)
                   : OPSCOPE_OK;

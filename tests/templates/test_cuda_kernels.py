@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.helpers import TESTS_ALL, decode, gaussian, generate, multiply, product, report
+from support.helpers import SEED, TESTS_ALL, decode, gaussian, generate, multiply, product, report
 
 FAMILIES = 27
 MMA_16BIT = {"mma.f16", "mma.bf16", "mma.sp.f16", "mma.sp.bf16"}
@@ -21,12 +21,15 @@ INSTRUCTIONS = {"sm_75": set(), "sm_80": MMA_16BIT | {"mma.s8"}}
 INSTRUCTIONS["sm_89"] = INSTRUCTIONS["sm_80"] | {"mma.fp8"}
 if TESTS_ALL:
     INSTRUCTIONS |= {"sm_86": INSTRUCTIONS["sm_80"], "sm_90": INSTRUCTIONS["sm_89"]}
-SHARES = 5 if TESTS_ALL else 20
+SHARES = 5 if TESTS_ALL else 21
+# A share's number modulo 3 picks each family's batch size, so the seed moves it in steps of 3.
+FIRST_SHARE = 1 if TESTS_ALL else 1 + 3 * SEED % SHARES
 OTHERS = [arch for arch in ("sm_86", "sm_90", "sm_100", "sm_120") if arch not in INSTRUCTIONS]
 
 
-@pytest.mark.parametrize(("share", "arch"), list(enumerate(INSTRUCTIONS, 1)))
-def test_each_family_and_a_share_of_all_pairs_of_axes(share, arch):
+@pytest.mark.parametrize("arch", INSTRUCTIONS)
+def test_each_family_and_a_share_of_all_pairs_of_axes(arch):
+    share = FIRST_SHARE + list(INSTRUCTIONS).index(arch)
     formats = verify(arch, "--share", f"{share}/{SHARES}")
     assert formats["tried"] >= FAMILIES + 180 // SHARES
     assert set(formats["passed"]) - {"cores"} == INSTRUCTIONS[arch]

@@ -5,8 +5,9 @@ import platform
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.helpers import BUILD, TESTS_ALL, report, run
+from support.helpers import BUILD, SEED, TESTS_ALL, report, run
 from support.lavapipe import lavapipe, needs_newer, needs_vulkan, newer_lavapipe, silent
+from support.tiers import ABSENT_HARDWARE
 
 pytestmark = needs_vulkan
 SUBGROUP_SIZES = (4, 8, 16) if platform.machine() == "x86_64" else (4, 4, 4)
@@ -16,7 +17,8 @@ SHARED_CASES = [
     "large_tiles",
     "calls_are_cut_to_fit",
 ]
-# The newer lavapipe takes seconds over each matrix kernel, so by default only a sample is run.
+# The newer lavapipe takes seconds over each matrix kernel, so by default only a sample is run:
+# two of this many shares, which the seed picks.
 MATRIX_CASES = {"every_pair_of_axes_on_matrices": 24, "matrices_at_k_16384": 2}
 if TESTS_ALL:
     MATRIX_CASES = dict.fromkeys([*MATRIX_CASES, "large_tiles_on_matrices"], 2)
@@ -56,7 +58,10 @@ def test_once(case):
 @needs_newer
 @pytest.mark.parametrize(("case", "shares"), MATRIX_CASES.items())
 def test_cooperative_matrices(case, shares):
-    side_by_side(lambda i: run_case("vulkan-tests-newer", case, newer_lavapipe(), i, shares), 2)
+    def run_share(i):
+        run_case("vulkan-tests-newer", case, newer_lavapipe(), (2 * SEED + i) % shares, shares)
+
+    side_by_side(run_share, 2)
 
 
 @pytest.mark.parametrize(
@@ -128,5 +133,5 @@ def test_a_misread_detail_is_reported(method, old, new):
 def test_on_a_gpu(case):
     devices = report("gen", "--target", "vulkan", "--device", "list")["devices"]
     if not devices or devices[0]["software"] or "dot" not in devices[0]["architectures"]:
-        pytest.skip("there is no Vulkan GPU with packed dot products")
+        pytest.skip(ABSENT_HARDWARE + "there is no Vulkan GPU with packed dot products")
     run_case("vulkan-tests", case, os.environ)

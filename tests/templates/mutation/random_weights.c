@@ -76,9 +76,9 @@ static status_t randomize_gather_indices(part_t *out, rng_t *random) {
     AUTO_FREE uint32_t *order = NULL;
     TRY(ALLOCATE(order, out->shape.input_k));
     for (size_t col = 0; col < out->shape.input_k; col++) {
-        const size_t other = random_below(random, col + 1);
-        order[col] = order[other];
-        order[other] = (uint32_t)col;
+        const size_t swap = random_below(random, col + 1);
+        order[col] = order[swap];
+        order[swap] = (uint32_t)col;
     }
     memcpy(out->gather_indices, order, out->shape.k * sizeof *order);
     return OK;
