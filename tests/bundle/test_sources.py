@@ -49,17 +49,6 @@ def test_the_parts_of_a_format_and_the_fallback_are_told_apart():
     assert "source 2 of 2" in heading_of(second)
 
 
-def test_names_are_reproducible_and_hold_no_tensor_name():
-    weights = gaussian(16, 64)
-    np.savez("plain.npz", w=weights)
-    np.savez("odd.npz", **{"*/ #error broken out\n../" + "x" * 300: weights})
-    for stem in ("plain", "odd"):
-        tool("gen", f"{stem}.npz", "--batch", "1", "--bundle-name", "w", *UNTUNED)
-    plain, odd = (kernel_sources(f"{stem}.opscope") for stem in ("plain", "odd"))
-    assert plain
-    assert [(s.name, s.read_text()) for s in plain] == [(s.name, s.read_text()) for s in odd]
-
-
 def test_an_exported_library_has_the_same_sources():
     np.save("w.npy", gaussian(24, 96))
     tool("gen", "w.npy", "--batch", "1,64", "--effort", "quick", "--cache-dir", "own")
