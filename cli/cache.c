@@ -131,38 +131,37 @@ static status_t parse_size(const char *text, void *destination) {
     return OK;
 }
 
-enum { MAX_COMMAND_OPTIONS = 40 };
+enum { MAX_FILTER_OPTIONS = 12, MAX_COMMAND_OPTIONS = 40 };
+
+/* Copies them to `next`, and returns their end. */
+static option_t *add_filter_options(arguments_t *out, option_t *next) {
+    search_filter_t *filter = &out->options.filter;
+    const option_t rows[] = {
+        OPTION_GROUP("Which searches (a KEY from opscope-cache list also picks one)"),
+        {"target", 0, "LIST", "only for cpu, cuda or vulkan", .parse = parse_targets,
+         &filter->targets},
+        {"arch", 0, "LIST", "only for these architectures", .parse = parse_architectures,
+         &filter->architectures},
+        {"format", 0, "GLOB", "only for this format, such as 'int4*'; may be repeated",
+         .parse = parse_repeated_text, &filter->formats},
+        {"shape", 0, "LIST", "only for these shapes, each NxK", .parse = parse_shapes,
+         &filter->shapes},
+        {"batch", 0, "LIST", "only for these values of M", .parse = parse_batches, &out->batches},
+        {"threads", 0, "N", "only for this number of CPU threads", .parse = parse_threads,
+         &filter->threads},
+        {"io-type", 0, "TYPE", "only for X and Y of f32, f16 or bf16", .parse = parse_io_types,
+         &filter->io_types}};
+    _Static_assert(COUNT_OF(rows) <= MAX_FILTER_OPTIONS, "raise MAX_FILTER_OPTIONS");
+    return mempcpy(next, rows, sizeof rows);
+}
 
 static void gather_options(unsigned groups, arguments_t *out, option_t *options) {
     cache_command_options_t *command_options = &out->options;
-    search_filter_t *filter = &command_options->filter;
     tuning_options_t *tuning = &command_options->tuning;
     const struct {
         unsigned groups;
         option_t row;
     } rows[] = {
-        {FILTER_OPTIONS,
-         OPTION_GROUP("Which searches (a KEY from opscope-cache list also picks one)")},
-        {FILTER_OPTIONS,
-         {"target", 0, "LIST", "only for cpu, cuda or vulkan", .parse = parse_targets,
-          &filter->targets}},
-        {FILTER_OPTIONS,
-         {"arch", 0, "LIST", "only for these architectures", .parse = parse_architectures,
-          &filter->architectures}},
-        {FILTER_OPTIONS,
-         {"format", 0, "GLOB", "only for this format, such as 'int4*'; may be repeated",
-          .parse = parse_repeated_text, &filter->formats}},
-        {FILTER_OPTIONS,
-         {"shape", 0, "LIST", "only for these shapes, each NxK", .parse = parse_shapes,
-          &filter->shapes}},
-        {FILTER_OPTIONS,
-         {"batch", 0, "LIST", "only for these values of M", .parse = parse_batches, &out->batches}},
-        {FILTER_OPTIONS,
-         {"threads", 0, "N", "only for this number of CPU threads", .parse = parse_threads,
-          &filter->threads}},
-        {FILTER_OPTIONS,
-         {"io-type", 0, "TYPE", "only for X and Y of f32, f16 or bf16", .parse = parse_io_types,
-          &filter->io_types}},
         {TUNING_OPTIONS, OPTION_GROUP("What opscope-gen will tune for")},
         {DEVICE_OPTIONS, OPTION_GROUP("Verification")},
         {PRUNE_OPTIONS, OPTION_GROUP("What to remove")},
@@ -220,8 +219,10 @@ static void gather_options(unsigned groups, arguments_t *out, option_t *options)
          {"template-dir", 0, "DIR",
           "the kernel templates that opscope-gen was given (the built-in ones)",
           .text = &tuning->template_folder}}};
-    _Static_assert(COUNT_OF(rows) < MAX_COMMAND_OPTIONS,
+    _Static_assert(MAX_FILTER_OPTIONS + COUNT_OF(rows) < MAX_COMMAND_OPTIONS,
                    "a list of options ends with an empty one");
+    if (groups & FILTER_OPTIONS)
+        options = add_filter_options(out, options);
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         if (rows[i].groups & (groups | COMMON_OPTIONS))
             *options++ = rows[i].row;

@@ -156,7 +156,8 @@ static option_t *add_weight_options(gen_arguments_t *out, option_t *next) {
          "its typical row and column; 0 is lossless (0.02)",
          .parse = parse_max_error, &job->choice},
         {"format", 0, "NAME",
-         "force a format, such as int8, int4-g32, lut4, sparse24-int8, fp8-e4m3 or f16 (auto)",
+         "force a format, such as int8, int4-g32, lut4, sparse24-int8, fp8-e4m3 or f16. Other "
+         "tools' names, such as q4_0 and nf4, are accepted or answered with the nearest (auto)",
          .parse = parse_format, &job->choice},
         {"activations", 0, "TYPE",
          "what the kernels quantize X to: float, which leaves it as it is; int8, int8-b256, "

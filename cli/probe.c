@@ -58,7 +58,7 @@ static const char usage[] =
     "Examples:\n"
     "  # See which format wins, and why each other one lost\n"
     "  opscope-probe w.npy --explain\n"
-    "  # See what a larger error would buy for some of a model's tensors\n"
+    "  # See which formats some of a model's tensors would get with a larger error\n"
     "  opscope-probe model.safetensors --name '*.mlp.*' --max-error 0.1\n"
     "  # Make a matrix to try the other programs on\n"
     "  opscope-probe --synth sparse24 --shape 512x512 -o w.npy";

@@ -33,7 +33,7 @@ typedef struct {
 } operands_t;
 
 /* A program's first step. It handles --help, --version, -q and -v itself. */
-status_t parse_arguments(const program_t *program, int argc, char **argv, operands_t *out);
+status_t parse_arguments(const program_t *program, int argc, char **argv, operands_t *operands);
 
 /* Whether --json was given, even if the arguments were otherwise bad. */
 bool wants_json(int argc, char **argv);
