@@ -20,9 +20,11 @@ enum {
     SUBTILES_M,
     VULKAN_BLOCK_K, /* columns whose products are summed before they are scaled */
     VULKAN_SPLIT_K, /* workgroups that split K */
-    VULKAN_PARAMETER_COUNT,
-    GEMV_SLICE_K = SUBTILES_M /* the GEMV has one subtile along M, and slices K instead */
+    VULKAN_PARAMETER_COUNT
 };
+
+/* The GEMV has one subtile along M, and uses that parameter for sliced-K. */
+enum { GEMV_SLICE_K = SUBTILES_M };
 
 /* What a device may lack or get wrong, in the order of the self-tests. */
 typedef enum {
