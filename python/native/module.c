@@ -53,13 +53,14 @@ static opscope_status check_libraries(const char *folder, bool has_runtime) {
 }
 
 /* Returns why not, or NULL. */
-static const char *load_runtime(const char *path, binding_t *self) {
-    self->library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (!self->library)
+static const char *load_runtime(const char *path, binding_t *binding) {
+    binding->library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!binding->library)
         return dlerror();
-#define FIND(name)                                                                         \
-    self->call.name = (__typeof__(self->call.name))dlsym(self->library, "opscope_" #name); \
-    if (!self->call.name)                                                                  \
+#define FIND(name)                                                                 \
+    binding->call.name =                                                           \
+        (__typeof__(binding->call.name))dlsym(binding->library, "opscope_" #name); \
+    if (!binding->call.name)                                                       \
         return "this libopscope lacks opscope_" #name "; generate the bundle again";
     EACH_FUNCTION(FIND)
     return NULL;
@@ -67,28 +68,28 @@ static const char *load_runtime(const char *path, binding_t *self) {
 
 /* The child of a fork must neither join the parent's threads nor use its GPU. */
 static void release(PyObject *capsule) {
-    binding_t *self = PyCapsule_GetPointer(capsule, NULL);
-    if (self->device.target != OPSCOPE_CPU && self->generation != threads_generation())
+    binding_t *binding = PyCapsule_GetPointer(capsule, NULL);
+    if (binding->device.target != OPSCOPE_CPU && binding->generation != threads_generation())
         return;
-    if (self->pool && self->pool_generation == threads_generation())
-        self->call.pool_destroy(self->pool);
-    if (self->instance)
-        self->call.unbind(self->instance);
-    if (self->model)
-        self->call.close(self->model);
-    if (self->library)
-        dlclose(self->library);
-    free(self);
+    if (binding->pool && binding->pool_generation == threads_generation())
+        binding->call.pool_destroy(binding->pool);
+    if (binding->instance)
+        binding->call.unbind(binding->instance);
+    if (binding->model)
+        binding->call.close(binding->model);
+    if (binding->library)
+        dlclose(binding->library);
+    free(binding);
 }
 
-static const char *open_and_bind(binding_t *self, const char *folder, const char *weights) {
+static const char *open_and_bind(binding_t *binding, const char *folder, const char *weights) {
     PyThreadState *python = PyEval_SaveThread();
-    opscope_status status = *weights ? self->call.open_library(folder, weights, &self->model)
-                                     : self->call.open_bundle(folder, &self->model);
+    opscope_status status = *weights ? binding->call.open_library(folder, weights, &binding->model)
+                                     : binding->call.open_bundle(folder, &binding->model);
     if (status == OPSCOPE_OK)
-        status = self->call.bind(self->model, &self->device, &self->instance);
+        status = binding->call.bind(binding->model, &binding->device, &binding->instance);
     PyEval_RestoreThread(python);
-    return status == OPSCOPE_OK ? NULL : self->call.last_error();
+    return status == OPSCOPE_OK ? NULL : binding->call.last_error();
 }
 
 static PyObject *bind_model(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -100,18 +101,18 @@ static PyObject *bind_model(PyObject *Py_UNUSED(module), PyObject *arguments) {
     /* An installed runtime is named with no folder. */
     if (check_libraries(folder, strchr(runtime_path, '/') != NULL) != OPSCOPE_OK)
         return fail(opscope_last_error());
-    binding_t *self = malloc(sizeof *self);
-    if (!self)
+    binding_t *binding = malloc(sizeof *binding);
+    if (!binding)
         return PyErr_NoMemory();
-    *self = (binding_t){.device = device, .generation = threads_generation()};
-    PyObject *capsule = PyCapsule_New(self, NULL, release);
+    *binding = (binding_t){.device = device, .generation = threads_generation()};
+    PyObject *capsule = PyCapsule_New(binding, NULL, release);
     if (!capsule) {
-        free(self);
+        free(binding);
         return NULL;
     }
-    const char *failure = load_runtime(runtime_path, self);
+    const char *failure = load_runtime(runtime_path, binding);
     if (!failure)
-        failure = open_and_bind(self, folder, weights);
+        failure = open_and_bind(binding, folder, weights);
     if (!failure)
         return capsule;
     fail(failure);
@@ -125,70 +126,73 @@ static int as_binding(PyObject *capsule, void *out) {
 }
 
 static PyObject *count(PyObject *Py_UNUSED(module), PyObject *capsule) {
-    binding_t *self;
-    return as_binding(capsule, (void *)&self) ? PyLong_FromSize_t(self->call.count(self->instance))
-                                              : NULL;
+    binding_t *binding;
+    return as_binding(capsule, (void *)&binding)
+               ? PyLong_FromSize_t(binding->call.count(binding->instance))
+               : NULL;
 }
 
 static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    binding_t *self;
+    binding_t *binding;
     size_t index, m;
-    if (!PyArg_ParseTuple(arguments, "O&kk", as_binding, &self, &index, &m))
+    if (!PyArg_ParseTuple(arguments, "O&kk", as_binding, &binding, &index, &m))
         return NULL;
-    const opscope_op *op = self->call.at(self->instance, index);
+    const opscope_op *op = binding->call.at(binding->instance, index);
     opscope_info info = {.size = sizeof info};
-    if (self->call.describe(op, m, &info) != OPSCOPE_OK)
-        return fail(self->call.last_error());
+    if (binding->call.describe(op, m, &info) != OPSCOPE_OK)
+        return fail(binding->call.last_error());
     return Py_BuildValue("{sy sk sk ss ss sk ss ss sI sk}", "name", info.name, "rows", info.rows,
                          "cols", info.cols, "format", info.format, "activations", info.activations,
                          "weight_bytes", info.weight_bytes, "arch", info.arch, "kernel",
                          info.kernel, "io_type", info.io_type, "workspace_size",
-                         self->call.workspace_size(op, m));
+                         binding->call.workspace_size(op, m));
 }
 
 /* The interpreter's lock must be held, since it guards the pool's start. */
-static opscope_status choose_threads(binding_t *self, unsigned *team, opscope_args *args) {
-    if (*team && !self->device.threads && (*team == 1 || openmp_is_usable())) {
-        args->parallel_for = *team > 1 ? openmp_run : NULL;
-        args->parallel_context = team;
+static opscope_status choose_threads(binding_t *binding, unsigned *openmp_threads,
+                                     opscope_args *args) {
+    if (*openmp_threads && !binding->device.threads &&
+        (*openmp_threads == 1 || openmp_is_usable())) {
+        args->parallel_for = *openmp_threads > 1 ? openmp_run : NULL;
+        args->parallel_context = openmp_threads;
         return OPSCOPE_OK;
     }
     opscope_status status = OPSCOPE_OK;
-    if (!self->pool || self->pool_generation != threads_generation()) {
-        self->pool = NULL;
-        self->pool_generation = threads_generation();
-        status = self->call.pool_create(self->device.threads, &self->pool);
+    if (!binding->pool || binding->pool_generation != threads_generation()) {
+        binding->pool = NULL;
+        binding->pool_generation = threads_generation();
+        status = binding->call.pool_create(binding->device.threads, &binding->pool);
     }
-    args->parallel_for = self->call.pool_run;
-    args->parallel_context = self->pool;
+    args->parallel_for = binding->call.pool_run;
+    args->parallel_context = binding->pool;
     return status;
 }
 
 static PyObject *matmul(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    binding_t *self;
+    binding_t *binding;
     size_t index;
-    unsigned team;
+    unsigned openmp_threads;
     opscope_args args = {.size = sizeof args};
-    if (!PyArg_ParseTuple(arguments, "O&kk(kk)(kk)kk(Ikk)", as_binding, &self, &index, &args.m,
+    if (!PyArg_ParseTuple(arguments, "O&kk(kk)(kk)kk(Ikk)", as_binding, &binding, &index, &args.m,
                           &args.x.handle, &args.x_stride, &args.y.handle, &args.y_stride,
-                          &args.bias.handle, &args.accumulate, &team, &args.stream,
+                          &args.bias.handle, &args.accumulate, &openmp_threads, &args.stream,
                           &args.workspace.handle))
         return NULL;
-    const opscope_op *op = self->call.at(self->instance, index);
+    const opscope_op *op = binding->call.at(binding->instance, index);
     void *workspace = NULL;
-    if (self->device.target == OPSCOPE_CPU) {
-        if (choose_threads(self, &team, &args) != OPSCOPE_OK)
-            return fail(self->call.last_error());
-        const size_t size = self->call.workspace_size(op, args.m);
+    if (binding->device.target == OPSCOPE_CPU) {
+        if (choose_threads(binding, &openmp_threads, &args) != OPSCOPE_OK)
+            return fail(binding->call.last_error());
+        const size_t size = binding->call.workspace_size(op, args.m);
         args.workspace.pointer = workspace = malloc(size);
         if (size && !workspace)
             return PyErr_NoMemory();
     }
     PyThreadState *python = PyEval_SaveThread();
-    const opscope_status status = self->call.matmul(op, &args);
+    const opscope_status status = binding->call.matmul(op, &args);
     free(workspace);
     PyEval_RestoreThread(python);
-    return status == OPSCOPE_OK ? Py_NewRef(Py_None) : fail(self->call.last_error());
+    return status == OPSCOPE_OK ? Py_NewRef(Py_None) : fail(binding->call.last_error());
 }
 
 static PyObject *adopt_openmp(PyObject *Py_UNUSED(module), PyObject *path) {

@@ -7,7 +7,8 @@
 #include <stdatomic.h>
 
 /* GOMP_parallel, which LLVM's and Intel's runtimes export too. */
-static void (*run_team)(void (*member)(void *), void *argument, unsigned threads, unsigned flags);
+static void (*gomp_parallel)(void (*member)(void *), void *argument, unsigned threads,
+                             unsigned flags);
 static unsigned generation;
 
 static void count_fork(void) {
@@ -25,11 +26,11 @@ unsigned threads_generation(void) {
 void openmp_adopt(const char *library) {
     void *loaded = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
     if (loaded)
-        run_team = (__typeof__(run_team))dlsym(loaded, "GOMP_parallel");
+        gomp_parallel = (__typeof__(gomp_parallel))dlsym(loaded, "GOMP_parallel");
 }
 
 bool openmp_is_usable(void) {
-    return run_team && generation == 0;
+    return gomp_parallel && generation == 0;
 }
 
 typedef struct {
@@ -37,12 +38,12 @@ typedef struct {
     void *argument;
     size_t count, threads;
     atomic_size_t claimed;
-} team_job_t;
+} openmp_job_t;
 
 /* Claims start long, so that a thread reads one stream of weights, and shrink, so that all finish
  * together. */
 static void work(void *argument) {
-    team_job_t *job = argument;
+    openmp_job_t *job = argument;
     for (size_t first = atomic_load(&job->claimed); first < job->count;) {
         const size_t end = first + 1 + (job->count - first - 1) / (2 * job->threads);
         if (!atomic_compare_exchange_weak(&job->claimed, &first, end))
@@ -54,6 +55,6 @@ static void work(void *argument) {
 
 void openmp_run(void *context, size_t count, opscope_task *task, void *argument) {
     const unsigned threads = *(const unsigned *)context;
-    team_job_t job = {.task = task, .argument = argument, .count = count, .threads = threads};
-    run_team(work, &job, threads, 0);
+    openmp_job_t job = {.task = task, .argument = argument, .count = count, .threads = threads};
+    gomp_parallel(work, &job, threads, 0);
 }

@@ -56,9 +56,9 @@ static void append_standard_token(const char *token, size_t length, buffer_t *ou
 
 status_t config_parse(const mapped_file_t *map, size_t flags, json_t **out) {
     TRY(require_json_within_limits(map));
-    SCOPED(buffer_free) buffer_t given = {0}, standard = {0};
-    TRY(text_from_bytes(map->bytes, map->size, &given));
-    const char *text = buffer_text(&given);
+    SCOPED(buffer_free) buffer_t original = {0}, standard = {0};
+    TRY(text_from_bytes(map->bytes, map->size, &original));
+    const char *text = buffer_text(&original);
     for (size_t length; *text; text += length) {
         length = token_length(text);
         append_standard_token(text, length, &standard);
@@ -78,9 +78,9 @@ status_t config_parse(const mapped_file_t *map, size_t flags, json_t **out) {
 static status_t read_config(const char *folder, const char *leaf, bool is_strict,
                             tensor_file_t *file, json_t **out) {
     path_t name;
-    struct stat facts;
+    struct stat info;
     TRY(path_printf(&name, "%s/%s", folder, leaf));
-    if (lstat(name.text, &facts) != 0)
+    if (lstat(name.text, &info) != 0)
         return OK;
     SCOPED(file_unmap) mapped_file_t map = {0};
     status_t outcome = file_map(name.text, &map);

@@ -29,8 +29,8 @@ typedef struct {
     const uint8_t *next;
     size_t left;
     bool big_endian, failed;
-    bool is_cut; /* the file goes on past the limit on headers */
-    int limit;   /* that it failed at, or 0 */
+    bool is_past_header_limit; /* the file goes on past the limit on headers */
+    int limit;                 /* that it failed at, or 0 */
     const char *limit_unit;
 } cursor_t;
 
@@ -41,7 +41,7 @@ typedef struct {
     cursor_t keys, tensors; /* at the metadata, and at the list of tensors */
 } header_t;
 
-static void hold_to_limit(cursor_t *in, size_t amount, int limit, const char *unit) {
+static void enforce_limit(cursor_t *in, size_t amount, int limit, const char *unit) {
     if (in->failed || amount <= (size_t)limit)
         return;
     in->failed = true;
@@ -50,8 +50,8 @@ static void hold_to_limit(cursor_t *in, size_t amount, int limit, const char *un
 }
 
 static const uint8_t *take(cursor_t *in, size_t size) {
-    if (in->is_cut && size > in->left)
-        hold_to_limit(in, SIZE_MAX, MAX_HEADER_BYTES, "bytes");
+    if (in->is_past_header_limit && size > in->left)
+        enforce_limit(in, SIZE_MAX, MAX_HEADER_BYTES, "bytes");
     in->failed |= size > in->left;
     if (in->failed)
         return NULL;
@@ -79,8 +79,8 @@ static string_t take_string(cursor_t *in) {
     return text ? (string_t){text, length} : (string_t){"", 0};
 }
 
-static bool string_is(string_t subject, const char *text) {
-    return subject.length == strlen(text) && memcmp(subject.text, text, subject.length) == 0;
+static bool string_is(string_t string, const char *text) {
+    return string.length == strlen(text) && memcmp(string.text, text, string.length) == 0;
 }
 
 static bool string_starts(string_t whole, const char *start) {
@@ -99,7 +99,7 @@ static void skip_values(cursor_t *in, size_t type, size_t count, size_t depth) {
         while (count-- > 0 && !in->failed)
             take_string(in);
     } else if (type == VALUE_ARRAY) {
-        hold_to_limit(in, depth + 1, MAX_NESTING_DEPTH, "nested arrays");
+        enforce_limit(in, depth + 1, MAX_NESTING_DEPTH, "nested arrays");
         while (count-- > 0 && !in->failed) {
             const size_t inner_type = take_number(in, 4);
             skip_values(in, inner_type, take_number(in, 8), depth + 1);
@@ -148,7 +148,7 @@ static status_t read_header(const mapped_file_t *map, header_t *out) {
     /* Only the version tells the byte order. */
     cursor_t in = {map->bytes + 4, min_size(map->size, MAX_HEADER_BYTES) - 4,
                    .big_endian = map->size > 4 && !map->bytes[4],
-                   .is_cut = map->size > MAX_HEADER_BYTES};
+                   .is_past_header_limit = map->size > MAX_HEADER_BYTES};
     const size_t version = take_number(&in, 4);
     if (!in.failed && version != 2 && version != 3)
         return FAIL(BAD_INPUT,
@@ -196,8 +196,8 @@ typedef struct {
 static listed_tensor_t take_tensor(cursor_t *in) {
     listed_tensor_t out = {.name = take_string(in)};
     const size_t rank = take_number(in, 4);
-    hold_to_limit(in, out.name.length, MAX_TENSOR_NAME_LENGTH, "bytes in a tensor's name");
-    hold_to_limit(in, rank, MAX_TENSOR_RANK, "dimensions");
+    enforce_limit(in, out.name.length, MAX_TENSOR_NAME_LENGTH, "bytes in a tensor's name");
+    enforce_limit(in, rank, MAX_TENSOR_RANK, "dimensions");
     in->failed |= memchr(out.name.text, 0, out.name.length) != NULL;
     out.tensor.rank = min_size(rank, MAX_TENSOR_RANK);
     for (size_t i = out.tensor.rank; i-- > 0;) /* the file lists the innermost first */
@@ -247,10 +247,10 @@ static status_t read_tensors(const mapped_file_t *map, const header_t *head, siz
 }
 
 static status_t restore_shape(string_t name, cursor_t in, tensor_file_t *file) {
-    const json_t *place = json_object_getn(file->index_by_name, name.text, name.length);
-    if (!place)
+    const json_t *index = json_object_getn(file->index_by_name, name.text, name.length);
+    if (!index)
         return OK;
-    stored_tensor_t *tensor = &file->tensors[json_integer_value(place)];
+    stored_tensor_t *tensor = &file->tensors[json_integer_value(index)];
     const size_t count = tensor_element_count(tensor), size = scalar_size(take_number(&in, 4));
     const size_t rank = take_number(&in, 8);
     tensor->rank = min_size(rank, MAX_TENSOR_RANK);
@@ -313,12 +313,12 @@ static status_t read_metadata(const header_t *head, tensor_file_t *file) {
     return OK;
 }
 
-static status_t read_part(const mapped_file_t *map, const header_t *given, size_t part,
+static status_t read_part(const mapped_file_t *map, const header_t *opened_header, size_t part,
                           header_t *first, tensor_file_t *file) {
     header_t head;
     TRY(read_header(map, &head));
-    if (head.part != part || head.parts != given->parts ||
-        head.model_tensor_count != given->model_tensor_count)
+    if (head.part != part || head.parts != opened_header->parts ||
+        head.model_tensor_count != opened_header->model_tensor_count)
         return FAIL(BAD_INPUT, "it is not part %zu of this model; download the parts again",
                     part + 1);
     if (part == 0)
@@ -328,25 +328,26 @@ static status_t read_part(const mapped_file_t *map, const header_t *given, size_
 
 #define PART_ENDING "-%05zu-of-%05zu.gguf"
 
-static status_t read_parts(const char *name, const header_t *given, tensor_file_t *file) {
-    path_t other;
-    TRY(path_printf(&other, PART_ENDING, given->part + 1, given->parts));
-    const int stem = (int)strlen(name) - (int)strlen(other.text);
-    if (stem < 0 || strcmp(name + stem, other.text) != 0)
+static status_t read_parts(const char *name, const header_t *opened_header, tensor_file_t *file) {
+    path_t part_path;
+    TRY(path_printf(&part_path, PART_ENDING, opened_header->part + 1, opened_header->parts));
+    const int stem = (int)strlen(name) - (int)strlen(part_path.text);
+    if (stem < 0 || strcmp(name + stem, part_path.text) != 0)
         return FAIL(BAD_INPUT,
                     "it is one of %zu parts, which are found by name; rename it to end in %s",
-                    given->parts, other.text);
-    header_t first = *given;
-    for (size_t part = 0; part < given->parts; part++) {
+                    opened_header->parts, part_path.text);
+    header_t first = *opened_header;
+    for (size_t part = 0; part < opened_header->parts; part++) {
         mapped_file_t map;
-        TRY(path_printf(&other, "%.*s" PART_ENDING, stem, name, part + 1, given->parts));
-        TRY(with_context("a part is missing", tensor_file_map(file, other.text, &map)));
-        TRY(with_context(other.text, read_part(&map, given, part, &first, file)));
+        TRY(path_printf(&part_path, "%.*s" PART_ENDING, stem, name, part + 1,
+                        opened_header->parts));
+        TRY(with_context("a part is missing", tensor_file_map(file, part_path.text, &map)));
+        TRY(with_context(part_path.text, read_part(&map, opened_header, part, &first, file)));
     }
-    if (file->count != given->model_tensor_count)
+    if (file->count != opened_header->model_tensor_count)
         return FAIL(BAD_INPUT,
                     "its parts hold %zu tensors and should hold %zu; download them again",
-                    file->count, given->model_tensor_count);
+                    file->count, opened_header->model_tensor_count);
     return read_metadata(&first, file);
 }
 

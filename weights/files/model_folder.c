@@ -13,10 +13,10 @@ typedef struct {
     struct dirent **entries;
 } listing_t;
 
-static void listing_free(listing_t *subject) {
-    for (int i = 0; i < subject->count; i++)
-        free(subject->entries[i]);
-    free((void *)subject->entries);
+static void listing_free(listing_t *listing) {
+    for (int i = 0; i < listing->count; i++)
+        free(listing->entries[i]);
+    free((void *)listing->entries);
 }
 
 /* Appends the names that match, a comma between each two, and counts them. Hidden files are left
@@ -31,7 +31,7 @@ static size_t find(const listing_t *files, const char *pattern, buffer_t *names)
     return count;
 }
 
-static status_t explain_absence(const listing_t *files) {
+static status_t fail_no_model(const listing_t *files) {
     SCOPED(buffer_free) buffer_t names = {0};
     if (find(files, "*-" NUMBER "-of-" NUMBER ".@(safetensors|gguf)", &names))
         return FAIL(BAD_INPUT,
@@ -72,5 +72,5 @@ status_t model_folder_find_file(const char *folder, path_t *chosen) {
             return path_printf(chosen, "%s%s%s", folder,
                                folder[strlen(folder) - 1] == '/' ? "" : "/", names.data);
     }
-    return explain_absence(&files);
+    return fail_no_model(&files);
 }

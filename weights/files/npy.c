@@ -18,11 +18,11 @@ static const char *skip_spaces(const char *text) {
 
 /* The text after `'key':`, or "" if the key is absent. */
 static const char *value_of(const char *header, const char *key) {
-    const char *found = strstr(header, key);
-    if (!found || (found[strlen(key)] != '\'' && found[strlen(key)] != '"'))
+    const char *position = strstr(header, key);
+    if (!position || (position[strlen(key)] != '\'' && position[strlen(key)] != '"'))
         return "";
-    found = skip_spaces(found + strlen(key) + 1);
-    return *found == ':' ? skip_spaces(found + 1) : "";
+    position = skip_spaces(position + strlen(key) + 1);
+    return *position == ':' ? skip_spaces(position + 1) : "";
 }
 
 static bool parse_type(const char *text, stored_tensor_t *out) {

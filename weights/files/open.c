@@ -30,7 +30,7 @@ static bool is_text(const mapped_file_t *map) {
 }
 
 /* Names the files that people pass by mistake. */
-static status_t refuse_known_strangers(const mapped_file_t *map) {
+static status_t refuse_non_tensor_files(const mapped_file_t *map) {
     if (map->size == 0)
         return FAIL(BAD_INPUT, "the file is empty; export or download it again");
     if (begins_with(map, "version https://git-lfs"))
@@ -84,7 +84,7 @@ static status_t read_by_content(const char *name, const mapped_file_t *map, cons
         return bin_read(map, stem.text, file);
     if (safetensors_matches(map) || safetensors_index_matches(map))
         return read_safetensors(name, map, is_from_folder, file);
-    TRY(refuse_known_strangers(map));
+    TRY(refuse_non_tensor_files(map));
     return raw->rows ? raw_read(map, stem.text, raw, file) : bin_read(map, stem.text, file);
 }
 
@@ -102,12 +102,12 @@ static status_t check_given_shape(const raw_layout_t *raw, const tensor_file_t *
 
 status_t tensor_file_open(const char *name, const raw_layout_t *raw, tensor_file_t *out) {
     *out = (tensor_file_t){0};
-    static const raw_layout_t unsaid;
+    static const raw_layout_t no_layout;
     if (!raw)
-        raw = &unsaid;
-    struct stat facts;
+        raw = &no_layout;
+    struct stat info;
     path_t chosen;
-    const bool is_folder = stat(name, &facts) == 0 && S_ISDIR(facts.st_mode);
+    const bool is_folder = stat(name, &info) == 0 && S_ISDIR(info.st_mode);
     if (is_folder) {
         TRY(with_context(name, model_folder_find_file(name, &chosen)));
         name = chosen.text;

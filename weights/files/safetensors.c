@@ -147,8 +147,8 @@ status_t safetensors_read_shards(const mapped_file_t *index, const char *folder,
             if (json_object_set_new(ranges, shard, json_pack("[II]", first, last)) != 0)
                 return FAIL(SYSTEM_ERROR, "out of memory");
         }
-        const stored_tensor_t *found = tensor_file_find(file, name);
-        if (!found || found < file->tensors + first || found >= file->tensors + last)
+        const stored_tensor_t *tensor = tensor_file_find(file, name);
+        if (!tensor || tensor < file->tensors + first || tensor >= file->tensors + last)
             return FAIL(BAD_INPUT,
                         "the index puts '%s' in %s, which does not hold it; download both again",
                         name, shard);

@@ -63,8 +63,8 @@ void tensor_file_sort(tensor_file_t *file) {
 }
 
 const stored_tensor_t *tensor_file_find(const tensor_file_t *file, const char *name) {
-    const json_t *place = json_object_get(file->index_by_name, name);
-    return place ? &file->tensors[json_integer_value(place)] : NULL;
+    const json_t *index = json_object_get(file->index_by_name, name);
+    return index ? &file->tensors[json_integer_value(index)] : NULL;
 }
 
 digest_t digest_with_tensor(digest_t before, const stored_tensor_t *tensor) {

@@ -26,26 +26,26 @@ VECTORIZED static void widen(dtype_t type, const uint8_t *restrict bytes, size_t
     }
 }
 
-static status_t read_by_rows(const row_reader_t *self, size_t first, size_t last, float *values) {
-    const stored_tensor_t *tensor = self->context;
-    widen(tensor->type, tensor->bytes + first * self->cols * tensor->type.size,
-          (last - first) * self->cols, values);
+static status_t read_by_rows(const row_reader_t *reader, size_t first, size_t last, float *values) {
+    const stored_tensor_t *tensor = reader->context;
+    widen(tensor->type, tensor->bytes + first * reader->cols * tensor->type.size,
+          (last - first) * reader->cols, values);
     return OK;
 }
 
 /* A tile at a time, so that both its reads and its writes take whole cache lines. */
-static status_t read_by_columns(const row_reader_t *self, size_t first, size_t last,
+static status_t read_by_columns(const row_reader_t *reader, size_t first, size_t last,
                                 float *values) {
     enum { TILE_ROWS = 32, TILE_COLS = 16 };
-    const stored_tensor_t *tensor = self->context;
-    const size_t size = tensor->type.size, cols = self->cols;
+    const stored_tensor_t *tensor = reader->context;
+    const size_t size = tensor->type.size, cols = reader->cols;
     float tile[TILE_COLS][TILE_ROWS];
     for (size_t row = first; row < last; row += TILE_ROWS, values += TILE_ROWS * cols) {
         const size_t height = min_size(TILE_ROWS, last - row);
         for (size_t col = 0; col < cols; col += TILE_COLS) {
             const size_t width = min_size(TILE_COLS, cols - col);
             for (size_t j = 0; j < width; j++)
-                widen(tensor->type, tensor->bytes + ((col + j) * self->rows + row) * size, height,
+                widen(tensor->type, tensor->bytes + ((col + j) * reader->rows + row) * size, height,
                       tile[j]);
             for (size_t i = 0; i < height; i++)
                 for (size_t j = 0; j < width; j++)

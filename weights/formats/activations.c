@@ -33,12 +33,12 @@ status_t activations_parse(const char *name, activations_t *out) {
     return OK;
 }
 
-short_name_t activations_name(const activations_t *subject) {
-    if (subject->kind == ACTIVATIONS_MINIFLOAT)
-        return format_name(&(format_t){.base = subject->type});
+short_name_t activations_name(const activations_t *activations) {
+    if (activations->kind == ACTIVATIONS_MINIFLOAT)
+        return format_name(&(format_t){.base = activations->type});
     short_name_t name = {0};
     for (size_t i = 0; i < COUNT_OF(plain_types); i++)
-        if (subject->kind == plain_types[i].kind && subject->block == plain_types[i].block)
+        if (activations->kind == plain_types[i].kind && activations->block == plain_types[i].block)
             name_append(&name, "%s", plain_types[i].name);
     return name;
 }
@@ -53,10 +53,12 @@ static void round_to_int8(float *values, size_t count, float peak) {
         values[i] = scale > 0 ? scale * rintf(fminf(fmaxf(values[i] / scale, -127), 127)) : 0;
 }
 
-static void round_to_minifloat(const encoding_t *axes, float *values, size_t count, float peak) {
-    const minifloat_t type = minifloat_of(axes);
-    const float scale = axes->scale_type == SCALES_POWER_OF_TWO ? minifloat_block_scale(&type, peak)
-                                                                : peak / type.max_value;
+static void round_to_minifloat(const encoding_t *encoding, float *values, size_t count,
+                               float peak) {
+    const minifloat_t type = minifloat_of(encoding);
+    const float scale = encoding->scale_type == SCALES_POWER_OF_TWO
+                            ? minifloat_block_scale(&type, peak)
+                            : peak / type.max_value;
     int_lanes_t codes;
     for (size_t i = 0; i < count; i++)
         values[i] = scale > 0 ? scale * minifloat_round(&type, lanes_broadcast(values[i] / scale),
@@ -64,21 +66,21 @@ static void round_to_minifloat(const encoding_t *axes, float *values, size_t cou
                               : 0;
 }
 
-static void round_block(const activations_t *subject, float *values, size_t count) {
+static void round_block(const activations_t *activations, float *values, size_t count) {
     float peak = 0;
     for (size_t i = 0; i < count; i++)
         peak = isnan(values[i]) ? INFINITY : fmaxf(peak, fabsf(values[i]));
     if (isinf(peak))
         for (size_t i = 0; i < count; i++)
             values[i] = NAN;
-    else if (subject->kind == ACTIVATIONS_INT8)
+    else if (activations->kind == ACTIVATIONS_INT8)
         round_to_int8(values, count, peak);
     else
-        round_to_minifloat(&subject->type, values, count, peak);
+        round_to_minifloat(&activations->type, values, count, peak);
 }
 
-void activations_round(const activations_t *subject, float *row, size_t count) {
-    const size_t block = subject->block ? subject->block : count;
-    for (size_t first = 0; subject->kind != ACTIVATIONS_FLOAT && first < count; first += block)
-        round_block(subject, row + first, min_size(block, count - first));
+void activations_round(const activations_t *activations, float *row, size_t count) {
+    const size_t block = activations->block ? activations->block : count;
+    for (size_t first = 0; activations->kind != ACTIVATIONS_FLOAT && first < count; first += block)
+        round_block(activations, row + first, min_size(block, count - first));
 }

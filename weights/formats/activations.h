@@ -20,14 +20,15 @@ typedef struct {
 } activations_t;
 
 status_t activations_parse(const char *name, activations_t *out);
-short_name_t activations_name(const activations_t *subject);
+short_name_t activations_name(const activations_t *activations);
 bool same_activations(const activations_t *a, const activations_t *b);
 
 /* Only a format's first part meets rounded activations; the second is there for its precision. */
-static inline activations_t activations_of_part(const activations_t *subject, size_t part_index) {
-    return part_index == 0 ? *subject : (activations_t){0};
+static inline activations_t activations_of_part(const activations_t *activations,
+                                                size_t part_index) {
+    return part_index == 0 ? *activations : (activations_t){0};
 }
 
-void activations_round(const activations_t *subject, float *row, size_t count);
+void activations_round(const activations_t *activations, float *row, size_t count);
 
 #endif

@@ -10,53 +10,53 @@ static status_t part_create(const part_shape_t *whole, size_t period, part_t *ou
     part_shape_t held = *whole;
     held.n = period ? min_size(period, whole->n) : whole->n;
     const part_shape_t *shape = &held;
-    const encoding_t *axes = &shape->encoding;
+    const encoding_t *encoding = &shape->encoding;
     const size_t codes = saturating_product(shape->n, stored_cols(shape));
     const size_t scales = saturating_product(shape->n, groups_per_row(shape));
     out->shape = *whole;
     out->row_period = period;
-    TRY(ALLOCATE(out->codes, saturating_product(codes, code_bytes(axes))));
+    TRY(ALLOCATE(out->codes, saturating_product(codes, code_bytes(encoding))));
     TRY(ALLOCATE(out->scales, scales));
-    for (size_t i = 0; axes->scaling == SCALE_NONE && i < scales; i++)
+    for (size_t i = 0; encoding->scaling == SCALE_NONE && i < scales; i++)
         out->scales[i] = 1;
-    if (axes->sparse)
+    if (encoding->sparse)
         TRY(ALLOCATE(out->sparse_positions, codes));
-    if (axes->offsets)
+    if (encoding->offsets)
         TRY(ALLOCATE(out->offsets, scales));
-    const size_t outer_scales = shape->n * super_blocks_per_row(shape);
-    if (outer_scales)
-        TRY(ALLOCATE(out->super_scales, outer_scales));
-    if (outer_scales && axes->offsets)
-        TRY(ALLOCATE(out->super_offsets, outer_scales));
-    if (axes->map == MAP_TABLE)
-        TRY(ALLOCATE(out->tables, table_count(shape) << axes->bits));
-    if (axes->gathered)
+    const size_t super_blocks = shape->n * super_blocks_per_row(shape);
+    if (super_blocks)
+        TRY(ALLOCATE(out->super_scales, super_blocks));
+    if (super_blocks && encoding->offsets)
+        TRY(ALLOCATE(out->super_offsets, super_blocks));
+    if (encoding->map == MAP_TABLE)
+        TRY(ALLOCATE(out->tables, table_count(shape) << encoding->bits));
+    if (encoding->gathered)
         TRY(ALLOCATE(out->gather_indices, shape->k));
-    if (axes->column_scaled)
+    if (encoding->column_scaled)
         TRY(ALLOCATE(out->column_scales, shape->k));
     return OK;
 }
 
-status_t encoded_create_periodic(const format_t *subject, size_t rows, size_t cols, size_t period,
+status_t encoded_create_periodic(const format_t *format, size_t rows, size_t cols, size_t period,
                                  encoded_t *out) {
     part_shape_t shapes[MAX_PARTS];
-    *out = (encoded_t){.format = *subject, .rows = rows, .cols = cols};
-    out->part_count = format_parts(subject, rows, cols, shapes);
+    *out = (encoded_t){.format = *format, .rows = rows, .cols = cols};
+    out->part_count = format_parts(format, rows, cols, shapes);
     for (size_t i = 0; i < out->part_count; i++)
         TRY(part_create(&shapes[i], period, &out->parts[i]));
     return OK;
 }
 
-status_t encoded_create(const format_t *subject, size_t rows, size_t cols, encoded_t *out) {
-    return encoded_create_periodic(subject, rows, cols, 0, out);
+status_t encoded_create(const format_t *format, size_t rows, size_t cols, encoded_t *out) {
+    return encoded_create_periodic(format, rows, cols, 0, out);
 }
 
 void encoded_free(encoded_t *tensor) {
     for (size_t i = 0; i < tensor->part_count; i++) {
-        const part_t *each = &tensor->parts[i];
-        void *arrays[] = {each->codes,         each->sparse_positions, each->scales,
-                          each->offsets,       each->tables,           each->gather_indices,
-                          each->column_scales, each->super_scales,     each->super_offsets};
+        const part_t *part = &tensor->parts[i];
+        void *arrays[] = {part->codes,         part->sparse_positions, part->scales,
+                          part->offsets,       part->tables,           part->gather_indices,
+                          part->column_scales, part->super_scales,     part->super_offsets};
         for (size_t j = 0; j < COUNT_OF(arrays); j++)
             free(arrays[j]);
     }
@@ -69,12 +69,12 @@ void encoded_move(encoded_t *from, encoded_t *to) {
     *from = (encoded_t){0};
 }
 
-VECTORIZED static void map_dense(const encoding_t *axes, const void *codes, size_t count,
-                                 float *values) {
+VECTORIZED static void map_wide_floats(const encoding_t *encoding, const void *codes, size_t count,
+                                       float *values) {
     const uint16_t *halves = codes;
-    if (axes->bits == 32)
+    if (encoding->bits == 32)
         memcpy(values, codes, count * sizeof *values);
-    else if (axes->exponent_bits == 5)
+    else if (encoding->exponent_bits == 5)
         for (size_t i = 0; i < count; i++)
             values[i] = f16_to_float(halves[i]);
     else
@@ -82,24 +82,24 @@ VECTORIZED static void map_dense(const encoding_t *axes, const void *codes, size
             values[i] = bf16_to_float(halves[i]);
 }
 
-VECTORIZED static void map_codes(const part_t *subject, size_t row, float *values) {
-    const encoding_t *axes = &subject->shape.encoding;
-    const size_t count = stored_cols(&subject->shape);
-    const uint8_t *codes = subject->codes + row * count * code_bytes(axes);
-    if (is_wide_float(axes)) {
-        map_dense(axes, codes, count, values);
-    } else if (axes->map == MAP_AFFINE) {
-        const int zero = zero_code(axes);
+VECTORIZED static void map_codes(const part_t *part, size_t row, float *values) {
+    const encoding_t *encoding = &part->shape.encoding;
+    const size_t count = stored_cols(&part->shape);
+    const uint8_t *codes = part->codes + row * count * code_bytes(encoding);
+    if (is_wide_float(encoding)) {
+        map_wide_floats(encoding, codes, count, values);
+    } else if (encoding->map == MAP_AFFINE) {
+        const int zero = zero_code(encoding);
         for (size_t i = 0; i < count; i++)
             values[i] = (float)(codes[i] - zero);
     } else {
         float built[MAX_TABLE_ENTRIES];
         const float *table = built;
-        if (axes->map == MAP_TABLE) {
-            table = subject->tables + (axes->per_channel_tables ? row << axes->bits : 0);
+        if (encoding->map == MAP_TABLE) {
+            table = part->tables + (encoding->per_channel_tables ? row << encoding->bits : 0);
         } else {
-            const minifloat_t type = minifloat_of(axes);
-            for (unsigned code = 0; code < 1u << axes->bits; code++)
+            const minifloat_t type = minifloat_of(encoding);
+            for (unsigned code = 0; code < 1u << encoding->bits; code++)
                 built[code] = minifloat_decode(&type, code);
         }
         for (size_t i = 0; i < count; i++)
@@ -107,30 +107,30 @@ VECTORIZED static void map_codes(const part_t *subject, size_t row, float *value
     }
 }
 
-VECTORIZED static void apply_scales(const part_t *subject, size_t row, float *values) {
-    const size_t count = stored_cols(&subject->shape), group = stored_group(&subject->shape);
-    const offset_type_t offsets = subject->shape.encoding.offsets;
-    size_t index = row * groups_per_row(&subject->shape);
+VECTORIZED static void apply_scales(const part_t *part, size_t row, float *values) {
+    const size_t count = stored_cols(&part->shape), group = stored_group(&part->shape);
+    const offset_type_t offsets = part->shape.encoding.offsets;
+    size_t index = row * groups_per_row(&part->shape);
     for (size_t first = 0; first < count; first += group, index++) {
-        const float zero = offsets == OFFSETS_ZERO_POINT ? subject->offsets[index] : 0;
-        const float offset = offsets == OFFSETS_FLOAT ? subject->offsets[index] : 0;
-        const float scale = subject->scales[index];
+        const float zero = offsets == OFFSETS_ZERO_POINT ? part->offsets[index] : 0;
+        const float offset = offsets == OFFSETS_FLOAT ? part->offsets[index] : 0;
+        const float scale = part->scales[index];
         for (size_t i = first, last = min_size(first + group, count); i < last; i++)
             values[i] = scale * (values[i] - zero) + offset;
     }
 }
 
-void part_dequantize_row(const part_t *subject, size_t row, float *values) {
-    const size_t cols = subject->shape.k, count = stored_cols(&subject->shape);
+void part_dequantize_row(const part_t *part, size_t row, float *values) {
+    const size_t cols = part->shape.k, count = stored_cols(&part->shape);
     float lone_pair[2]; /* one column is stored as two */
     float *stored = count > cols ? lone_pair : values;
-    row = stored_row(subject, row);
-    map_codes(subject, row, stored);
-    apply_scales(subject, row, stored);
-    if (!subject->shape.encoding.sparse)
+    row = stored_row(part, row);
+    map_codes(part, row, stored);
+    apply_scales(part, row, stored);
+    if (!part->shape.encoding.sparse)
         return;
     /* From the end, so that spreading overwrites only what has been read. */
-    const uint8_t *positions = subject->sparse_positions + row * count;
+    const uint8_t *positions = part->sparse_positions + row * count;
     for (size_t pair = count / 2; pair-- > 0;) {
         float four[4] = {0};
         four[positions[2 * pair]] += stored[2 * pair];
@@ -146,7 +146,8 @@ VECTORIZED static void add_multiple(float *restrict sum, const float *restrict r
         sum[i] += multiple * row[i];
 }
 
-static status_t decode_product(const encoded_t *tensor, size_t first, size_t last, float *values) {
+static status_t dequantize_low_rank(const encoded_t *tensor, size_t first, size_t last,
+                                    float *values) {
     const size_t rank = tensor->format.inner_dim, cols = tensor->cols, rows = last - first;
     AUTO_FREE float *left = NULL;
     TRY(ALLOCATE(left, rows * rank + cols));
@@ -163,16 +164,16 @@ static status_t decode_product(const encoded_t *tensor, size_t first, size_t las
 }
 
 /* Adds a row of a gathered part to the columns that it stands for. */
-static void scatter_row(const part_t *subject, size_t row, float *scratch, float *values) {
-    part_dequantize_row(subject, row, scratch);
-    for (size_t i = 0; i < subject->shape.k; i++)
-        values[subject->gather_indices[i]] += scratch[i];
+static void scatter_row(const part_t *part, size_t row, float *scratch, float *values) {
+    part_dequantize_row(part, row, scratch);
+    for (size_t i = 0; i < part->shape.k; i++)
+        values[part->gather_indices[i]] += scratch[i];
 }
 
 status_t encoded_dequantize_rows(const encoded_t *tensor, size_t first, size_t last,
                                  float *values) {
     if (tensor->format.structure == STRUCTURE_LOW_RANK)
-        return decode_product(tensor, first, last, values);
+        return dequantize_low_rank(tensor, first, last, values);
     const part_t *base = &tensor->parts[0], *outliers = &tensor->parts[1];
     AUTO_FREE float *scratch = NULL;
     TRY(ALLOCATE(scratch, base->gather_indices ? tensor->cols : outliers->shape.k));
@@ -194,12 +195,13 @@ size_t encoded_rows_per_task(const encoded_t *tensor) {
                     tensor->format.structure == STRUCTURE_LOW_RANK ? 16 : 1);
 }
 
-static status_t read_decoded(const row_reader_t *self, size_t first, size_t last, float *values) {
-    return encoded_dequantize_rows(self->context, first, last, values);
+static status_t read_dequantized(const row_reader_t *reader, size_t first, size_t last,
+                                 float *values) {
+    return encoded_dequantize_rows(reader->context, first, last, values);
 }
 
 row_reader_t encoded_rows(const encoded_t *tensor) {
-    return (row_reader_t){tensor->rows, tensor->cols, .read = read_decoded, .context = tensor};
+    return (row_reader_t){tensor->rows, tensor->cols, .read = read_dequantized, .context = tensor};
 }
 
 status_t encoded_dequantize(const encoded_t *tensor, matrix_t *out) {

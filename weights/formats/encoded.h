@@ -27,19 +27,19 @@ typedef struct {
     part_t parts[MAX_PARTS];
 } encoded_t;
 
-static inline size_t code_bytes(const encoding_t *subject) {
-    return divide_up(subject->bits, 8);
+static inline size_t code_bytes(const encoding_t *encoding) {
+    return divide_up(encoding->bits, 8);
 }
 
 /* Where a row is in a part's arrays. */
-static inline size_t stored_row(const part_t *subject, size_t row) {
-    return subject->row_period ? row % subject->row_period : row;
+static inline size_t stored_row(const part_t *part, size_t row) {
+    return part->row_period ? row % part->row_period : row;
 }
 
 /* Allocates every array that the format has. */
-status_t encoded_create(const format_t *subject, size_t rows, size_t cols, encoded_t *out);
+status_t encoded_create(const format_t *format, size_t rows, size_t cols, encoded_t *out);
 /* The same for rows that repeat. Only the decoder and the CPU's packer take such a tensor. */
-status_t encoded_create_periodic(const format_t *subject, size_t rows, size_t cols, size_t period,
+status_t encoded_create_periodic(const format_t *format, size_t rows, size_t cols, size_t period,
                                  encoded_t *out);
 void encoded_free(encoded_t *tensor);
 
@@ -47,7 +47,7 @@ void encoded_free(encoded_t *tensor);
 void encoded_move(encoded_t *from, encoded_t *to);
 
 /* One row of a part as kernels see it: shape.cols values, before gathering and column scales. */
-void part_dequantize_row(const part_t *subject, size_t row, float *values);
+void part_dequantize_row(const part_t *part, size_t row, float *values);
 
 /* Rows first to last - 1 of the N x K weights. */
 status_t encoded_dequantize_rows(const encoded_t *tensor, size_t first, size_t last, float *values);

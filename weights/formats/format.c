@@ -5,35 +5,34 @@
 
 #include "weights/formats/half.h"
 
-size_t format_parts(const format_t *subject, size_t rows, size_t cols,
-                    part_shape_t parts[MAX_PARTS]) {
+size_t format_parts(const format_t *format, size_t n, size_t k, part_shape_t parts[MAX_PARTS]) {
     static const encoding_t outliers = {
         .bits = 16, .map = MAP_FLOAT, .exponent_bits = 5, .gathered = true};
-    const size_t inner = subject->inner_dim;
-    parts[0] = (part_shape_t){subject->base,
-                              subject->structure == STRUCTURE_LOW_RANK ? inner : rows, cols, cols};
-    if (subject->structure == STRUCTURE_SINGLE)
+    const size_t inner = format->inner_dim;
+    parts[0] =
+        (part_shape_t){format->base, format->structure == STRUCTURE_LOW_RANK ? inner : n, k, k};
+    if (format->structure == STRUCTURE_SINGLE)
         return 1;
-    encoding_t precise = subject->structure == STRUCTURE_OUTLIERS ? outliers : subject->base;
+    encoding_t precise = format->structure == STRUCTURE_OUTLIERS ? outliers : format->base;
     precise.scaling = SCALE_PER_CHANNEL; /* which keeps any magnitude within f16's range */
-    parts[1] = (part_shape_t){precise, rows, inner, precise.gathered ? cols : inner};
+    parts[1] = (part_shape_t){precise, n, inner, precise.gathered ? k : inner};
     return 2;
 }
 
-bool is_integer_valued(const encoding_t *subject) {
-    if (subject->map == MAP_TABLE)
-        return subject->table_bytes == 1;
-    if (subject->map == MAP_FLOAT)
-        return subject->bits == 4; /* multiples of the least value, up to 64 of it */
+bool is_integer_valued(const encoding_t *encoding) {
+    if (encoding->map == MAP_TABLE)
+        return encoding->table_bytes == 1;
+    if (encoding->map == MAP_FLOAT)
+        return encoding->bits == 4; /* multiples of the least value, up to 64 of it */
     /* 2:4 kernels need the zero point taken out of each byte, and a float offset cannot be. */
-    return !subject->sparse || subject->offsets == OFFSETS_NONE ||
-           (subject->offsets == OFFSETS_ZERO_POINT && subject->bits < 8);
+    return !encoding->sparse || encoding->offsets == OFFSETS_NONE ||
+           (encoding->offsets == OFFSETS_ZERO_POINT && encoding->bits < 8);
 }
 
-int zero_code(const encoding_t *subject) {
-    if (subject->offsets != OFFSETS_NONE)
+int zero_code(const encoding_t *encoding) {
+    if (encoding->offsets != OFFSETS_NONE)
         return 0;
-    return subject->ternary ? 1 : 1 << (subject->bits - 1);
+    return encoding->ternary ? 1 : 1 << (encoding->bits - 1);
 }
 
 size_t stored_cols(const part_shape_t *shape) {
@@ -41,10 +40,10 @@ size_t stored_cols(const part_shape_t *shape) {
 }
 
 size_t stored_group(const part_shape_t *shape) {
-    const encoding_t *subject = &shape->encoding;
-    if (subject->scaling < SCALE_PER_GROUP)
+    const encoding_t *encoding = &shape->encoding;
+    if (encoding->scaling < SCALE_PER_GROUP)
         return stored_cols(shape);
-    return subject->sparse ? subject->group / 2 : subject->group;
+    return encoding->sparse ? encoding->group / 2 : encoding->group;
 }
 
 size_t groups_per_row(const part_shape_t *shape) {
@@ -73,10 +72,10 @@ size_t scale_bytes(scale_type_t type) {
     return bytes[type];
 }
 
-size_t offset_bytes(const encoding_t *subject) {
-    if (subject->offsets == OFFSETS_FLOAT)
-        return scale_bytes(subject->scale_type);
-    return subject->offsets == OFFSETS_ZERO_POINT;
+size_t offset_bytes(const encoding_t *encoding) {
+    if (encoding->offsets == OFFSETS_FLOAT)
+        return scale_bytes(encoding->scale_type);
+    return encoding->offsets == OFFSETS_ZERO_POINT;
 }
 
 float round_scale(scale_type_t type, float scale) {
@@ -88,21 +87,21 @@ float round_scale(scale_type_t type, float scale) {
 }
 
 static size_t part_bits(const part_shape_t *shape) {
-    const encoding_t *subject = &shape->encoding;
-    size_t bytes = shape->k * 4 * ((size_t)subject->gathered + subject->column_scaled);
-    if (subject->map == MAP_TABLE)
-        bytes += (table_count(shape) << subject->bits) * subject->table_bytes;
-    if (subject->scaling != SCALE_NONE)
+    const encoding_t *encoding = &shape->encoding;
+    size_t bytes = shape->k * 4 * ((size_t)encoding->gathered + encoding->column_scaled);
+    if (encoding->map == MAP_TABLE)
+        bytes += (table_count(shape) << encoding->bits) * encoding->table_bytes;
+    if (encoding->scaling != SCALE_NONE)
         bytes += divide_up(shape->n, rows_per_scale(shape)) * groups_per_row(shape) *
-                 (scale_bytes(subject->scale_type) + offset_bytes(subject));
-    bytes += shape->n * super_blocks_per_row(shape) * (subject->offsets ? 4 : 2);
-    return 8 * bytes + shape->n * stored_cols(shape) * (subject->bits + 2u * subject->sparse);
+                 (scale_bytes(encoding->scale_type) + offset_bytes(encoding));
+    bytes += shape->n * super_blocks_per_row(shape) * (encoding->offsets ? 4 : 2);
+    return 8 * bytes + shape->n * stored_cols(shape) * (encoding->bits + 2u * encoding->sparse);
 }
 
-double format_bits_per_weight(const format_t *subject, size_t rows, size_t cols) {
+double format_bits_per_weight(const format_t *format, size_t n, size_t k) {
     part_shape_t parts[MAX_PARTS];
     size_t bits = 0;
-    for (size_t i = format_parts(subject, rows, cols, parts); i-- > 0;)
+    for (size_t i = format_parts(format, n, k, parts); i-- > 0;)
         bits += part_bits(&parts[i]);
-    return (double)bits / ((double)rows * (double)cols);
+    return (double)bits / ((double)n * (double)k);
 }

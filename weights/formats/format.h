@@ -77,21 +77,20 @@ typedef struct {
 enum { MAX_PARTS = 2, MAX_TABLE_ENTRIES = 256 };
 
 /* Returns the number of parts. */
-size_t format_parts(const format_t *subject, size_t rows, size_t cols,
-                    part_shape_t parts[MAX_PARTS]);
+size_t format_parts(const format_t *format, size_t n, size_t k, part_shape_t parts[MAX_PARTS]);
 
 /* Codes, indices, scales and tables, before any target's padding. */
-double format_bits_per_weight(const format_t *subject, size_t rows, size_t cols);
+double format_bits_per_weight(const format_t *format, size_t n, size_t k);
 
-static inline bool is_wide_float(const encoding_t *subject) {
-    return subject->bits > 8;
+static inline bool is_wide_float(const encoding_t *encoding) {
+    return encoding->bits > 8;
 }
 
 /* Whether unscaled values are integers that a byte product can take. */
-bool is_integer_valued(const encoding_t *subject);
+bool is_integer_valued(const encoding_t *encoding);
 
 /* The code that means zero in an affine encoding without zero points. */
-int zero_code(const encoding_t *subject);
+int zero_code(const encoding_t *encoding);
 
 /* Codes in a row, and codes that share a scale. */
 size_t stored_cols(const part_shape_t *shape);
@@ -102,7 +101,7 @@ size_t super_blocks_per_row(const part_shape_t *shape); /* 0 unless scales have 
 size_t rows_per_scale(const part_shape_t *shape);
 size_t table_count(const part_shape_t *shape);
 size_t scale_bytes(scale_type_t type);
-size_t offset_bytes(const encoding_t *subject);
+size_t offset_bytes(const encoding_t *encoding);
 
 /* The nearest value that the type can store; of two levels, that the inner one can. */
 float round_scale(scale_type_t type, float scale);

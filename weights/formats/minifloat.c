@@ -5,14 +5,14 @@
 
 #include "weights/formats/half.h"
 
-minifloat_t minifloat_of(const encoding_t *subject) {
-    minifloat_t type = {.bits = (int)subject->bits,
-                        .mantissa_bits = (int)(subject->bits - 1 - subject->exponent_bits),
-                        .bias = (1 << (subject->exponent_bits - 1)) - 1,
-                        .max_code = (1u << (subject->bits - 1)) - 1};
-    if (subject->bits == 8 && subject->exponent_bits == 4)
+minifloat_t minifloat_of(const encoding_t *encoding) {
+    minifloat_t type = {.bits = (int)encoding->bits,
+                        .mantissa_bits = (int)(encoding->bits - 1 - encoding->exponent_bits),
+                        .bias = (1 << (encoding->exponent_bits - 1)) - 1,
+                        .max_code = (1u << (encoding->bits - 1)) - 1};
+    if (encoding->bits == 8 && encoding->exponent_bits == 4)
         type.max_code = 0x7e;
-    if (subject->bits == 8 && subject->exponent_bits == 5)
+    if (encoding->bits == 8 && encoding->exponent_bits == 5)
         type.max_code = 0x7b;
     type.min_normal = ldexpf(1, 1 - type.bias);
     type.min_subnormal = minifloat_decode(&type, 1);

@@ -12,13 +12,13 @@ typedef struct {
     float max_value, min_normal, min_subnormal;
 } minifloat_t;
 
-minifloat_t minifloat_of(const encoding_t *subject);
+minifloat_t minifloat_of(const encoding_t *encoding);
 float minifloat_decode(const minifloat_t *type, unsigned code);
 
 /* Whether f16 holds every value of a float encoding. With five exponent bits, those narrower than
  * E5M2 spend its infinities on numbers. */
-static inline bool float_fits_f16(const encoding_t *subject) {
-    return subject->exponent_bits < 5 || (subject->exponent_bits == 5 && subject->bits >= 8);
+static inline bool float_fits_f16(const encoding_t *encoding) {
+    return encoding->exponent_bits < 5 || (encoding->exponent_bits == 5 && encoding->bits >= 8);
 }
 
 /* Rounds to nearest even, saturating. Gives the values and their codes. */
@@ -29,12 +29,12 @@ INLINE float_lanes_t minifloat_round(const minifloat_t *type, float_lanes_t valu
     const float_lanes_t min_normal = lanes_broadcast(type->min_normal);
     const int_lanes_t binade = (int_lanes_t)lanes_max(magnitude, min_normal) & 0x7f800000;
     /* Beside this number, an f32's last place is worth one step of the binade. */
-    const int_lanes_t ballast = binade + ((23 - type->mantissa_bits) << 23);
-    const float_lanes_t sum = magnitude + (float_lanes_t)ballast;
-    *codes = ((int_lanes_t)sum - ballast) +
+    const int_lanes_t rounding_bias = binade + ((23 - type->mantissa_bits) << 23);
+    const float_lanes_t sum = magnitude + (float_lanes_t)rounding_bias;
+    *codes = ((int_lanes_t)sum - rounding_bias) +
              ((binade - (int_lanes_t)min_normal) >> (23 - type->mantissa_bits)) +
              ((sign != 0) & 1 << (type->bits - 1));
-    return (float_lanes_t)((int_lanes_t)(sum - (float_lanes_t)ballast) | sign);
+    return (float_lanes_t)((int_lanes_t)(sum - (float_lanes_t)rounding_bias) | sign);
 }
 
 /* OCP Microscaling's scale for a block whose largest magnitude is `peak`. */

@@ -8,7 +8,7 @@
 
 #include "weights/formats/aliases.h"
 
-enum { LARGEST_NUMBER = 1 << 30, GROUP_UNIT = 16, MX_GROUP = 32, FP8_BLOCK = 128 };
+enum { MAX_NUMBER = 1 << 30, GROUP_UNIT = 16, MX_GROUP = 32, FP8_BLOCK = 128 };
 
 static bool take(const char **cursor, const char *word) {
     if (strncmp(*cursor, word, strlen(word)) != 0)
@@ -24,7 +24,7 @@ static bool take_number(const char **cursor, const char *prefix, unsigned *numbe
         return false;
     char *end;
     const unsigned long value = strtoul(digits, &end, 10);
-    if (value > LARGEST_NUMBER)
+    if (value > MAX_NUMBER)
         return false;
     *number = (unsigned)value;
     *cursor = end;
@@ -93,7 +93,7 @@ static bool take_mx(const char **cursor, encoding_t *out) {
     return out->exponent_bits >= 1 && out->bits >= 4 && out->bits <= 8;
 }
 
-static bool take_dense(const char **cursor, encoding_t *out) {
+static bool take_wide_float(const char **cursor, encoding_t *out) {
     *out = (encoding_t){.bits = 16, .map = MAP_FLOAT, .exponent_bits = 8};
     if (take(cursor, "f16"))
         out->exponent_bits = 5;
@@ -105,8 +105,8 @@ static bool take_dense(const char **cursor, encoding_t *out) {
 }
 
 static bool take_encoding(const char **cursor, encoding_t *out) {
-    static bool (*const families[])(const char **, encoding_t *) = {take_integer, take_palette,
-                                                                    take_fp8, take_mx, take_dense};
+    static bool (*const families[])(const char **, encoding_t *) = {
+        take_integer, take_palette, take_fp8, take_mx, take_wide_float};
     const bool sparse = take(cursor, "sparse24-");
     for (size_t i = 0; i < COUNT_OF(families); i++) {
         const char *attempt = *cursor;
@@ -141,10 +141,11 @@ static bool take_format(const char **cursor, format_t *out) {
     return true;
 }
 
-static status_t check_group(const char *name, const encoding_t *subject) {
-    if (subject->scaling == SCALE_PER_GROUP && (subject->group == 0 || subject->group % GROUP_UNIT))
+static status_t check_group(const char *name, const encoding_t *encoding) {
+    if (encoding->scaling == SCALE_PER_GROUP &&
+        (encoding->group == 0 || encoding->group % GROUP_UNIT))
         return FAIL(BAD_INPUT, "format '%s': groups of %u are not supported; use a multiple of %d",
-                    name, subject->group, GROUP_UNIT);
+                    name, encoding->group, GROUP_UNIT);
     return OK;
 }
 
@@ -189,55 +190,55 @@ void name_append(short_name_t *name, const char *pattern, ...) {
     va_end(arguments);
 }
 
-static void append_float(short_name_t *name, const encoding_t *subject) {
-    if (is_wide_float(subject)) {
-        const bool is_bf16 = subject->bits == 16 && subject->exponent_bits == 8;
-        name_append(name, "%sf%u", is_bf16 ? "b" : "", subject->bits);
+static void append_float(short_name_t *name, const encoding_t *encoding) {
+    if (is_wide_float(encoding)) {
+        const bool is_bf16 = encoding->bits == 16 && encoding->exponent_bits == 8;
+        name_append(name, "%sf%u", is_bf16 ? "b" : "", encoding->bits);
         return;
     }
-    name_append(name, "%s-e%um%u", subject->scale_type == SCALES_POWER_OF_TWO ? "mx" : "fp8",
-                subject->exponent_bits, subject->bits - 1 - subject->exponent_bits);
-    if (subject->scaling == SCALE_PER_TENSOR)
+    name_append(name, "%s-e%um%u", encoding->scale_type == SCALES_POWER_OF_TWO ? "mx" : "fp8",
+                encoding->exponent_bits, encoding->bits - 1 - encoding->exponent_bits);
+    if (encoding->scaling == SCALE_PER_TENSOR)
         name_append(name, "-tensor");
-    if (subject->scaling == SCALE_PER_BLOCK)
-        name_append(name, "-b%u", subject->group);
-    if (subject->scaling == SCALE_PER_GROUP && subject->scale_type != SCALES_POWER_OF_TWO)
-        name_append(name, "-g%u", subject->group);
+    if (encoding->scaling == SCALE_PER_BLOCK)
+        name_append(name, "-b%u", encoding->group);
+    if (encoding->scaling == SCALE_PER_GROUP && encoding->scale_type != SCALES_POWER_OF_TWO)
+        name_append(name, "-g%u", encoding->group);
 }
 
-static void append_values(short_name_t *name, const encoding_t *subject) {
-    if (subject->map == MAP_FLOAT) {
-        append_float(name, subject);
+static void append_values(short_name_t *name, const encoding_t *encoding) {
+    if (encoding->map == MAP_FLOAT) {
+        append_float(name, encoding);
         return;
     }
-    if (subject->ternary)
+    if (encoding->ternary)
         name_append(name, "ternary");
     else
-        name_append(name, "%s%u", subject->map == MAP_TABLE ? "lut" : "int", subject->bits);
-    if (subject->scaling == SCALE_PER_GROUP)
-        name_append(name, "-g%u", subject->group);
-    name_append(name, "%s%s", subject->per_channel_tables ? "-row" : "",
-                subject->offsets ? "z" : "");
+        name_append(name, "%s%u", encoding->map == MAP_TABLE ? "lut" : "int", encoding->bits);
+    if (encoding->scaling == SCALE_PER_GROUP)
+        name_append(name, "-g%u", encoding->group);
+    name_append(name, "%s%s", encoding->per_channel_tables ? "-row" : "",
+                encoding->offsets ? "z" : "");
 }
 
-short_name_t format_name(const format_t *subject) {
+short_name_t format_name(const format_t *format) {
     short_name_t name = {0};
-    if (subject->structure == STRUCTURE_LOW_RANK) {
-        name_append(&name, subject->inner_dim ? "lowrank-%zu" : "lowrank", subject->inner_dim);
+    if (format->structure == STRUCTURE_LOW_RANK) {
+        name_append(&name, format->inner_dim ? "lowrank-%zu" : "lowrank", format->inner_dim);
         return name;
     }
-    if (subject->base.sparse)
-        name_append(&name, "sparse24%s", subject->base.bits ? "-" : "");
-    if (subject->base.bits)
-        append_values(&name, &subject->base);
-    if (subject->structure == STRUCTURE_OUTLIERS)
+    if (format->base.sparse)
+        name_append(&name, "sparse24%s", format->base.bits ? "-" : "");
+    if (format->base.bits)
+        append_values(&name, &format->base);
+    if (format->structure == STRUCTURE_OUTLIERS)
         name_append(&name, "+outliers");
     return name;
 }
 
-short_name_t format_storage_name(const format_t *subject) {
-    short_name_t name = format_name(subject);
-    const encoding_t *base = &subject->base;
+short_name_t format_storage_name(const format_t *format) {
+    short_name_t name = format_name(format);
+    const encoding_t *base = &format->base;
     if (base->scaling == SCALE_PER_GROUP && base->scale_type == SCALES_F32)
         name_append(&name, ",scales=f32");
     if (base->scale_type == SCALES_TWO_LEVEL)
@@ -250,9 +251,9 @@ short_name_t format_storage_name(const format_t *subject) {
         name_append(&name, ",column-scales");
     if (base->gathered)
         name_append(&name, ",gathered");
-    if (subject->structure == STRUCTURE_OUTLIERS)
-        name_append(&name, ",columns=%zu", subject->inner_dim);
-    if (subject->structure == STRUCTURE_LOW_RANK && base->exponent_bits != 5) {
+    if (format->structure == STRUCTURE_OUTLIERS)
+        name_append(&name, ",columns=%zu", format->inner_dim);
+    if (format->structure == STRUCTURE_LOW_RANK && base->exponent_bits != 5) {
         name_append(&name, ",factors=");
         append_float(&name, base);
     }
@@ -263,19 +264,19 @@ bool same_storage(const format_t *a, const format_t *b) {
     return strcmp(format_storage_name(a).text, format_storage_name(b).text) == 0;
 }
 
-bool format_matches_name(const format_t *subject, const format_t *name) {
+bool format_matches_name(const format_t *format, const format_t *name) {
     if (name->structure == STRUCTURE_LOW_RANK && !name->inner_dim)
-        return subject->structure == STRUCTURE_LOW_RANK;
+        return format->structure == STRUCTURE_LOW_RANK;
     if (!name->base.bits)
-        return subject->base.sparse;
-    return strcmp(format_name(subject).text, format_name(name).text) == 0;
+        return format->base.sparse;
+    return strcmp(format_name(format).text, format_name(name).text) == 0;
 }
 
 /* Details that only checkpoints bring, in the combinations that they come in. */
-static bool details_agree(const format_t *subject) {
-    const encoding_t *base = &subject->base;
+static bool details_agree(const format_t *format) {
+    const encoding_t *base = &format->base;
     if (base->gathered &&
-        (subject->structure != STRUCTURE_SINGLE || base->column_scaled || base->sparse))
+        (format->structure != STRUCTURE_SINGLE || base->column_scaled || base->sparse))
         return false;
     if (base->map == MAP_TABLE && base->bits > 4 && base->table_bytes == 1)
         return false; /* int8 entries are for one shuffle */
@@ -299,7 +300,7 @@ status_t format_parse_storage(const char *name, format_t *out) {
     base->column_scaled = take(&cursor, ",column-scales");
     base->gathered = take(&cursor, ",gathered");
     if (out->structure == STRUCTURE_LOW_RANK && take(&cursor, ",factors="))
-        known &= take_dense(&cursor, base);
+        known &= take_wide_float(&cursor, base);
     unsigned columns;
     if (take_number(&cursor, ",columns=", &columns))
         out->inner_dim = columns;

@@ -13,15 +13,15 @@ typedef struct {
 /* Takes our names and their equivalents in aliases.h, in any case. For another tool's format that
  * has no equivalent, the failure names the nearest. */
 status_t format_parse(const char *name, format_t *out);
-short_name_t format_name(const format_t *subject);
+short_name_t format_name(const format_t *format);
 
 status_t format_parse_storage(const char *name, format_t *out);
-short_name_t format_storage_name(const format_t *subject);
+short_name_t format_storage_name(const format_t *format);
 bool same_storage(const format_t *a, const format_t *b);
 
 /* Whether a parsed name, which may leave the rank or the type of 2:4 values open, fits `subject`.
  */
-bool format_matches_name(const format_t *subject, const format_t *name);
+bool format_matches_name(const format_t *format, const format_t *name);
 
 __attribute__((format(printf, 2, 3))) void name_append(short_name_t *name, const char *pattern,
                                                        ...);

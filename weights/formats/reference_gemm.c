@@ -6,85 +6,85 @@
 
 #include "base/parallel.h"
 
-enum { STRIPE_ELEMENTS = 1 << 21, STRIPE_RUN = 8 };
+enum { SAMPLE_ELEMENTS = 1 << 21, SAMPLE_RUN = 8 };
 
-status_t channel_sample_create(size_t rows, size_t cols, channel_sample_t *out) {
-    const size_t runs = max_size(STRIPE_ELEMENTS / STRIPE_RUN / cols, 16);
-    out->count = min_size(rows, runs * STRIPE_RUN);
+status_t channel_sample_create(size_t n, size_t k, channel_sample_t *out) {
+    const size_t runs = max_size(SAMPLE_ELEMENTS / SAMPLE_RUN / k, 16);
+    out->count = min_size(n, runs * SAMPLE_RUN);
     TRY(ALLOCATE(out->channels, out->count));
     for (size_t i = 0; i < out->count; i++)
-        out->channels[i] = i + (rows - out->count) * (i / STRIPE_RUN) / (runs - 1);
+        out->channels[i] = i + (n - out->count) * (i / SAMPLE_RUN) / (runs - 1);
     return OK;
 }
 
-status_t channel_sample_all(size_t rows, channel_sample_t *out) {
-    out->count = rows;
-    TRY(ALLOCATE(out->channels, rows));
-    for (size_t i = 0; i < rows; i++)
+status_t channel_sample_all(size_t n, channel_sample_t *out) {
+    out->count = n;
+    TRY(ALLOCATE(out->channels, n));
+    for (size_t i = 0; i < n; i++)
         out->channels[i] = i;
     return OK;
 }
 
-void channel_sample_free(channel_sample_t *subject) {
-    free(subject->channels);
-    *subject = (channel_sample_t){0};
+void channel_sample_free(channel_sample_t *sample) {
+    free(sample->channels);
+    *sample = (channel_sample_t){0};
 }
 
 /* Adds X times every row of `original`, or else some rows of `coded`, to the products. */
 typedef struct {
     const row_reader_t *original;
-    const part_t *coded;
+    const part_t *part;
     const matrix_t *x, *x_magnitudes;
     const channel_sample_t *outputs;
     double *products, *magnitudes;
-} multiplication_t;
+} gemm_t;
 
 /* A kernel forms scale * code and the float offset apart, and they can cancel. */
-static void take_magnitudes(const part_t *coded, size_t row, float *weights) {
-    const part_shape_t *shape = &coded->shape;
+static void to_term_magnitudes(const part_t *part, size_t channel, float *weights) {
+    const part_shape_t *shape = &part->shape;
 
     const size_t group = shape->encoding.group ? shape->encoding.group : shape->k;
     for (size_t col = 0; col < shape->k; col++)
         weights[col] = fabsf(weights[col]);
     if (shape->encoding.offsets != OFFSETS_FLOAT)
         return;
-    const float *offset = coded->offsets + stored_row(coded, row) * groups_per_row(shape);
+    const float *offset = part->offsets + stored_row(part, channel) * groups_per_row(shape);
     for (size_t first = 0; first < shape->k; first += group, offset++)
         for (size_t col = first; col < min_size(first + group, shape->k); col++)
             weights[col] += 2 * fabsf(*offset);
 }
 
 typedef struct {
-    const multiplication_t *job;
+    const gemm_t *gemm;
     f64_rows_t x, x_magnitudes;
-} widened_t;
+} f64_inputs_t;
 
-static void widened_free(widened_t *subject) {
-    f64_rows_free(&subject->x);
-    f64_rows_free(&subject->x_magnitudes);
+static void f64_inputs_free(f64_inputs_t *inputs) {
+    f64_rows_free(&inputs->x);
+    f64_rows_free(&inputs->x_magnitudes);
 }
 
 static status_t multiply_range(void *context, size_t first, size_t last) {
-    const widened_t *inputs = context;
-    const multiplication_t *job = inputs->job;
-    const size_t cols = job->x->cols, count = last - first, *rows = job->outputs->channels + first;
+    const f64_inputs_t *inputs = context;
+    const gemm_t *job = inputs->gemm;
+    const size_t k = job->x->cols, count = last - first, *channels = job->outputs->channels + first;
     SCOPED(matrix_free) matrix_t block = {0};
-    TRY(job->coded ? matrix_create(count, cols, &block)
-                   : rows_read(job->original, first, last, &block));
+    TRY(job->part ? matrix_create(count, k, &block)
+                  : rows_read(job->original, first, last, &block));
     float *weights = block.owned;
-    for (size_t j = 0; job->coded && j < count; j++)
-        part_dequantize_row(job->coded, rows[j], weights + j * cols);
+    for (size_t j = 0; job->part && j < count; j++)
+        part_dequantize_row(job->part, channels[j], weights + j * k);
     TRY(add_dot_products(&inputs->x, &block, job->products + first, job->outputs->count));
-    if (!job->magnitudes || !job->coded)
+    if (!job->magnitudes || !job->part)
         return OK;
     for (size_t j = 0; j < count; j++)
-        take_magnitudes(job->coded, rows[j], weights + j * cols);
+        to_term_magnitudes(job->part, channels[j], weights + j * k);
     return add_dot_products(&inputs->x_magnitudes, &block, job->magnitudes + first,
                             job->outputs->count);
 }
 
-static status_t multiply(multiplication_t job) {
-    SCOPED(widened_free) widened_t inputs = {.job = &job};
+static status_t multiply(gemm_t job) {
+    SCOPED(f64_inputs_free) f64_inputs_t inputs = {.gemm = &job};
     TRY(f64_rows_create(job.x, &inputs.x));
     if (job.magnitudes)
         TRY(f64_rows_create(job.x_magnitudes, &inputs.x_magnitudes));
@@ -94,42 +94,41 @@ static status_t multiply(multiplication_t job) {
 
 status_t reference_gemm_original(const row_reader_t *weights, const matrix_t *x,
                                  double **products) {
-    SCOPED(channel_sample_free) channel_sample_t all = {0};
-    TRY(channel_sample_all(weights->rows, &all));
+    SCOPED(channel_sample_free) channel_sample_t all_channels = {0};
+    TRY(channel_sample_all(weights->rows, &all_channels));
     TRY(ALLOCATE(*products, x->rows * weights->rows));
     return multiply(
-        (multiplication_t){.original = weights, .x = x, .outputs = &all, .products = *products});
+        (gemm_t){.original = weights, .x = x, .outputs = &all_channels, .products = *products});
 }
 
 /* Gathers, scales and rounds X for one part, then adds that part's product. */
-static status_t add_part(const part_t *coded, activations_t rounding, const matrix_t *x,
+static status_t add_part(const part_t *part, activations_t rounding, const matrix_t *x,
                          const channel_sample_t *outputs, double *products, double *magnitudes) {
-    const size_t cols = coded->shape.k;
+    const size_t k = part->shape.k;
     SCOPED(matrix_free) matrix_t rounded = {0};
     SCOPED(matrix_free) matrix_t absolute = {0};
-    TRY(matrix_create(x->rows, cols, &rounded));
-    TRY(matrix_create(x->rows, cols, &absolute));
+    TRY(matrix_create(x->rows, k, &rounded));
+    TRY(matrix_create(x->rows, k, &absolute));
     for (size_t i = 0; i < x->rows; i++) {
-        float *row = rounded.owned + i * cols;
-        for (size_t col = 0; col < cols; col++)
-            row[col] = matrix_row(x, i)[coded->gather_indices ? coded->gather_indices[col] : col] *
-                       (coded->column_scales ? coded->column_scales[col] : 1);
-        activations_round(&rounding, row, cols);
-        for (size_t col = 0; col < cols; col++)
-            absolute.owned[i * cols + col] = fabsf(row[col]);
+        float *token = rounded.owned + i * k;
+        for (size_t col = 0; col < k; col++)
+            token[col] = matrix_row(x, i)[part->gather_indices ? part->gather_indices[col] : col] *
+                         (part->column_scales ? part->column_scales[col] : 1);
+        activations_round(&rounding, token, k);
+        for (size_t col = 0; col < k; col++)
+            absolute.owned[i * k + col] = fabsf(token[col]);
     }
-    return multiply(
-        (multiplication_t){NULL, coded, &rounded, &absolute, outputs, products, magnitudes});
+    return multiply((gemm_t){NULL, part, &rounded, &absolute, outputs, products, magnitudes});
 }
 
 static status_t add_factors(const encoded_t *tensor, activations_t rounding, const matrix_t *x,
                             const channel_sample_t *outputs, double *products, double *magnitudes) {
     const size_t rank = tensor->format.inner_dim, count = x->rows * rank;
-    SCOPED(channel_sample_free) channel_sample_t all = {0};
-    TRY(channel_sample_all(rank, &all));
+    SCOPED(channel_sample_free) channel_sample_t all_channels = {0};
+    TRY(channel_sample_all(rank, &all_channels));
     AUTO_FREE double *inner = NULL;
     TRY(ALLOCATE(inner, 2 * count));
-    TRY(add_part(&tensor->parts[0], rounding, x, &all, inner, inner + count));
+    TRY(add_part(&tensor->parts[0], rounding, x, &all_channels, inner, inner + count));
 
     AUTO_FREE float *narrow = NULL;
     TRY(ALLOCATE(narrow, 2 * count));
@@ -137,8 +136,8 @@ static status_t add_factors(const encoded_t *tensor, activations_t rounding, con
         narrow[i] = (float)inner[i];
     const matrix_t values = {x->rows, rank, narrow, NULL};
     const matrix_t bounds = {x->rows, rank, narrow + count, NULL};
-    return multiply((multiplication_t){NULL, &tensor->parts[1], &values, &bounds, outputs, products,
-                                       magnitudes});
+    return multiply(
+        (gemm_t){NULL, &tensor->parts[1], &values, &bounds, outputs, products, magnitudes});
 }
 
 status_t reference_gemm_encoded(const encoded_t *tensor, const activations_t *rounding,
@@ -155,9 +154,9 @@ status_t reference_gemm_encoded(const encoded_t *tensor, const activations_t *ro
     return OK;
 }
 
-double relative_output_error(const double *wanted, const float *got, size_t count) {
-    error_sums_t apart = {0};
+double relative_output_error(const double *expected, const float *actual, size_t count) {
+    error_sums_t sums = {0};
     for (size_t i = 0; i < count; i++)
-        error_sums_add(&apart, wanted[i], got[i]);
-    return relative_error(apart.error, apart.norm);
+        error_sums_add(&sums, expected[i], actual[i]);
+    return relative_error(sums.error, sums.norm);
 }

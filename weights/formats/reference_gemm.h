@@ -13,9 +13,9 @@ typedef struct {
 } channel_sample_t;
 
 /* Every row if there are few enough elements; else runs spread from the first row to the last. */
-status_t channel_sample_create(size_t rows, size_t cols, channel_sample_t *out);
-status_t channel_sample_all(size_t rows, channel_sample_t *out);
-void channel_sample_free(channel_sample_t *subject);
+status_t channel_sample_create(size_t n, size_t k, channel_sample_t *out);
+status_t channel_sample_all(size_t n, channel_sample_t *out);
+void channel_sample_free(channel_sample_t *sample);
 
 /* Allocates and fills x->rows by N values. */
 status_t reference_gemm_original(const row_reader_t *weights, const matrix_t *x, double **products);
@@ -32,12 +32,12 @@ typedef struct {
     double error, norm;
 } error_sums_t;
 
-static inline void error_sums_add(error_sums_t *sums, double wanted, float got) {
-    sums->error += (got - wanted) * (got - wanted);
-    sums->norm += wanted * wanted;
+static inline void error_sums_add(error_sums_t *sums, double expected, float actual) {
+    sums->error += (actual - expected) * (actual - expected);
+    sums->norm += expected * expected;
 }
 
 /* The relative Frobenius distance of `got` from `wanted`. */
-double relative_output_error(const double *wanted, const float *got, size_t count);
+double relative_output_error(const double *expected, const float *actual, size_t count);
 
 #endif

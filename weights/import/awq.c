@@ -11,41 +11,42 @@ enum { CODES, ZEROS, SCALES };
 enum { GEMM, GEMV };
 enum { BITS = 4, PER_WORD = 8 };
 
-static bit_fields_t awq_fields(const layer_t *self, size_t piece) {
-    bit_fields_t fields = fields_along_rows(self->tensors[piece], BITS);
-    fields.is_turned = self->params.variant == GEMM;
-    fields.order = fields.is_turned ? EVENS_FIRST : LOW_FIRST;
+static bit_fields_t awq_fields(const layer_t *layer, size_t tensor_index) {
+    bit_fields_t fields = fields_along_rows(layer->tensors[tensor_index], BITS);
+    fields.is_transposed = layer->params.variant == GEMM;
+    fields.order = fields.is_transposed ? EVENS_FIRST : LOW_FIRST;
     return fields;
 }
 
-static status_t import_awq(const layer_t *self, encoded_t *out) {
-    encoding_t axes = integer_groups(BITS, self->params.group, self->cols);
-    axes.offsets = OFFSETS_ZERO_POINT;
-    TRY(create_grouped(self, axes, NULL, out));
-    part_t *to = &out->parts[0];
-    const bit_fields_t codes = awq_fields(self, CODES), zeros = awq_fields(self, ZEROS);
-    const size_t pitch = self->tensors[SCALES]->shape[1];
-    const number_grid_t scales = {*self->tensors[SCALES], 1, self->params.group,
-                                  codes.is_turned ? 1 : pitch, codes.is_turned ? pitch : 1};
-    TRY(copy_codes(&codes, to));
-    TRY(spread_grid(&scales, &to->shape, to->scales));
-    copy_zero_points(&zeros, to);
-    tighten(out);
+static status_t import_awq(const layer_t *layer, encoded_t *out) {
+    encoding_t encoding = grouped_integer_encoding(BITS, layer->params.group, layer->cols);
+    encoding.offsets = OFFSETS_ZERO_POINT;
+    TRY(create_grouped(layer, encoding, NULL, out));
+    part_t *part = &out->parts[0];
+    const bit_fields_t codes = awq_fields(layer, CODES), zeros = awq_fields(layer, ZEROS);
+    const size_t pitch = layer->tensors[SCALES]->shape[1];
+    const scale_grid_t scales = {*layer->tensors[SCALES], 1, layer->params.group,
+                                 codes.is_transposed ? 1 : pitch, codes.is_transposed ? pitch : 1};
+    TRY(copy_codes(&codes, part));
+    TRY(broadcast_scale_grid(&scales, &part->shape, part->scales));
+    copy_zero_points(&zeros, part);
+    simplify_storage(out);
     return OK;
 }
 
 /* Groups are always whole. */
-static status_t measure_gemm(layer_t *out) {
+static status_t infer_gemm_shape(layer_t *out) {
     const stored_tensor_t *codes = out->tensors[CODES], *scales = out->tensors[SCALES];
     out->rows = codes->shape[1] * PER_WORD;
     out->cols = codes->shape[0];
     out->params.group = out->cols / scales->shape[0];
-    return scales->shape[1] == out->rows && out->cols % scales->shape[0] == 0 ? OK
-                                                                              : misshapen(scales);
+    return scales->shape[1] == out->rows && out->cols % scales->shape[0] == 0
+               ? OK
+               : fail_shape_mismatch(scales);
 }
 
-/* The padding hides how many groups there are. A group_size of -1 is the row. */
-static status_t measure_gemv(const json_t *config, layer_t *out) {
+/* The padding hides how many groups there are. A infer_group_size of -1 is the row. */
+static status_t infer_gemv_shape(const json_t *config, layer_t *out) {
     const stored_tensor_t *codes = out->tensors[CODES], *scales = out->tensors[SCALES];
     const json_t *stated = json_object_get(config, "group_size");
     out->rows = codes->shape[0];
@@ -56,7 +57,7 @@ static status_t measure_gemv(const json_t *config, layer_t *out) {
     out->params = (import_params_t){.group = group, .variant = GEMV};
     return scales->shape[0] == out->rows && scales->shape[1] >= divide_up(out->cols, group)
                ? OK
-               : misshapen(scales);
+               : fail_shape_mismatch(scales);
 }
 
 static const char *version_of(const json_t *config) {
@@ -72,20 +73,21 @@ static bool looks_like_gemm(const stored_tensor_t *codes, const stored_tensor_t 
            saturating_product(codes->shape[1], PER_WORD) == scales->shape[1];
 }
 
-status_t describe_awq(const module_t *at, layer_t *out) {
-    if (!module_method_is(at, "awq") && !looks_like_gemm(at->anchor, module_find(at, "scales")))
+status_t describe_awq(const module_t *module, layer_t *out) {
+    if (!module_method_is(module, "awq") &&
+        !looks_like_gemm(module->anchor, module_find(module, "scales")))
         return OK;
-    const stored_tensor_t *zeros = out->tensors[ZEROS] = module_take(at, "qzeros");
-    const stored_tensor_t *scales = out->tensors[SCALES] = module_take(at, "scales");
-    const char *version = version_of(at->file->quantization);
+    const stored_tensor_t *zeros = out->tensors[ZEROS] = module_take(module, "qzeros");
+    const stored_tensor_t *scales = out->tensors[SCALES] = module_take(module, "scales");
+    const char *version = version_of(module->file->quantization);
     const bool is_gemv = strcasecmp(version, "gemv") == 0;
     if (*version && !is_gemv && strcasecmp(version, "gemm") != 0)
         return FAIL(BAD_INPUT, "AWQ's '%s' layout is not supported; save it as gemm or gemv",
                     version);
-    TRY(REQUIRE_SHAPE(at->anchor, "qweight", PIECE_I32, ANY_EXTENT, ANY_EXTENT));
-    TRY(REQUIRE_SHAPE(scales, "scales", PIECE_FLOAT, ANY_EXTENT, ANY_EXTENT));
-    TRY(is_gemv ? measure_gemv(at->file->quantization, out) : measure_gemm(out));
-    TRY(REQUIRE_SHAPE(zeros, "qzeros", PIECE_I32, scales->shape[0],
+    TRY(REQUIRE_SHAPE(module->anchor, "qweight", TYPE_I32, ANY_EXTENT, ANY_EXTENT));
+    TRY(REQUIRE_SHAPE(scales, "scales", TYPE_FLOAT, ANY_EXTENT, ANY_EXTENT));
+    TRY(is_gemv ? infer_gemv_shape(module->file->quantization, out) : infer_gemm_shape(out));
+    TRY(REQUIRE_SHAPE(zeros, "qzeros", TYPE_I32, scales->shape[0],
                       divide_up(scales->shape[1], PER_WORD)));
     TRY(require_group(out->params.group, out->cols));
     snprintf(out->origin, sizeof out->origin, "AWQ 4-bit");

@@ -18,22 +18,22 @@ typedef struct {
     size_t stream_pitch, word_pitch; /* in bytes */
     unsigned bits;
     field_order_t order;
-    bool is_turned; /* a stream is a column of the fields' matrix */
-    bool is_signed; /* two's complement, which is read plus 2^(bits - 1) */
+    bool is_transposed; /* a stream is a column of the fields' matrix */
+    bool is_signed;     /* two's complement, which is read plus 2^(bits - 1) */
 } bit_fields_t;
 
 /* How many words a stream of `count` fields fills. */
 size_t words_for(size_t count, size_t bits, field_order_t order);
 
 /* The streams are the rows of `piece`, or its columns, which needs elements of 32 bits. */
-bit_fields_t fields_along_rows(const stored_tensor_t *piece, size_t bits);
-bit_fields_t fields_along_columns(const stored_tensor_t *piece, size_t bits);
+bit_fields_t fields_along_rows(const stored_tensor_t *tensor, size_t bits);
+bit_fields_t fields_along_columns(const stored_tensor_t *tensor, size_t bits);
 
 /* The caller has checked that the fields cover the part. Codes follow its `columns`, if any. */
-status_t copy_codes(const bit_fields_t *from, part_t *to);
-void copy_zero_points(const bit_fields_t *from, part_t *to);
+status_t copy_codes(const bit_fields_t *fields, part_t *part);
+void copy_zero_points(const bit_fields_t *fields, part_t *part);
 
 /* The value that a whole matrix of fields has, or -1 if they differ. */
-int uniform_field(const bit_fields_t *from, size_t rows, size_t cols);
+int uniform_field(const bit_fields_t *fields, size_t rows, size_t cols);
 
 #endif

@@ -5,69 +5,70 @@
 #include <stdio.h>
 #include <string.h>
 
-void catalog_claim(catalog_t *all, const stored_tensor_t *tensor) {
+void catalog_claim(catalog_t *catalog, const stored_tensor_t *tensor) {
     if (tensor)
-        all->is_claimed[tensor - all->file->tensors] = true;
+        catalog->is_claimed[tensor - catalog->file->tensors] = true;
 }
 
-bool catalog_has_claimed(const catalog_t *all, const stored_tensor_t *tensor) {
-    return all->is_claimed[tensor - all->file->tensors];
+bool catalog_has_claimed(const catalog_t *catalog, const stored_tensor_t *tensor) {
+    return catalog->is_claimed[tensor - catalog->file->tensors];
 }
 
-static status_t add_slice(catalog_t *all, const char *name, const layer_t *found, size_t slice) {
-    TRY(GROW(all->layers, all->count));
-    layer_t *added = &all->layers[all->count++];
-    *added = *found;
+static status_t add_slice(catalog_t *catalog, const char *name, const layer_t *layer,
+                          size_t slice) {
+    TRY(GROW(catalog->layers, catalog->count));
+    layer_t *added = &catalog->layers[catalog->count++];
+    *added = *layer;
     added->slice = slice;
-    added->refusal = found->refusal ? strdup(found->refusal) : NULL;
-    if (asprintf(&added->name, found->slices ? "%s.%zu" : "%s", name, slice) < 0)
+    added->refusal = layer->refusal ? strdup(layer->refusal) : NULL;
+    if (asprintf(&added->name, layer->slices ? "%s.%zu" : "%s", name, slice) < 0)
         added->name = NULL;
-    return added->name && !added->refusal == !found->refusal ? OK
+    return added->name && !added->refusal == !layer->refusal ? OK
                                                              : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-status_t catalog_add_plain(catalog_t *all, const char *name, const layer_t *found) {
-    if (max_size(found->slices, 1) > MAX_TENSORS - all->count)
+status_t catalog_add_plain(catalog_t *catalog, const char *name, const layer_t *layer) {
+    if (max_size(layer->slices, 1) > MAX_TENSORS - catalog->count)
         return FAIL(BAD_INPUT,
                     "%s takes it past the limit of %d layers; save the model in several files",
                     name, MAX_TENSORS);
-    for (size_t slice = 0; slice < max_size(found->slices, 1); slice++)
-        TRY(add_slice(all, name, found, slice));
+    for (size_t slice = 0; slice < max_size(layer->slices, 1); slice++)
+        TRY(add_slice(catalog, name, layer, slice));
     return OK;
 }
 
-status_t catalog_add(catalog_t *all, const char *name, const layer_t *found) {
+status_t catalog_add(catalog_t *catalog, const char *name, const layer_t *layer) {
     for (size_t i = 0; i < MAX_LAYER_TENSORS; i++)
-        catalog_claim(all, found->tensors[i]);
-    return catalog_add_plain(all, name, found);
+        catalog_claim(catalog, layer->tensors[i]);
+    return catalog_add_plain(catalog, name, layer);
 }
 
-status_t layer_refuse_if(layer_t *target, status_t verdict) {
-    if (verdict != BAD_INPUT)
-        return verdict;
-    free(target->refusal);
-    target->refusal = strdup(failure_message());
-    return target->refusal ? OK : FAIL(SYSTEM_ERROR, "out of memory");
+status_t layer_refuse_if(layer_t *layer, status_t status) {
+    if (status != BAD_INPUT)
+        return status;
+    free(layer->refusal);
+    layer->refusal = strdup(failure_message());
+    return layer->refusal ? OK : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
 bool glob_matches(const char *glob, const char *name) {
     return strcmp(glob, name) == 0 || fnmatch(glob, name, 0) == 0;
 }
 
-bool is_disregarded(const catalog_t *all, const char *name) {
-    const text_list_t *globs = &all->options->disregarded;
+bool is_disregarded(const catalog_t *catalog, const char *name) {
+    const text_list_t *globs = &catalog->options->disregarded;
     for (size_t i = 0; i < globs->count; i++)
         if (glob_matches(globs->items[i], name))
             return true;
     return false;
 }
 
-void catalog_free(catalog_t *all) {
-    for (size_t i = 0; i < all->count; i++) {
-        free(all->layers[i].name);
-        free(all->layers[i].refusal);
+void catalog_free(catalog_t *catalog) {
+    for (size_t i = 0; i < catalog->count; i++) {
+        free(catalog->layers[i].name);
+        free(catalog->layers[i].refusal);
     }
-    free(all->layers);
-    free(all->is_claimed);
-    *all = (catalog_t){0};
+    free(catalog->layers);
+    free(catalog->is_claimed);
+    *catalog = (catalog_t){0};
 }

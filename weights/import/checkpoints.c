@@ -7,10 +7,10 @@
 typedef struct {
     const char *ending, *layer_ending; /* of the anchor's name, and of the layer's */
     layer_describer_t *describe;
-    quant_method_t family;
-} family_t;
+    quant_method_t quant_method;
+} importer_t;
 
-static const family_t families[] = {
+static const importer_t importers[] = {
     {"qweight", "weight", describe_awq, QUANT_METHOD_GPTQ},
     {"qweight", "weight", describe_gptq, QUANT_METHOD_GPTQ},
     {"weight_packed", "weight", describe_packed_fp4, QUANT_METHOD_COMPRESSED_TENSORS},
@@ -25,57 +25,61 @@ static const family_t families[] = {
     {"", "", describe_scaled_bytes, QUANT_METHOD_FP8_INT8},
 };
 
-static status_t add_module(const family_t *kind, const module_t *at) {
-    layer_t found = {.tensors = {at->anchor}};
-    const status_t outcome = kind->describe(at, &found);
+static status_t add_module(const importer_t *importer, const module_t *module) {
+    layer_t layer = {.tensors = {module->anchor}};
+    const status_t outcome = importer->describe(module, &layer);
     if (outcome == BAD_INPUT)
-        found = (layer_t){.tensors = {at->anchor}, .refusal = (char *)failure_message()};
-    else if (outcome != OK || !found.import)
+        layer = (layer_t){.tensors = {module->anchor}, .refusal = (char *)failure_message()};
+    else if (outcome != OK || !layer.import)
         return outcome;
-    found.quant_method = kind->family;
-    catalog_claim(at->all, at->anchor);
+    layer.quant_method = importer->quant_method;
+    catalog_claim(module->catalog, module->anchor);
     SCOPED(buffer_free) buffer_t name = {0};
-    buffer_printf(&name, "%.*s%s", (int)at->stem_length, at->anchor->name, kind->layer_ending);
+    buffer_printf(&name, "%.*s%s", (int)module->stem_length, module->anchor->name,
+                  importer->layer_ending);
     TRY(buffer_status(&name));
-    return catalog_add(at->all, buffer_text(&name), &found);
+    return catalog_add(module->catalog, buffer_text(&name), &layer);
 }
 
-static status_t add_family(catalog_t *all, const conventions_t *known, const family_t *kind) {
-    const tensor_file_t *file = all->file;
-    for (const stored_tensor_t *each = file->tensors; each < file->tensors + file->count; each++) {
-        if (catalog_has_claimed(all, each) || !name_ends_with(each->name, kind->ending))
+static status_t run_importer(catalog_t *catalog, const layout_conventions_t *conventions,
+                             const importer_t *importer) {
+    const tensor_file_t *file = catalog->file;
+    for (const stored_tensor_t *tensor = file->tensors; tensor < file->tensors + file->count;
+         tensor++) {
+        if (catalog_has_claimed(catalog, tensor) || !name_ends_with(tensor->name, importer->ending))
             continue;
-        const size_t stem_length = strlen(each->name) - strlen(kind->ending);
-        TRY(add_module(kind, &(module_t){all, file, known, each, stem_length}));
+        const size_t stem_length = strlen(tensor->name) - strlen(importer->ending);
+        TRY(add_module(importer, &(module_t){catalog, file, conventions, tensor, stem_length}));
     }
     return OK;
 }
 
-static status_t require_short_list(const tensor_file_t *file, const json_t *config,
-                                   const char *name) {
+static status_t check_list_length(const tensor_file_t *file, const json_t *config,
+                                  const char *name) {
     const json_t *list = json_object_get(config, name);
     return require_list_within_limit(json_object_size(list) + json_array_size(list), name,
                                      file->count);
 }
 
-static status_t require_short_lists(const tensor_file_t *file) {
-    TRY(require_short_list(file, file->quantization, "config_groups"));
+static status_t check_list_lengths(const tensor_file_t *file) {
+    TRY(check_list_length(file, file->quantization, "config_groups"));
     if (json_has_text(file->quantization, "quant_method", "bitnet"))
-        TRY(require_short_list(file, file->quantization, "modules_to_not_convert"));
+        TRY(check_list_length(file, file->quantization, "modules_to_not_convert"));
     return OK;
 }
 
-status_t find_checkpoint_layers(catalog_t *all) {
-    if (!all->file->has_names)
+status_t find_checkpoint_layers(catalog_t *catalog) {
+    if (!catalog->file->has_names)
         return OK;
-    TRY(require_known_method(all->file));
-    TRY(require_short_lists(all->file));
-    const conventions_t known = conventions_of(all);
-    TRY(refuse_foreign_modules(all));
-    TRY(find_lora_layers(all));
-    for (size_t i = 0; i < COUNT_OF(families); i++)
-        TRY(add_family(all, &known, &families[i]));
-    TRY(refuse_unknown_modules(all));
-    TRY(add_family(all, &known, &(family_t){"", "", describe_bare_fp8, QUANT_METHOD_FP8_INT8}));
-    return refuse_unread_codes(all);
+    TRY(require_known_method(catalog->file));
+    TRY(check_list_lengths(catalog->file));
+    const layout_conventions_t conventions = detect_conventions(catalog);
+    TRY(refuse_unsupported_modules(catalog));
+    TRY(find_lora_layers(catalog));
+    for (size_t i = 0; i < COUNT_OF(importers); i++)
+        TRY(run_importer(catalog, &conventions, &importers[i]));
+    TRY(refuse_unknown_modules(catalog));
+    TRY(run_importer(catalog, &conventions,
+                     &(importer_t){"", "", describe_bare_fp8, QUANT_METHOD_FP8_INT8}));
+    return refuse_unread_codes(catalog);
 }

@@ -9,6 +9,6 @@
 
 /* Refuses the layers that are described as anything but plain fp8 or int8. That replaces an earlier
  * refusal, which could only tell that the shapes did not fit. */
-status_t audit_comfy_layers(catalog_t *all);
+status_t validate_comfy_layers(catalog_t *catalog);
 
 #endif

@@ -8,18 +8,18 @@
 #include "weights/files/configs.h"
 #include "weights/import/tensor_names.h"
 
-enum { LONGEST_KEY = 200 }; /* that is looked at, and of a value too */
+enum { MAX_KEY_LENGTH = 200 }; /* that is looked at, and of a value too */
 
 bool is_setting_off(const json_t *value) {
     if (json_is_string(value))
         return json_string_length(value) < sizeof "false" + 1 &&
-               name_matches_any(json_string_value(value), WORDS("?(false|none|null|0|{})"));
+               name_matches_any(json_string_value(value), STRING_LIST("?(false|none|null|0|{})"));
     return !json_is_true(value) && json_number_value(value) == 0 && !json_object_size(value) &&
            !json_array_size(value);
 }
 
-static bool is_known(const settings_audit_t *audit, const char *text) {
-    for (const char *const *const *list = audit->known; *list; list++)
+static bool is_known(const key_rules_t *rules, const char *text) {
+    for (const char *const *const *list = rules->known; *list; list++)
         for (const char *const *glob = *list; *glob; glob++)
             if (fnmatch(*glob, text, FNM_EXTMATCH | FNM_CASEFOLD | FNM_PATHNAME) == 0)
                 return true;
@@ -29,13 +29,13 @@ static bool is_known(const settings_audit_t *audit, const char *text) {
 /* A '/' within a key or a value would pass for another level. */
 static void append_word(buffer_t *key_path, const char *separator, const char *word) {
     const size_t start = key_path->size + strlen(separator);
-    buffer_printf(key_path, "%s%.*s", separator, LONGEST_KEY, word);
+    buffer_printf(key_path, "%s%.*s", separator, MAX_KEY_LENGTH, word);
     for (size_t i = start; i < key_path->size; i++)
         if (key_path->data[i] == '/')
             key_path->data[i] = '|';
 }
 
-static status_t require_known_value(const settings_audit_t *audit, const char *key_path,
+static status_t require_known_value(const key_rules_t *rules, const char *key_path,
                                     const json_t *value) {
     SCOPED(buffer_free) buffer_t setting = {0};
     buffer_printf(&setting, "%s", key_path);
@@ -44,28 +44,28 @@ static status_t require_known_value(const settings_audit_t *audit, const char *k
     else if (json_is_number(value))
         buffer_printf(&setting, "=%g", json_number_value(value));
     TRY(buffer_status(&setting));
-    if (is_known(audit, setting.data))
+    if (is_known(rules, setting.data))
         return OK;
-    if (audit->consequence)
-        return FAIL(BAD_INPUT, "%s in %s %s", setting.data, audit->source, audit->consequence);
+    if (rules->consequence)
+        return FAIL(BAD_INPUT, "%s in %s %s", setting.data, rules->source, rules->consequence);
     return FAIL(BAD_INPUT,
                 "%s in %s is not understood, and may change what its tensors mean; save the model "
                 "dequantized or merged, or if it does not, give --disregard '%s'",
-                setting.data, audit->source, key_path);
+                setting.data, rules->source, key_path);
 }
 
-static bool matters(const settings_audit_t *audit, const char *name, const json_t *value) {
-    if (name_matches_any(name, audit->watched))
+static bool matters(const key_rules_t *rules, const char *name, const json_t *value) {
+    if (name_matches_any(name, rules->watched))
         return true;
-    if (!audit->watched_settings || !json_is_string(value))
+    if (!rules->watched_settings || !json_is_string(value))
         return false;
-    char setting[2 * LONGEST_KEY + 2];
-    snprintf(setting, sizeof setting, "%.*s=%.*s", LONGEST_KEY, name, LONGEST_KEY,
+    char setting[2 * MAX_KEY_LENGTH + 2];
+    snprintf(setting, sizeof setting, "%.*s=%.*s", MAX_KEY_LENGTH, name, MAX_KEY_LENGTH,
              json_string_value(value));
-    return name_matches_any(setting, audit->watched_settings);
+    return name_matches_any(setting, rules->watched_settings);
 }
 
-static status_t walk(const catalog_t *all, const settings_audit_t *audit, const char *parent,
+static status_t walk(const catalog_t *catalog, const key_rules_t *rules, const char *parent,
                      bool is_parent_watched, const json_t *object) {
     const char *key;
     const json_t *value;
@@ -75,20 +75,20 @@ static status_t walk(const catalog_t *all, const settings_audit_t *audit, const 
         append_word(&key_path, *parent ? "/" : "", key);
         TRY(buffer_status(&key_path));
         const char *own_name = key_path.data + strlen(parent) + (*parent != '\0');
-        const bool is_watched = is_parent_watched || matters(audit, own_name, value);
+        const bool is_watched = is_parent_watched || matters(rules, own_name, value);
         if ((!is_watched && !json_is_object(value)) || is_setting_off(value) ||
-            (audit->unrelated && name_matches_any(own_name, audit->unrelated)) ||
-            is_known(audit, key_path.data) || is_disregarded(all, key_path.data))
+            (rules->unrelated && name_matches_any(own_name, rules->unrelated)) ||
+            is_known(rules, key_path.data) || is_disregarded(catalog, key_path.data))
             continue;
-        TRY(json_is_object(value) ? walk(all, audit, key_path.data, is_watched, value)
-                                  : require_known_value(audit, key_path.data, value));
+        TRY(json_is_object(value) ? walk(catalog, rules, key_path.data, is_watched, value)
+                                  : require_known_value(rules, key_path.data, value));
     }
     return OK;
 }
 
-status_t require_known_settings(const catalog_t *all, const json_t *settings,
-                                const settings_audit_t *audit) {
-    return walk(all, audit, "", !audit->watched, settings);
+status_t require_known_settings(const catalog_t *catalog, const json_t *settings,
+                                const key_rules_t *rules) {
+    return walk(catalog, rules, "", !rules->watched, settings);
 }
 
 status_t parse_header_json(const tensor_file_t *file, const char *key, json_t **out) {

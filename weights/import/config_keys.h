@@ -20,7 +20,7 @@ typedef struct {
     const char *consequence;
     /* Globs for "NAME=VALUE", where only a text value makes a key matter; may be NULL. */
     const char *const *watched_settings;
-} settings_audit_t;
+} key_rules_t;
 
 /* The places in config.json from which the quantization config is joined. */
 #define JOINED_CONFIGS                                                            \
@@ -30,8 +30,8 @@ typedef struct {
 #define KEY_LISTS(...) ((const char *const *const[]){__VA_ARGS__, NULL})
 
 /* Fails, naming the first key that matters and is not known, off or disregarded. */
-status_t require_known_settings(const catalog_t *all, const json_t *settings,
-                                const settings_audit_t *audit);
+status_t require_known_settings(const catalog_t *catalog, const json_t *settings,
+                                const key_rules_t *rules);
 
 /* Parses the JSON in a header's string. `*out` is left NULL if there is no such key. */
 status_t parse_header_json(const tensor_file_t *file, const char *key, json_t **out);

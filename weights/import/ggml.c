@@ -15,60 +15,62 @@ static layer_t layer_of(const stored_tensor_t *tensor) {
         end--;
     while (end - first > 2 && *first == 1)
         first++;
-    layer_t found = {
+    layer_t layer = {
         .import = ggml_import_blocks, .tensors = {tensor}, .quant_method = QUANT_METHOD_GGML};
     if ((end - first == 2 || end - first == 3) && *first && end[-1]) {
-        found.rows = end[-2];
-        found.cols = end[-1];
-        found.slices = end - first == 3 ? *first : 0;
+        layer.rows = end[-2];
+        layer.cols = end[-1];
+        layer.slices = end - first == 3 ? *first : 0;
     }
-    snprintf(found.origin, sizeof found.origin, "%s", tensor->type_name);
-    return found;
+    snprintf(layer.origin, sizeof layer.origin, "%s", tensor->type_name);
+    return layer;
 }
 
-static status_t add_or_refuse(catalog_t *all, const char *name, layer_t *found, status_t verdict) {
-    if (verdict != OK) {
-        found->refusal = (char *)failure_message();
-        found->slices = 0; /* the file's size may not have bounded them */
+static status_t add_or_refuse(catalog_t *catalog, const char *name, layer_t *layer,
+                              status_t status) {
+    if (status != OK) {
+        layer->refusal = (char *)failure_message();
+        layer->slices = 0; /* the file's size may not have bounded them */
     }
-    return catalog_add(all, name, found);
+    return catalog_add(catalog, name, layer);
 }
 
 /* As in llama.cpp, an alpha of 0 means no scaling. */
-static status_t describe_adapter(const catalog_t *all, layer_t *out) {
-    TRY(describe_update(out));
-    const double stated = json_number_of(all->file->metadata, "adapter.lora.alpha");
-    const double alpha = all->options->lora_alpha != 0 ? all->options->lora_alpha : stated;
+static status_t describe_adapter(const catalog_t *catalog, layer_t *out) {
+    TRY(describe_lora_delta(out));
+    const double stated = json_number_of(catalog->file->metadata, "adapter.lora.alpha");
+    const double alpha = catalog->options->lora_alpha != 0 ? catalog->options->lora_alpha : stated;
     if (isnan(alpha))
-        return missing_alpha(out);
-    out->params.factor = alpha != 0 ? alpha / (double)update_rank(out) : 1;
+        return fail_missing_alpha(out);
+    out->params.factor = alpha != 0 ? alpha / (double)lora_rank(out) : 1;
     return OK;
 }
 
 /* A model may have factors of its own beside its weights, which it applies as it sees fit. */
-static status_t add_adapter(catalog_t *all, const stored_tensor_t *a) {
-    const stored_tensor_t *b = find_sibling(all->file, a->name, ".lora_a", ".lora_b");
-    if (!b || find_sibling(all->file, a->name, ".lora_a", ".weight"))
+static status_t add_adapter(catalog_t *catalog, const stored_tensor_t *a) {
+    const stored_tensor_t *b = find_sibling(catalog->file, a->name, ".lora_a", ".lora_b");
+    if (!b || find_sibling(catalog->file, a->name, ".lora_a", ".weight"))
         return OK;
     AUTO_FREE char *name = strndup(a->name, strlen(a->name) - strlen(".lora_a"));
     if (!name)
         return FAIL(SYSTEM_ERROR, "out of memory");
     const bool is_embedding = strstr(name, "token_embd.weight");
-    layer_t found = {.tensors = {a, b},
+    layer_t layer = {.tensors = {a, b},
                      .quant_method = QUANT_METHOD_LORA,
-                     .params.variant = is_embedding ? A_TIMES_TURNED_B : B_TIMES_A,
+                     .params.variant = is_embedding ? A_TIMES_B_T : B_TIMES_A,
                      .slices = a->rank == 3 ? a->shape[0] : 0};
-    return add_or_refuse(all, name, &found, describe_adapter(all, &found));
+    return add_or_refuse(catalog, name, &layer, describe_adapter(catalog, &layer));
 }
 
-status_t find_ggml_layers(catalog_t *all) {
-    const stored_tensor_t *first = all->file->tensors, *end = first + all->file->count;
-    for (const stored_tensor_t *each = first; all->file->is_gguf && each < end; each++)
-        TRY(add_adapter(all, each));
-    for (const stored_tensor_t *each = first; each < end; each++) {
-        layer_t found = layer_of(each);
-        if (each->blocks && found.rows && !catalog_has_claimed(all, each))
-            TRY(add_or_refuse(all, each->name, &found, ggml_require_importable(each, found.cols)));
+status_t find_ggml_layers(catalog_t *catalog) {
+    const stored_tensor_t *first = catalog->file->tensors, *end = first + catalog->file->count;
+    for (const stored_tensor_t *tensor = first; catalog->file->is_gguf && tensor < end; tensor++)
+        TRY(add_adapter(catalog, tensor));
+    for (const stored_tensor_t *tensor = first; tensor < end; tensor++) {
+        layer_t layer = layer_of(tensor);
+        if (tensor->blocks && layer.rows && !catalog_has_claimed(catalog, tensor))
+            TRY(add_or_refuse(catalog, tensor->name, &layer,
+                              ggml_require_importable(tensor, layer.cols)));
     }
     return OK;
 }

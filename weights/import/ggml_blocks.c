@@ -19,16 +19,17 @@ typedef struct {
     bit_field_t low, high;
 } packed_numbers_t;
 
-typedef void unpacker_t(const packed_numbers_t *where, const uint8_t *block, size_t count,
+typedef void unpacker_t(const packed_numbers_t *packing, const uint8_t *block, size_t count,
                         uint8_t *out);
 
 typedef struct {
     const char *name, *storage;
     uint8_t scale_at, offset_at; /* of the block's own, which are the outer ones of two levels */
     packed_numbers_t codes;
-    packed_numbers_t inner;   /* the groups' scales, then any offsets; alone, they are biased */
+    packed_numbers_t
+        group_scales;         /* the groups' scales, then any offsets; alone, they are biased */
     bool has_big_endian_form; /* in which the f16s are swapped, as gguf-convert-endian does it */
-    unpacker_t *odd_codes, *odd_inner; /* where bit fields do not describe them */
+    unpacker_t *unpack_codes, *unpack_group_scales; /* where bit fields do not describe them */
 } block_layout_t;
 
 /* Signed bytes come out biased, as all narrower numbers are stored. */
@@ -42,31 +43,31 @@ VECTORIZED static void add_field(bit_field_t field, const uint8_t *restrict bloc
                 out[i] |= (uint8_t)(((bytes[i] ^ sign) >> shift & mask) << place);
 }
 
-static void unpack_fields(const packed_numbers_t *where, const uint8_t *block, size_t count,
+static void unpack_fields(const packed_numbers_t *packing, const uint8_t *block, size_t count,
                           uint8_t *out) {
     memset(out, 0, count);
-    add_field(where->low, block, count, 0, out);
-    if (where->high.bits)
-        add_field(where->high, block, count, where->low.bits, out);
+    add_field(packing->low, block, count, 0, out);
+    if (packing->high.bits)
+        add_field(packing->high, block, count, packing->low.bits, out);
 }
 
 /* Eight scales and eight offsets of 6 bits. The first four of each have a byte of their own, and
  * lend its top two bits to the last four, which share four more bytes. */
-static void unpack_sixes(const packed_numbers_t *where, const uint8_t *block, size_t count,
-                         uint8_t *out) {
-    const uint8_t *own = block + where->low.at, *shared = own + count / 2;
-    for (size_t half = 0; half < 2; half++, own += 4, out += 8)
+static void unpack_6bit_scales(const packed_numbers_t *packing, const uint8_t *block, size_t count,
+                               uint8_t *out) {
+    const uint8_t *first_four = block + packing->low.at, *shared = first_four + count / 2;
+    for (size_t half = 0; half < 2; half++, first_four += 4, out += 8)
         for (size_t i = 0; i < 4; i++) {
-            out[i] = own[i] & 63;
-            out[i + 4] = (uint8_t)((shared[i] >> 4 * half & 15) | own[i] >> 6 << 4);
+            out[i] = first_four[i] & 63;
+            out[i + 4] = (uint8_t)((shared[i] >> 4 * half & 15) | first_four[i] >> 6 << 4);
         }
 }
 
 /* Each byte is a fraction of 256, whose digits in base 3 are dealt out as a field's bits are. */
-static void unpack_trits(const packed_numbers_t *where, const uint8_t *block, size_t count,
+static void unpack_trits(const packed_numbers_t *packing, const uint8_t *block, size_t count,
                          uint8_t *out) {
     static const uint8_t runs[] = {32, 16, 4};
-    const uint8_t *bytes = block + where->low.at, *end = out + count;
+    const uint8_t *bytes = block + packing->low.at, *end = out + count;
     for (size_t run = 0; run < COUNT_OF(runs); bytes += runs[run++])
         for (unsigned power = 1; power <= 81 && out < end; power *= 3)
             for (size_t i = 0; i < runs[run]; i++)
@@ -83,19 +84,20 @@ static const block_layout_t layouts[] = {
     {"Q5_1", "int5-g32z" OFFSETS, .offset_at = 2, .codes = {{8, 4, 16}, {4, 1, 1}}},
     {"Q8_0", "int8-g32", .codes = {.low = {2, 8, 32}}, .has_big_endian_form = true},
     {"Q2_K", "int2-g16z" TWO_LEVEL OFFSETS, .scale_at = 80, .offset_at = 82,
-     .codes = {.low = {16, 2, 32}}, .inner = {.low = {0, 4, 16}}},
+     .codes = {.low = {16, 2, 32}}, .group_scales = {.low = {0, 4, 16}}},
     {"Q3_K", "int3-g16" TWO_LEVEL, .scale_at = 108, .codes = {{32, 2, 32}, {0, 1, 32}},
-     .inner = {{96, 4, 8}, {104, 2, 4}}},
+     .group_scales = {{96, 4, 8}, {104, 2, 4}}},
     {"Q4_K", "int4-g32z" TWO_LEVEL OFFSETS, .offset_at = 2, .codes = {.low = {16, 4, 32}},
-     .inner.low.at = 4, .odd_inner = unpack_sixes, .has_big_endian_form = true},
+     .group_scales.low.at = 4, .unpack_group_scales = unpack_6bit_scales,
+     .has_big_endian_form = true},
     {"Q5_K", "int5-g32z" TWO_LEVEL OFFSETS, .offset_at = 2, .codes = {{48, 4, 32}, {16, 1, 32}},
-     .inner.low.at = 4, .odd_inner = unpack_sixes},
+     .group_scales.low.at = 4, .unpack_group_scales = unpack_6bit_scales},
     {"Q6_K", "int6-g16" TWO_LEVEL, .scale_at = 208, .codes = {{0, 4, 64}, {128, 2, 32}},
-     .inner = {.low = {192, 8, 16}}, .has_big_endian_form = true},
+     .group_scales = {.low = {192, 8, 16}}, .has_big_endian_form = true},
     {"IQ4_NL", "lut4-g32,table-bytes=1", .codes = {.low = {2, 4, 16}}},
     {"IQ4_XS", "lut4-g32" TWO_LEVEL ",table-bytes=1", .codes = {.low = {8, 4, 16}},
-     .inner = {{4, 4, 1}, {2, 2, 1}}},
-    {"TQ1_0", "ternary-g256", .scale_at = 52, .odd_codes = unpack_trits},
+     .group_scales = {{4, 4, 1}, {2, 2, 1}}},
+    {"TQ1_0", "ternary-g256", .scale_at = 52, .unpack_codes = unpack_trits},
     {"TQ2_0", "ternary-g256", .scale_at = 64, .codes = {.low = {0, 2, 32}}},
     {"MXFP4", "mx-e2m1", .codes = {.low = {1, 4, 16}}, .has_big_endian_form = true}};
 
@@ -130,9 +132,9 @@ typedef struct {
     const block_layout_t *layout;
     stored_tensor_t from;
     const part_t *to;
-} unpacking_t;
+} unpack_job_t;
 
-static float read_half(const unpacking_t *job, const uint8_t *bytes) {
+static float read_half(const unpack_job_t *job, const uint8_t *bytes) {
     const bool swap = job->from.type.big_endian;
     return f16_to_float((uint16_t)(bytes[swap] | bytes[!swap] << 8));
 }
@@ -143,41 +145,46 @@ static float read_power_of_two(uint8_t byte) {
     return byte == 255 ? NAN : float_from_bits((uint32_t)byte << 23);
 }
 
-static void unpack_two_levels(const unpacking_t *job, const uint8_t *block, size_t index) {
+static void unpack_two_levels(const unpack_job_t *job, const uint8_t *block, size_t index) {
     const block_layout_t *layout = job->layout;
-    const part_t *to = job->to;
-    const size_t groups = SUPER_BLOCK_K / to->shape.encoding.group;
-    uint8_t inner[32];
-    (layout->odd_inner ? layout->odd_inner : unpack_fields)(
-        &layout->inner, block, to->offsets ? 2 * groups : groups, inner);
-    const int bias = to->offsets ? 0 : 1 << (layout->inner.low.bits + layout->inner.high.bits) >> 1;
-    to->super_scales[index] = read_half(job, block + layout->scale_at);
+    const part_t *part = job->to;
+    const size_t groups = SUPER_BLOCK_K / part->shape.encoding.group;
+    uint8_t group_scales[32];
+    (layout->unpack_group_scales ? layout->unpack_group_scales : unpack_fields)(
+        &layout->group_scales, block, part->offsets ? 2 * groups : groups, group_scales);
+    const int bias =
+        part->offsets ? 0
+                      : 1 << (layout->group_scales.low.bits + layout->group_scales.high.bits) >> 1;
+    part->super_scales[index] = read_half(job, block + layout->scale_at);
     for (size_t i = 0; i < groups; i++)
-        to->scales[index * groups + i] = to->super_scales[index] * (float)(inner[i] - bias);
-    if (!to->offsets)
+        part->scales[index * groups + i] =
+            part->super_scales[index] * (float)(group_scales[i] - bias);
+    if (!part->offsets)
         return;
-    to->super_offsets[index] = -read_half(job, block + layout->offset_at); /* ggml subtracts */
+    part->super_offsets[index] = -read_half(job, block + layout->offset_at); /* ggml subtracts */
     for (size_t i = 0; i < groups; i++)
-        to->offsets[index * groups + i] = to->super_offsets[index] * (float)inner[groups + i];
+        part->offsets[index * groups + i] =
+            part->super_offsets[index] * (float)group_scales[groups + i];
 }
 
-static void unpack_scales(const unpacking_t *job, const uint8_t *block, size_t index) {
-    const part_t *to = job->to;
-    if (to->super_scales) {
+static void unpack_scales(const unpack_job_t *job, const uint8_t *block, size_t index) {
+    const part_t *part = job->to;
+    if (part->super_scales) {
         unpack_two_levels(job, block, index);
-    } else if (to->shape.encoding.scale_type == SCALES_POWER_OF_TWO) {
-        to->scales[index] = read_power_of_two(block[job->layout->scale_at]);
+    } else if (part->shape.encoding.scale_type == SCALES_POWER_OF_TWO) {
+        part->scales[index] = read_power_of_two(block[job->layout->scale_at]);
     } else {
-        to->scales[index] = read_half(job, block + job->layout->scale_at);
-        if (to->offsets)
-            to->offsets[index] = read_half(job, block + job->layout->offset_at);
+        part->scales[index] = read_half(job, block + job->layout->scale_at);
+        if (part->offsets)
+            part->offsets[index] = read_half(job, block + job->layout->offset_at);
     }
 }
 
 static status_t unpack_rows(void *context, size_t first, size_t last) {
-    const unpacking_t *job = context;
+    const unpack_job_t *job = context;
     const ggml_block_type_t *type = job->from.blocks;
-    unpacker_t *unpack_codes = job->layout->odd_codes ? job->layout->odd_codes : unpack_fields;
+    unpacker_t *unpack_codes =
+        job->layout->unpack_codes ? job->layout->unpack_codes : unpack_fields;
     const size_t per_row = job->to->shape.k / type->block_size;
     for (size_t index = first * per_row; index < last * per_row; index++) {
         const uint8_t *block = job->from.bytes + index * type->block_bytes;
@@ -190,25 +197,25 @@ static status_t unpack_rows(void *context, size_t first, size_t last) {
 
 /* ggml never writes TQ2_0's code 3, but reads it as 2. Negated, -1 to 2 are the values of int2. */
 static void widen_ternary(encoded_t *tensor) {
-    part_t *only = &tensor->parts[0];
+    part_t *part = &tensor->parts[0];
     const size_t count = tensor->rows * tensor->cols;
-    if (!memchr(only->codes, 3, count))
+    if (!memchr(part->codes, 3, count))
         return;
-    tensor->format.base.ternary = only->shape.encoding.ternary = false;
+    tensor->format.base.ternary = part->shape.encoding.ternary = false;
     for (size_t i = 0; i < count; i++)
-        only->codes[i] ^= 3;
-    for (size_t i = 0; i < count / only->shape.encoding.group; i++)
-        only->scales[i] = -only->scales[i];
+        part->codes[i] ^= 3;
+    for (size_t i = 0; i < count / part->shape.encoding.group; i++)
+        part->scales[i] = -part->scales[i];
 }
 
-status_t ggml_import_blocks(const layer_t *self, encoded_t *out) {
-    unpacking_t job = {layout_of(self->tensors[0]), layer_tensor(self, 0), &out->parts[0]};
+status_t ggml_import_blocks(const layer_t *layer, encoded_t *out) {
+    unpack_job_t job = {layout_of(layer->tensors[0]), layer_tensor(layer, 0), &out->parts[0]};
     format_t storage;
     TRY(format_parse_storage(job.layout->storage, &storage));
-    TRY(encoded_create(&storage, self->rows, self->cols, out));
+    TRY(encoded_create(&storage, layer->rows, layer->cols, out));
     if (storage.base.map == MAP_TABLE)
         memcpy(job.to->tables, iq4_table, sizeof iq4_table);
-    TRY(parallel_ranges(self->rows, grain_for(self->cols), unpack_rows, &job));
+    TRY(parallel_ranges(layer->rows, grain_for(layer->cols), unpack_rows, &job));
     if (storage.base.ternary)
         widen_ternary(out);
     return OK;

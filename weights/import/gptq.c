@@ -9,21 +9,21 @@
 enum { CODES, ZEROS, SCALES, G_IDX };
 enum { VERSION_1, VERSION_1_ASYMMETRIC, VERSION_2 };
 
-static bool all_are(const float *values, size_t count, float wanted) {
-    while (count && values[count - 1] == wanted)
+static bool all_are(const float *values, size_t count, float value) {
+    while (count && values[count - 1] == value)
         count--;
     return count == 0;
 }
 
 /* Version 1 stores each zero point less one. GPTQModel subtracts from whole words, so that a zero
  * point of 0 wraps and borrows from the next row's; at 3 bits it only wraps. */
-static void restore_zero_points(part_t *subject) {
-    const unsigned bits = subject->shape.encoding.bits;
-    const size_t groups = groups_per_row(&subject->shape);
+static void restore_zero_points(part_t *part) {
+    const unsigned bits = part->shape.encoding.bits;
+    const size_t groups = groups_per_row(&part->shape);
     for (size_t group = 0; group < groups; group++) {
         unsigned carry = 0;
-        for (size_t row = 0; row < subject->shape.n; row++) {
-            float *zero = &subject->offsets[row * groups + group];
+        for (size_t row = 0; row < part->shape.n; row++) {
+            float *zero = &part->offsets[row * groups + group];
             const unsigned sum = (unsigned)*zero + 1 + carry;
             *zero = (float)(sum & ((1u << bits) - 1));
             carry = bits != 3 && (row + 1) * bits % 32 ? sum >> bits : 0;
@@ -31,35 +31,36 @@ static void restore_zero_points(part_t *subject) {
     }
 }
 
-static status_t import_gptq(const layer_t *self, encoded_t *out) {
-    const import_params_t *given = &self->params;
-    encoding_t axes = integer_groups(given->bits, given->group, self->cols);
-    axes.offsets = OFFSETS_ZERO_POINT;
-    TRY(create_grouped(self, axes, self->tensors[G_IDX], out));
-    part_t *to = &out->parts[0];
-    const bit_fields_t codes = fields_along_columns(self->tensors[CODES], given->bits);
-    TRY(copy_codes(&codes, to));
-    TRY(spread_grid(&(number_grid_t){*self->tensors[SCALES], 1, given->group, 1, self->rows},
-                    &to->shape, to->scales));
-    bit_fields_t zeros = fields_along_rows(self->tensors[ZEROS], given->bits);
-    zeros.is_turned = true;
-    copy_zero_points(&zeros, to);
+static status_t import_gptq(const layer_t *layer, encoded_t *out) {
+    const import_params_t *params = &layer->params;
+    encoding_t encoding = grouped_integer_encoding(params->bits, params->group, layer->cols);
+    encoding.offsets = OFFSETS_ZERO_POINT;
+    TRY(create_grouped(layer, encoding, layer->tensors[G_IDX], out));
+    part_t *part = &out->parts[0];
+    const bit_fields_t codes = fields_along_columns(layer->tensors[CODES], params->bits);
+    TRY(copy_codes(&codes, part));
+    TRY(broadcast_scale_grid(
+        &(scale_grid_t){*layer->tensors[SCALES], 1, params->group, 1, layer->rows}, &part->shape,
+        part->scales));
+    bit_fields_t zeros = fields_along_rows(layer->tensors[ZEROS], params->bits);
+    zeros.is_transposed = true;
+    copy_zero_points(&zeros, part);
     /* Nothing but the middle code is a symmetric layer of version 2, whatever its label. */
-    if (given->variant == VERSION_1_ASYMMETRIC ||
-        (given->variant == VERSION_1 &&
-         !all_are(to->offsets, scale_count(to), (float)(1u << (given->bits - 1)))))
-        restore_zero_points(to);
-    tighten(out);
+    if (params->variant == VERSION_1_ASYMMETRIC ||
+        (params->variant == VERSION_1 &&
+         !all_are(part->offsets, scale_count(part), (float)(1u << (params->bits - 1)))))
+        restore_zero_points(part);
+    simplify_storage(out);
     return OK;
 }
 
 /* NULL if nothing describes the checkpoint. What names no format is older than version 2. */
-static const char *stated_format(const module_t *at) {
-    const json_t *config = at->file->quantization, *header = at->file->metadata;
+static const char *stated_format(const module_t *module) {
+    const json_t *config = module->file->quantization, *header = module->file->metadata;
     if (json_is_true(json_object_get(config, "is_marlin_format")))
         return "marlin";
     const char *const names[] = {
-        at->all->options->gptq_format, json_text_of(config, "checkpoint_format"),
+        module->catalog->options->gptq_format, json_text_of(config, "checkpoint_format"),
         json_text_of(config, "format"), json_text_of(header, "gptq_checkpoint_format")};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (names[i] && *names[i])
@@ -82,7 +83,7 @@ static status_t find_version(const json_t *config, const char *name, size_t *ver
 
 /* Layers of one model may differ in width, so the shapes decide, and the config only between
  * widths that fill as many words. */
-static status_t find_width(const json_t *config, layer_t *out) {
+static status_t find_bit_width(const json_t *config, layer_t *out) {
     const size_t widths[] = {size_from_json(json_object_get(config, "bits")), 4, 8, 3, 2};
     const stored_tensor_t *g_idx = out->tensors[G_IDX];
     const size_t words = out->tensors[CODES]->shape[0];
@@ -105,15 +106,15 @@ static size_t stated_group(const json_t *config, const stored_tensor_t *g_idx) {
         return size_from_json(json_object_get(config, "group_size"));
     size_t members = 0;
     for (size_t col = 0; col < g_idx->shape[0]; col++)
-        members += piece_integer(g_idx, col) == 0;
+        members += tensor_integer_at(g_idx, col) == 0;
     return members;
 }
 
 /* The versions differ by one in every zero point, so only a symmetric layer shows which it is. */
-static status_t require_symmetric(const layer_t *self) {
-    const bit_fields_t zeros = fields_along_rows(self->tensors[ZEROS], self->params.bits);
+static status_t require_symmetric(const layer_t *layer) {
+    const bit_fields_t zeros = fields_along_rows(layer->tensors[ZEROS], layer->params.bits);
     const int middle = 1 << (zeros.bits - 1);
-    const int zero = uniform_field(&zeros, self->tensors[ZEROS]->shape[0], self->rows);
+    const int zero = uniform_field(&zeros, layer->tensors[ZEROS]->shape[0], layer->rows);
     if (zero == middle || zero == middle - 1)
         return OK;
     return FAIL(BAD_INPUT, "it is asymmetric GPTQ, and no config says whether its zero points are "
@@ -127,26 +128,27 @@ static bool is_reordered(const json_t *config) {
            !json_is_true(json_object_get(json_object_get(config, "meta"), "static_groups"));
 }
 
-status_t describe_gptq(const module_t *at, layer_t *out) {
-    const json_t *config = at->file->quantization;
-    const stored_tensor_t *zeros = out->tensors[ZEROS] = module_take(at, "qzeros");
-    const stored_tensor_t *scales = out->tensors[SCALES] = module_take(at, "scales");
-    const stored_tensor_t *g_idx = out->tensors[G_IDX] = module_take(at, "g_idx");
-    const char *stated = stated_format(at);
+status_t describe_gptq(const module_t *module, layer_t *out) {
+    const json_t *config = module->file->quantization;
+    const stored_tensor_t *zeros = out->tensors[ZEROS] = module_take(module, "qzeros");
+    const stored_tensor_t *scales = out->tensors[SCALES] = module_take(module, "scales");
+    const stored_tensor_t *g_idx = out->tensors[G_IDX] = module_take(module, "g_idx");
+    const char *stated = stated_format(module);
     TRY(find_version(config, stated ? stated : "gptq", &out->params.variant));
-    TRY(REQUIRE_SHAPE(scales, "scales", PIECE_FLOAT, ANY_EXTENT, ANY_EXTENT));
+    TRY(REQUIRE_SHAPE(scales, "scales", TYPE_FLOAT, ANY_EXTENT, ANY_EXTENT));
     out->rows = scales->shape[1];
-    TRY(REQUIRE_SHAPE(at->anchor, "qweight", PIECE_I32, ANY_EXTENT, out->rows));
-    TRY(REQUIRE_SHAPE(zeros, "qzeros", PIECE_I32, scales->shape[0], ANY_EXTENT));
+    TRY(REQUIRE_SHAPE(module->anchor, "qweight", TYPE_I32, ANY_EXTENT, out->rows));
+    TRY(REQUIRE_SHAPE(zeros, "qzeros", TYPE_I32, scales->shape[0], ANY_EXTENT));
     if (g_idx)
-        TRY(REQUIRE_SHAPE(g_idx, "g_idx", PIECE_INDEX, ANY_EXTENT));
-    TRY(find_width(config, out));
-    out->params.group = group_size(out->cols, scales->shape[0], stated_group(config, g_idx));
-    TRY(out->params.group ? require_group(out->params.group, out->cols) : misshapen(scales));
+        TRY(REQUIRE_SHAPE(g_idx, "g_idx", TYPE_INDEX, ANY_EXTENT));
+    TRY(find_bit_width(config, out));
+    out->params.group = infer_group_size(out->cols, scales->shape[0], stated_group(config, g_idx));
+    TRY(out->params.group ? require_group(out->params.group, out->cols)
+                          : fail_shape_mismatch(scales));
     if (!stated)
         TRY(require_symmetric(out));
     if (!g_idx && out->params.group < out->cols && is_reordered(config))
-        TRY(require_piece(NULL, "g_idx", PIECE_INDEX));
+        TRY(require_tensor(NULL, "g_idx", TYPE_INDEX));
     snprintf(out->origin, sizeof out->origin, "GPTQ %zu-bit", out->params.bits);
     out->import = import_gptq;
     return OK;

@@ -5,7 +5,7 @@
 
 enum { GROUP_UNIT = 16 };
 
-size_t group_size(size_t length, size_t count, size_t stated) {
+size_t infer_group_size(size_t length, size_t count, size_t stated) {
     if (count == 1)
         return length;
     if (stated && divide_up(length, stated) == count)
@@ -25,14 +25,14 @@ status_t require_group(size_t group, size_t cols) {
     return OK;
 }
 
-encoding_t integer_groups(size_t bits, size_t group, size_t cols) {
+encoding_t grouped_integer_encoding(size_t bits, size_t group, size_t cols) {
     return (encoding_t){.bits = (unsigned)bits,
                         .map = MAP_AFFINE,
                         .scaling = group < cols ? SCALE_PER_GROUP : SCALE_PER_CHANNEL,
                         .group = group < cols ? (unsigned)group : 0};
 }
 
-encoding_t table_groups(size_t bits, size_t group) {
+encoding_t grouped_table_encoding(size_t bits, size_t group) {
     return (encoding_t){.bits = (unsigned)bits,
                         .map = MAP_TABLE,
                         .table_bytes = sizeof(float),
@@ -41,13 +41,13 @@ encoding_t table_groups(size_t bits, size_t group) {
 }
 
 /* A stable sort by group. With no group overfull and every column placed, all of them are full. */
-static status_t order_columns(const stored_tensor_t *g_idx, part_t *to) {
-    const size_t cols = to->shape.k, group = stored_group(&to->shape);
-    const size_t groups = groups_per_row(&to->shape);
+static status_t order_columns(const stored_tensor_t *g_idx, part_t *part) {
+    const size_t cols = part->shape.k, group = stored_group(&part->shape);
+    const size_t groups = groups_per_row(&part->shape);
     AUTO_FREE size_t *filled = NULL;
     TRY(ALLOCATE(filled, groups));
     for (size_t col = 0; col < cols; col++) {
-        const int64_t number = piece_integer(g_idx, col);
+        const int64_t number = tensor_integer_at(g_idx, col);
         if (number < 0 || (size_t)number >= groups)
             return FAIL(BAD_INPUT,
                         "%s puts column %zu in group %lld of %zu; export the checkpoint again",
@@ -58,86 +58,85 @@ static status_t order_columns(const stored_tensor_t *g_idx, part_t *to) {
                         "%s makes groups of unequal sizes, which no format holds; save the model "
                         "dequantized",
                         g_idx->name);
-        to->gather_indices[at] = (uint32_t)col;
+        part->gather_indices[at] = (uint32_t)col;
     }
     return OK;
 }
 
-status_t create_grouped(const layer_t *self, encoding_t axes, const stored_tensor_t *g_idx,
+status_t create_grouped(const layer_t *layer, encoding_t encoding, const stored_tensor_t *g_idx,
                         encoded_t *out) {
-    axes.gathered = g_idx;
-    TRY(encoded_create(&(format_t){.base = axes}, self->rows, self->cols, out));
+    encoding.gathered = g_idx;
+    TRY(encoded_create(&(format_t){.base = encoding}, layer->rows, layer->cols, out));
     return g_idx ? order_columns(g_idx, &out->parts[0]) : OK;
 }
 
 typedef struct {
-    const number_grid_t *from;
+    const scale_grid_t *from;
     const part_shape_t *shape;
     float *values;
-} spreading_t;
+} broadcast_job_t;
 
-static status_t spread_rows(void *context, size_t first, size_t last) {
-    const spreading_t *job = context;
-    const number_grid_t *from = job->from;
+static status_t broadcast_rows(void *context, size_t first, size_t last) {
+    const broadcast_job_t *job = context;
+    const scale_grid_t *grid = job->from;
     const size_t groups = groups_per_row(job->shape), group = job->shape->encoding.group;
     for (size_t row = first; row < last; row++)
         for (size_t i = 0; i < groups; i++)
             job->values[row * groups + i] =
-                piece_number(&from->numbers, row / from->block_rows * from->row_pitch +
-                                                 i * group / from->block_cols * from->col_pitch);
+                tensor_float_at(&grid->tensor, row / grid->block_rows * grid->row_pitch +
+                                                   i * group / grid->block_cols * grid->col_pitch);
     return OK;
 }
 
-status_t spread_grid(const number_grid_t *from, const part_shape_t *shape, float *values) {
-    return parallel_ranges(shape->n, grain_for(groups_per_row(shape)), spread_rows,
-                           &(spreading_t){from, shape, values});
+status_t broadcast_scale_grid(const scale_grid_t *grid, const part_shape_t *shape, float *values) {
+    return parallel_ranges(shape->n, grain_for(groups_per_row(shape)), broadcast_rows,
+                           &(broadcast_job_t){grid, shape, values});
 }
 
-void tighten(encoded_t *tensor) {
-    part_t *subject = &tensor->parts[0];
-    encoding_t *axes = &subject->shape.encoding;
-    const float middle = (float)(1u << (axes->bits - 1));
-    bool are_halves = axes->scaling == SCALE_PER_GROUP && axes->scale_type == SCALES_F32;
-    bool is_symmetric = subject->offsets, is_in_order = subject->gather_indices;
-    for (size_t i = 0, count = scale_count(subject); i < count; i++) {
-        are_halves =
-            are_halves && round_scale(SCALES_F16, subject->scales[i]) == subject->scales[i];
-        is_symmetric = is_symmetric && subject->offsets[i] == middle;
+void simplify_storage(encoded_t *tensor) {
+    part_t *part = &tensor->parts[0];
+    encoding_t *encoding = &part->shape.encoding;
+    const float middle = (float)(1u << (encoding->bits - 1));
+    bool are_16bit = encoding->scaling == SCALE_PER_GROUP && encoding->scale_type == SCALES_F32;
+    bool is_symmetric = part->offsets, is_in_order = part->gather_indices;
+    for (size_t i = 0, count = scale_count(part); i < count; i++) {
+        are_16bit = are_16bit && round_scale(SCALES_F16, part->scales[i]) == part->scales[i];
+        is_symmetric = is_symmetric && part->offsets[i] == middle;
     }
     for (size_t col = 0; is_in_order && col < tensor->cols; col++)
-        is_in_order = subject->gather_indices[col] == col;
-    if (are_halves)
-        axes->scale_type = SCALES_F16;
+        is_in_order = part->gather_indices[col] == col;
+    if (are_16bit)
+        encoding->scale_type = SCALES_F16;
     if (is_symmetric) {
-        free(subject->offsets);
-        subject->offsets = NULL;
-        axes->offsets = OFFSETS_NONE;
+        free(part->offsets);
+        part->offsets = NULL;
+        encoding->offsets = OFFSETS_NONE;
     }
     if (is_in_order) {
-        free(subject->gather_indices);
-        subject->gather_indices = NULL;
-        axes->gathered = false;
+        free(part->gather_indices);
+        part->gather_indices = NULL;
+        encoding->gathered = false;
     }
-    tensor->format.base = *axes;
+    tensor->format.base = *encoding;
 }
 
 /* Scales of two levels and powers of two cannot take it, so there it goes with the columns. */
 status_t multiply_encoded(encoded_t *tensor, float multiplier) {
-    part_t *only = &tensor->parts[0];
-    encoding_t *axes = &only->shape.encoding;
-    if (axes->scale_type == SCALES_TWO_LEVEL || axes->scale_type == SCALES_POWER_OF_TWO) {
-        TRY(ALLOCATE(only->column_scales, tensor->cols));
+    part_t *part = &tensor->parts[0];
+    encoding_t *encoding = &part->shape.encoding;
+    if (encoding->scale_type == SCALES_TWO_LEVEL || encoding->scale_type == SCALES_POWER_OF_TWO) {
+        TRY(ALLOCATE(part->column_scales, tensor->cols));
         for (size_t col = 0; col < tensor->cols; col++)
-            only->column_scales[col] = multiplier;
-        axes->column_scaled = true;
+            part->column_scales[col] = multiplier;
+        encoding->column_scaled = true;
     } else {
-        for (size_t i = 0, count = scale_count(only); i < count; i++) {
-            only->scales[i] *= multiplier;
-            if (axes->offsets == OFFSETS_FLOAT)
-                only->offsets[i] *= multiplier;
+        for (size_t i = 0, count = scale_count(part); i < count; i++) {
+            part->scales[i] *= multiplier;
+            if (encoding->offsets == OFFSETS_FLOAT)
+                part->offsets[i] *= multiplier;
         }
-        axes->scale_type = SCALES_F32;
+        encoding->scale_type = SCALES_F32;
     }
-    tensor->format.base = *axes;
+    tensor->format.base = *encoding;
     return OK;
 }

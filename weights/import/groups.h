@@ -7,39 +7,39 @@
 
 /* The size of `count` groups that cover `length`, the last perhaps in part: `stated` if that fits,
  * else a power of two, else an equal share. 0 if none does. */
-size_t group_size(size_t length, size_t count, size_t stated);
+size_t infer_group_size(size_t length, size_t count, size_t stated);
 
 /* Requires a group that a format can hold. */
 status_t require_group(size_t group, size_t cols);
 
 /* Integer codes with f32 scales, by group or, if one covers it, by row. */
-encoding_t integer_groups(size_t bits, size_t group, size_t cols);
+encoding_t grouped_integer_encoding(size_t bits, size_t group, size_t cols);
 
 /* Indices into one f32 table, with f32 scales by group. */
-encoding_t table_groups(size_t bits, size_t group);
+encoding_t grouped_table_encoding(size_t bits, size_t group);
 
 /* An encoded tensor of the layer's shape. If `g_idx` is not NULL it has each column's group, and
  * the tensor gathers its columns into that order. */
-status_t create_grouped(const layer_t *self, encoding_t axes, const stored_tensor_t *g_idx,
+status_t create_grouped(const layer_t *layer, encoding_t encoding, const stored_tensor_t *g_idx,
                         encoded_t *out);
 
 /* Stored numbers, each for a block of weights. */
 typedef struct {
-    stored_tensor_t numbers;
+    stored_tensor_t tensor;
     size_t block_rows, block_cols;
     size_t row_pitch, col_pitch; /* in elements, from one block's number to the next's */
-} number_grid_t;
+} scale_grid_t;
 
 /* Gives each group of each row its block's number. Groups must not straddle blocks. */
-status_t spread_grid(const number_grid_t *from, const part_shape_t *shape, float *values);
+status_t broadcast_scale_grid(const scale_grid_t *grid, const part_shape_t *shape, float *values);
 
-static inline size_t scale_count(const part_t *subject) {
-    return subject->shape.n * groups_per_row(&subject->shape);
+static inline size_t scale_count(const part_t *part) {
+    return part->shape.n * groups_per_row(&part->shape);
 }
 
 /* Stores scales as f16 if all are exactly that, and drops zero points that are all the middle code
  * and a gathering that moves nothing. No value changes. */
-void tighten(encoded_t *tensor);
+void simplify_storage(encoded_t *tensor);
 
 /* Multiplies every value of a tensor of one part, and changes no code. */
 status_t multiply_encoded(encoded_t *tensor, float multiplier);

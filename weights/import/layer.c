@@ -6,74 +6,75 @@
 #include "weights/files/tensor_rows.h"
 #include "weights/import/groups.h"
 
-stored_tensor_t layer_tensor(const layer_t *self, size_t index) {
-    stored_tensor_t piece = *self->tensors[index];
-    if (!self->slices)
-        return piece;
-    piece.size /= self->slices;
-    piece.bytes += self->slice * piece.size;
-    piece.rank--;
-    memmove(piece.shape, piece.shape + 1, piece.rank * sizeof *piece.shape);
-    return piece;
+stored_tensor_t layer_tensor(const layer_t *layer, size_t index) {
+    stored_tensor_t tensor = *layer->tensors[index];
+    if (!layer->slices)
+        return tensor;
+    tensor.size /= layer->slices;
+    tensor.bytes += layer->slice * tensor.size;
+    tensor.rank--;
+    memmove(tensor.shape, tensor.shape + 1, tensor.rank * sizeof *tensor.shape);
+    return tensor;
 }
 
-size_t layer_size(const layer_t *self) {
+size_t layer_size(const layer_t *layer) {
     size_t size = 0;
     for (size_t i = 0; i < MAX_LAYER_TENSORS; i++)
-        size += self->tensors[i] ? layer_tensor(self, i).size : 0;
+        size += layer->tensors[i] ? layer_tensor(layer, i).size : 0;
     return size;
 }
 
-void layer_transpose(layer_t *self) {
-    const size_t rows = self->rows;
-    self->rows = self->cols;
-    self->cols = rows;
-    self->transposed = !self->transposed;
+void layer_transpose(layer_t *layer) {
+    const size_t rows = layer->rows;
+    layer->rows = layer->cols;
+    layer->cols = rows;
+    layer->transposed = !layer->transposed;
 }
 
-digest_t layer_digest(const layer_t *self) {
-    const size_t shape[] = {self->rows, self->cols, self->transposed};
-    digest_t all = digest_with_text(digest_of(shape, sizeof shape), self->origin);
-    all = digest_with(all, &self->params, sizeof self->params);
+digest_t layer_digest(const layer_t *layer) {
+    const size_t shape[] = {layer->rows, layer->cols, layer->transposed};
+    digest_t digest = digest_with_text(digest_of(shape, sizeof shape), layer->origin);
+    digest = digest_with(digest, &layer->params, sizeof layer->params);
     for (size_t i = 0; i < MAX_LAYER_TENSORS; i++) {
-        const stored_tensor_t piece =
-            self->tensors[i] ? layer_tensor(self, i) : (stored_tensor_t){0};
-        all = digest_with_tensor(all, &piece);
+        const stored_tensor_t tensor =
+            layer->tensors[i] ? layer_tensor(layer, i) : (stored_tensor_t){0};
+        digest = digest_with_tensor(digest, &tensor);
     }
-    return self->has_multiplier ? digest_with(all, &self->multiplier, sizeof self->multiplier)
-                                : all;
+    return layer->has_multiplier ? digest_with(digest, &layer->multiplier, sizeof layer->multiplier)
+                                 : digest;
 }
 
-static status_t open_plain(const layer_t *self, opened_layer_t *out) {
-    out->plain = layer_tensor(self, PLAIN_VALUES);
+static status_t open_plain(const layer_t *layer, opened_layer_t *out) {
+    out->plain = layer_tensor(layer, PLAIN_VALUES);
     out->plain.rank = 2; /* any more are 1 long */
-    out->plain.shape[self->transposed] = self->rows;
-    out->plain.shape[!self->transposed] = self->cols;
-    if (self->transposed)
+    out->plain.shape[layer->transposed] = layer->rows;
+    out->plain.shape[!layer->transposed] = layer->cols;
+    if (layer->transposed)
         tensor_transpose(&out->plain);
     TRY(tensor_rows(&out->plain, &out->rows));
-    const stored_tensor_t *magnitudes = self->tensors[PLAIN_MAGNITUDES];
-    if (!magnitudes && !self->has_multiplier)
+    const stored_tensor_t *magnitudes = layer->tensors[PLAIN_MAGNITUDES];
+    if (!magnitudes && !layer->has_multiplier)
         return OK;
-    TRY(scaled_rows_create(&out->rows, self->has_multiplier ? self->multiplier : 1, &out->scaled));
+    TRY(scaled_rows_create(&out->rows, layer->has_multiplier ? layer->multiplier : 1,
+                           &out->scaled));
     if (magnitudes)
-        TRY(scaled_rows_normalize(&out->scaled, magnitudes, self->transposed));
+        TRY(scaled_rows_normalize(&out->scaled, magnitudes, layer->transposed));
     out->rows = scaled_rows_reader(&out->scaled);
     return OK;
 }
 
-status_t layer_open(const layer_t *self, opened_layer_t *out) {
+status_t layer_open(const layer_t *layer, opened_layer_t *out) {
     *out = (opened_layer_t){0};
-    if (!self->import)
-        return open_plain(self, out);
-    TRY(self->import(self, &out->imported));
-    if (self->has_multiplier)
-        TRY(multiply_encoded(&out->imported, self->multiplier));
+    if (!layer->import)
+        return open_plain(layer, out);
+    TRY(layer->import(layer, &out->imported));
+    if (layer->has_multiplier)
+        TRY(multiply_encoded(&out->imported, layer->multiplier));
     out->rows = encoded_rows(&out->imported);
     return OK;
 }
 
-void opened_layer_free(opened_layer_t *subject) {
-    encoded_free(&subject->imported);
-    scaled_rows_free(&subject->scaled);
+void opened_layer_free(opened_layer_t *opened) {
+    encoded_free(&opened->imported);
+    scaled_rows_free(&opened->scaled);
 }

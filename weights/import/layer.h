@@ -37,7 +37,7 @@ typedef struct layer layer_t;
 
 /* Gives the stored codes and scales, with no rounding, as a format that format_parse_storage()
  * accepts. Of a stack it gives the slice that `self` is. */
-typedef status_t layer_importer_t(const layer_t *self, encoded_t *out);
+typedef status_t layer_importer_t(const layer_t *layer, encoded_t *out);
 
 struct layer {
     char *name;
@@ -57,21 +57,21 @@ struct layer {
 };
 
 /* Piece number `index`; of a stack, the layer's own slice of it, with one dimension less. */
-stored_tensor_t layer_tensor(const layer_t *self, size_t index);
+stored_tensor_t layer_tensor(const layer_t *layer, size_t index);
 
 /* Its bytes in the file. */
-size_t layer_size(const layer_t *self);
+size_t layer_size(const layer_t *layer);
 
 /* Whether its values are stored as floats of 16 bits or more, and are no adapter's. */
-static inline bool layer_is_float(const layer_t *self) {
-    return self->quant_method == QUANT_METHOD_NONE && dtype_is_float(self->tensors[0]->type);
+static inline bool layer_is_float(const layer_t *layer) {
+    return layer->quant_method == QUANT_METHOD_NONE && dtype_is_float(layer->tensors[0]->type);
 }
 
 /* For plain numbers. */
-void layer_transpose(layer_t *self);
+void layer_transpose(layer_t *layer);
 
 /* Covers everything that the layer's values depend on. */
-digest_t layer_digest(const layer_t *self);
+digest_t layer_digest(const layer_t *layer);
 
 typedef struct {
     row_reader_t rows;
@@ -81,11 +81,11 @@ typedef struct {
 } opened_layer_t;
 
 /* `out` must not be moved. */
-status_t layer_open(const layer_t *self, opened_layer_t *out);
-void opened_layer_free(opened_layer_t *subject);
+status_t layer_open(const layer_t *layer, opened_layer_t *out);
+void opened_layer_free(opened_layer_t *opened);
 
-static inline const encoded_t *opened_layer_encoded(const opened_layer_t *subject) {
-    return subject->imported.part_count ? &subject->imported : NULL;
+static inline const encoded_t *opened_layer_encoded(const opened_layer_t *opened) {
+    return opened->imported.part_count ? &opened->imported : NULL;
 }
 
 #endif

@@ -17,14 +17,14 @@ static const struct {
                  {"lora_linear_layer.down", "lora_linear_layer.up"}};
 
 typedef struct {
-    catalog_t *all;
+    catalog_t *catalog;
     const stored_tensor_t *a;
     size_t spelling;
     dotted_name_t module_name;
     const char *start, *rest; /* within A's name: of its spelling, and after it */
 } adapted_module_t;
 
-static bool parse_name(catalog_t *all, const stored_tensor_t *tensor, adapted_module_t *out) {
+static bool parse_name(catalog_t *catalog, const stored_tensor_t *tensor, adapted_module_t *out) {
     for (size_t i = 0; i < COUNT_OF(spellings); i++) {
         const char *start = strstr(tensor->name, spellings[i].a);
         const char *rest = start ? start + strlen(spellings[i].a) : NULL;
@@ -33,7 +33,7 @@ static bool parse_name(catalog_t *all, const stored_tensor_t *tensor, adapted_mo
              (start[-1] != '_' || !strstr(start, "lora.down"))) ||
             (*rest && *rest != '.') || name_ends_with(rest, ".bias"))
             continue;
-        *out = (adapted_module_t){all, tensor, i, .start = start, .rest = rest};
+        *out = (adapted_module_t){catalog, tensor, i, .start = start, .rest = rest};
         memcpy(out->module_name.text, tensor->name,
                max_size((size_t)(start - tensor->name), 1) - 1);
         return true;
@@ -41,78 +41,80 @@ static bool parse_name(catalog_t *all, const stored_tensor_t *tensor, adapted_mo
     return false;
 }
 
-static const stored_tensor_t *take(const adapted_module_t *at, const char *leaf, const char *rest) {
+static const stored_tensor_t *take(const adapted_module_t *module, const char *leaf,
+                                   const char *rest) {
     SCOPED(buffer_free) buffer_t name = {0};
-    const char *module_name = at->module_name.text;
+    const char *module_name = module->module_name.text;
     buffer_printf(&name, "%s%s%s%s", module_name, *module_name ? "." : "", leaf, rest);
-    const stored_tensor_t *found = tensor_file_find(at->all->file, buffer_text(&name));
-    catalog_claim(at->all, found);
-    return found;
+    const stored_tensor_t *tensor = tensor_file_find(module->catalog->file, buffer_text(&name));
+    catalog_claim(module->catalog, tensor);
+    return tensor;
 }
 
-static const stored_tensor_t *take_b(const adapted_module_t *at) {
+static const stored_tensor_t *take_b(const adapted_module_t *module) {
     SCOPED(buffer_free) buffer_t name = {0};
-    buffer_printf(&name, "%.*s%s%s", (int)(at->start - at->a->name), at->a->name,
-                  spellings[at->spelling].b, at->rest);
-    const stored_tensor_t *found = tensor_file_find(at->all->file, buffer_text(&name));
-    catalog_claim(at->all, found);
-    return found;
+    buffer_printf(&name, "%.*s%s%s", (int)(module->start - module->a->name), module->a->name,
+                  spellings[module->spelling].b, module->rest);
+    const stored_tensor_t *tensor = tensor_file_find(module->catalog->file, buffer_text(&name));
+    catalog_claim(module->catalog, tensor);
+    return tensor;
 }
 
 /* Their updates are not B A. */
-static status_t refuse_variants(const adapted_module_t *at) {
+static status_t refuse_variants(const adapted_module_t *module) {
     static const struct {
         const char *name, *leaf;
     } variants[] = {{"DoRA", "lora_magnitude_vector"},
                     {"DoRA", "dora_scale"},
                     {"AdaLoRA", "lora_E"},
                     {"Tucker's decomposition", "lora_mid"}};
-    const char *found = NULL;
+    const char *variant_name = NULL;
     for (size_t i = 0; i < COUNT_OF(variants); i++)
-        for (const char *const *rest = WORDS("", ".weight", at->rest); *rest; rest++)
-            if (take(at, variants[i].leaf, *rest))
-                found = variants[i].name;
-    return found ? FAIL(BAD_INPUT, "%s is not supported; merge the adapter into its model", found)
-                 : OK;
+        for (const char *const *rest = STRING_LIST("", ".weight", module->rest); *rest; rest++)
+            if (take(module, variants[i].leaf, *rest))
+                variant_name = variants[i].name;
+    return variant_name ? FAIL(BAD_INPUT, "%s is not supported; merge the adapter into its model",
+                               variant_name)
+                        : OK;
 }
 
-static status_t describe_lora(const adapted_module_t *at, const lora_settings_t *settings,
+static status_t describe_lora(const adapted_module_t *module, const lora_settings_t *settings,
                               layer_t *out) {
-    const char *b_name = spellings[at->spelling].b;
-    out->tensors[FACTOR_B] = take_b(at);
-    out->params.variant = strstr(b_name, "embedding") ? TURNED_A_TIMES_TURNED_B : B_TIMES_A;
+    const char *b_name = spellings[module->spelling].b;
+    out->tensors[FACTOR_B] = take_b(module);
+    out->params.variant = strstr(b_name, "embedding") ? A_T_TIMES_B_T : B_TIMES_A;
     const stored_tensor_t *alpha = NULL;
-    for (const char *const *leaf = WORDS("alpha", "lora_alpha", "lora.alpha"); *leaf && !alpha;
-         leaf++)
-        alpha = take(at, *leaf, "");
-    TRY(refuse_variants(at));
-    TRY(require_plain_lora(settings, at->module_name.text));
-    TRY(require_piece(out->tensors[FACTOR_A], spellings[at->spelling].a, PIECE_FLOAT));
-    TRY(require_piece(out->tensors[FACTOR_B], b_name, PIECE_FLOAT));
-    TRY(describe_update(out));
-    return find_lora_scale(settings, at->module_name.text, alpha, out);
+    for (const char *const *leaf = STRING_LIST("alpha", "lora_alpha", "lora.alpha");
+         *leaf && !alpha; leaf++)
+        alpha = take(module, *leaf, "");
+    TRY(refuse_variants(module));
+    TRY(require_plain_lora(settings, module->module_name.text));
+    TRY(require_tensor(out->tensors[FACTOR_A], spellings[module->spelling].a, TYPE_FLOAT));
+    TRY(require_tensor(out->tensors[FACTOR_B], b_name, TYPE_FLOAT));
+    TRY(describe_lora_delta(out));
+    return find_lora_scale(settings, module->module_name.text, alpha, out);
 }
 
 /* P.lora, or P.NAME.lora for an adapter with a name. */
-static status_t add_lora(const adapted_module_t *at, const lora_settings_t *settings) {
-    layer_t found = {.tensors = {at->a}, .quant_method = QUANT_METHOD_LORA};
-    const status_t verdict = describe_lora(at, settings, &found);
-    if (verdict == BAD_INPUT)
-        found.refusal = (char *)failure_message();
+static status_t add_lora(const adapted_module_t *module, const lora_settings_t *settings) {
+    layer_t layer = {.tensors = {module->a}, .quant_method = QUANT_METHOD_LORA};
+    const status_t status = describe_lora(module, settings, &layer);
+    if (status == BAD_INPUT)
+        layer.refusal = (char *)failure_message();
     else
-        TRY(verdict);
+        TRY(status);
     SCOPED(buffer_free) buffer_t name = {0};
-    buffer_printf(&name, "%s", at->module_name.text);
-    if (!name_matches_any(at->rest, WORDS("?(.default)?(.weight)")))
-        buffer_printf(&name, "%.*s", (int)strcspn(at->rest + 1, ".") + 1, at->rest);
+    buffer_printf(&name, "%s", module->module_name.text);
+    if (!name_matches_any(module->rest, STRING_LIST("?(.default)?(.weight)")))
+        buffer_printf(&name, "%.*s", (int)strcspn(module->rest + 1, ".") + 1, module->rest);
     buffer_printf(&name, name.size ? ".lora" : "lora");
     TRY(buffer_status(&name));
-    return catalog_add(at->all, name.data, &found);
+    return catalog_add(module->catalog, name.data, &layer);
 }
 
 /* The factors of LyCORIS, MLX, torchtune, Keras and peft's other methods, and a B that has lost its
  * A. */
-static status_t refuse_other_factors(catalog_t *all, const stored_tensor_t *tensor) {
+static status_t refuse_other_factors(catalog_t *catalog, const stored_tensor_t *tensor) {
     static const char *const factors[] = {"*.lora_[ab]",
                                           "*.lora_[ab].*",
                                           "*.lora_up.*",
@@ -128,10 +130,10 @@ static status_t refuse_other_factors(catalog_t *all, const stored_tensor_t *tens
                                           "*lora_kernel_[ab]*",
                                           NULL};
     const char *name = tensor->name;
-    if (tensor->rank < 2 || catalog_has_claimed(all, tensor) || is_disregarded(all, name) ||
+    if (tensor->rank < 2 || catalog_has_claimed(catalog, tensor) || is_disregarded(catalog, name) ||
         !name_matches_any(name, factors))
         return OK;
-    return catalog_add(all, name,
+    return catalog_add(catalog, name,
                        &(layer_t){.tensors = {tensor},
                                   .quant_method = QUANT_METHOD_LORA,
                                   .refusal =
@@ -140,15 +142,15 @@ static status_t refuse_other_factors(catalog_t *all, const stored_tensor_t *tens
                                       "adapter into its model"});
 }
 
-status_t find_lora_layers(catalog_t *all) {
-    const stored_tensor_t *first = all->file->tensors, *end = first + all->file->count;
+status_t find_lora_layers(catalog_t *catalog) {
+    const stored_tensor_t *first = catalog->file->tensors, *end = first + catalog->file->count;
     SCOPED(lora_settings_free) lora_settings_t settings = {0};
-    TRY(lora_settings_read(all, &settings));
-    adapted_module_t found;
+    TRY(lora_settings_read(catalog, &settings));
+    adapted_module_t module;
     for (const stored_tensor_t *tensor = first; tensor < end; tensor++)
-        if (!catalog_has_claimed(all, tensor) && parse_name(all, tensor, &found))
-            TRY(add_lora(&found, &settings));
-    for (const stored_tensor_t *tensor = first; tensor < end && !all->file->is_gguf; tensor++)
-        TRY(refuse_other_factors(all, tensor));
+        if (!catalog_has_claimed(catalog, tensor) && parse_name(catalog, tensor, &module))
+            TRY(add_lora(&module, &settings));
+    for (const stored_tensor_t *tensor = first; tensor < end && !catalog->file->is_gguf; tensor++)
+        TRY(refuse_other_factors(catalog, tensor));
     return OK;
 }

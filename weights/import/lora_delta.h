@@ -9,15 +9,15 @@ enum { FACTOR_A, FACTOR_B };
 
 /* Its settings.variant. An embedding's update is transposed, as its table is: peft's is the
  * transpose of B A, and llama.cpp's is A times the transpose of B. */
-enum { B_TIMES_A, TURNED_A_TIMES_TURNED_B, A_TIMES_TURNED_B };
+enum { B_TIMES_A, A_T_TIMES_B_T, A_TIMES_B_T };
 
 /* Given those, and `slices` if they are stacks, checks the factors and describes the rest of the
  * layer, but for its scale. */
-status_t describe_update(layer_t *out);
+status_t describe_lora_delta(layer_t *out);
 
-size_t update_rank(const layer_t *update);
+size_t lora_rank(const layer_t *delta);
 
 /* Fails, asking the user for the alpha of a described update. */
-status_t missing_alpha(const layer_t *update);
+status_t fail_missing_alpha(const layer_t *delta);
 
 #endif

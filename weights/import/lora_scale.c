@@ -38,10 +38,11 @@ static status_t refuse_variants(const json_t *config) {
 }
 
 /* PiSSA and its kin take the first B A out of the base, and LoftQ quantizes what is left. */
-static status_t require_unchanged_base(const catalog_t *all, const json_t *config) {
+static status_t require_unchanged_base(const catalog_t *catalog, const json_t *config) {
     const char *method = json_text_of(config, "init_lora_weights");
-    if (name_matches_any(method, WORDS("?(true|false|none|gaussian|eva|orthogonal|mica|nora)")) ||
-        is_disregarded(all, "init_lora_weights"))
+    if (name_matches_any(method,
+                         STRING_LIST("?(true|false|none|gaussian|eva|orthogonal|mica|nora)")) ||
+        is_disregarded(catalog, "init_lora_weights"))
         return OK;
     return FAIL(BAD_INPUT,
                 "its init_lora_weights, '%s', changes the base model, so the update does not fit "
@@ -51,26 +52,26 @@ static status_t require_unchanged_base(const catalog_t *all, const json_t *confi
                 method);
 }
 
-static status_t check_config(const catalog_t *all, const json_t *config) {
+static status_t check_config(const catalog_t *catalog, const json_t *config) {
     TRY(refuse_variants(config));
-    TRY(require_unchanged_base(all, config));
+    TRY(require_unchanged_base(catalog, config));
     return require_known_settings(
-        all, config, &(settings_audit_t){.source = "the adapter's config", KEY_LISTS(peft_keys)});
+        catalog, config, &(key_rules_t){.source = "the adapter's config", KEY_LISTS(peft_keys)});
 }
 
 /* Trainers copy peft's settings into a header, as keys of their own or as one text of JSON. The
  * rest of either is about the training. */
-static status_t check_header(const catalog_t *all) {
-    TRY(refuse_variants(all->file->metadata));
-    TRY(require_unchanged_base(all, all->file->metadata));
+static status_t check_header(const catalog_t *catalog) {
+    TRY(refuse_variants(catalog->file->metadata));
+    TRY(require_unchanged_base(catalog, catalog->file->metadata));
     for (const char *const *key =
-             WORDS("peft_config", "adapter_config", "lora_config", "ss_network_args");
+             STRING_LIST("peft_config", "adapter_config", "lora_config", "ss_network_args");
          *key; key++) {
         json_auto_t *config = NULL;
-        if (parse_header_json(all->file, *key, &config) != OK)
+        if (parse_header_json(catalog->file, *key, &config) != OK)
             continue;
         TRY(refuse_variants(config));
-        TRY(require_unchanged_base(all, config));
+        TRY(require_unchanged_base(catalog, config));
     }
     return OK;
 }
@@ -91,22 +92,22 @@ static status_t split_components(json_t *flat, json_t *configs) {
     return OK;
 }
 
-status_t lora_settings_read(const catalog_t *all, lora_settings_t *out) {
-    *out = (lora_settings_t){all, json_object(), json_object(), NULL};
+status_t lora_settings_read(const catalog_t *catalog, lora_settings_t *out) {
+    *out = (lora_settings_t){catalog, json_object(), json_object(), NULL};
     json_auto_t *header = NULL;
-    TRY(parse_header_json(all->file, "lora_adapter_metadata", &header));
+    TRY(parse_header_json(catalog->file, "lora_adapter_metadata", &header));
     TRY(split_components(header, out->configs));
-    if (!header && all->file->adapter_config)
-        json_object_set(out->configs, "", all->file->adapter_config);
-    if (check_header(all) != OK && !(out->header_refusal = json_from_text(failure_message())))
+    if (!header && catalog->file->adapter_config)
+        json_object_set(out->configs, "", catalog->file->adapter_config);
+    if (check_header(catalog) != OK && !(out->header_refusal = json_from_text(failure_message())))
         return FAIL(SYSTEM_ERROR, "out of memory");
     const char *component;
     const json_t *config;
     json_object_foreach(out->configs, component, config) {
-        for (const char *const *key = WORDS("rank_pattern", "alpha_pattern"); *key; key++)
+        for (const char *const *key = STRING_LIST("rank_pattern", "alpha_pattern"); *key; key++)
             TRY(require_list_within_limit(json_object_size(json_object_get(config, *key)), *key,
-                                          all->file->count));
-        if (check_config(all, config) != OK &&
+                                          catalog->file->count));
+        if (check_config(catalog, config) != OK &&
             json_object_set_new(out->refusals, component, json_from_text(failure_message())) != 0)
             return FAIL(SYSTEM_ERROR, "out of memory");
     }
@@ -170,7 +171,8 @@ static double header_alpha(const json_t *header, double rank) {
     if ((!isnan(stated_rank) && stated_rank != rank) || strstr(arguments, "alpha") ||
         strstr(arguments, "rs_lora") || !is_setting_off(json_object_get(header, "alpha_pattern")))
         return NAN;
-    const char *const *key = WORDS("ss_network_alpha", "network_alpha", "lora_alpha", "alpha");
+    const char *const *key =
+        STRING_LIST("ss_network_alpha", "network_alpha", "lora_alpha", "alpha");
     while (*key && !json_object_get(header, *key))
         key++;
     return *key && header_number(header, *key) != 0 ? header_number(header, *key) : NAN;
@@ -187,11 +189,12 @@ static double tensor_alpha(const stored_tensor_t *alpha) {
 }
 
 status_t find_lora_scale(const lora_settings_t *settings, const char *module_name,
-                         const stored_tensor_t *alpha, layer_t *update) {
+                         const stored_tensor_t *alpha, layer_t *delta) {
     const size_t length = component_length(settings, module_name);
     const json_t *config = json_object_getn(settings->configs, module_name, length);
     const char *name = module_name + length + (length > 0);
-    const double rank = (double)update_rank(update), given = settings->all->options->lora_alpha;
+    const double rank = (double)lora_rank(delta),
+                 user_alpha = settings->catalog->options->lora_alpha;
     double stated_rank, stated_alpha;
     TRY(read_setting(config, name, "r", "rank_pattern", &stated_rank));
     TRY(read_setting(config, name, "lora_alpha", "alpha_pattern", &stated_alpha));
@@ -200,19 +203,19 @@ status_t find_lora_scale(const lora_settings_t *settings, const char *module_nam
                     "its rank is %g where the adapter's config says %g, so it is no plain LoRA or "
                     "that is another's config; merge the adapter into its model",
                     rank, stated_rank);
-    const double chosen = given != 0 ? given
-                          : alpha    ? tensor_alpha(alpha)
+    const double chosen = user_alpha != 0 ? user_alpha
+                          : alpha         ? tensor_alpha(alpha)
                           : !isnan(stated_alpha)
                               ? stated_alpha
-                              : header_alpha(settings->all->file->metadata, rank);
+                              : header_alpha(settings->catalog->file->metadata, rank);
     if (!isfinite(chosen))
-        return missing_alpha(update);
+        return fail_missing_alpha(delta);
     /* A converter that writes a tensor of its own has allowed for the square root already. */
     const json_t *stating =
-        json_object_get(config, "use_rslora") ? config : settings->all->file->metadata;
+        json_object_get(config, "use_rslora") ? config : settings->catalog->file->metadata;
     const bool is_stabilized = !is_setting_off(json_object_get(stating, "use_rslora")) &&
-                               (!alpha || given != 0 || chosen == stated_alpha ||
+                               (!alpha || user_alpha != 0 || chosen == stated_alpha ||
                                 chosen == header_number(stating, "lora_alpha"));
-    update->params.factor = chosen / (is_stabilized ? sqrt(rank) : rank);
+    delta->params.factor = chosen / (is_stabilized ? sqrt(rank) : rank);
     return OK;
 }

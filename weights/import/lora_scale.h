@@ -5,7 +5,7 @@
 #include "weights/import/catalog.h"
 
 typedef struct {
-    const catalog_t *all;
+    const catalog_t *catalog;
     /* peft's configs, by the component of a pipeline that each is for, or under "" for all. */
     json_t *configs;
     json_t *refusals;       /* of those that cannot be imported, under the same keys */
@@ -13,7 +13,7 @@ typedef struct {
 } lora_settings_t;
 
 /* From the header, where diffusers puts them, or else from adapter_config.json. */
-status_t lora_settings_read(const catalog_t *all, lora_settings_t *out);
+status_t lora_settings_read(const catalog_t *catalog, lora_settings_t *out);
 void lora_settings_free(lora_settings_t *settings);
 
 /* Fails if the config that covers this module is of no plain LoRA. */
@@ -21,6 +21,6 @@ status_t require_plain_lora(const lora_settings_t *settings, const char *module_
 
 /* Sets the factor of a described update. `alpha` is its module's tensor, or NULL. */
 status_t find_lora_scale(const lora_settings_t *settings, const char *module_name,
-                         const stored_tensor_t *alpha, layer_t *update);
+                         const stored_tensor_t *alpha, layer_t *delta);
 
 #endif

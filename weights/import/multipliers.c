@@ -3,10 +3,10 @@
 #include "weights/import/comfy.h"
 #include "weights/import/module.h"
 
-static const stored_tensor_t *find_multiplier(const catalog_t *all, const layer_t *self) {
-    const tensor_file_t *file = all->file;
-    const char *name = self->tensors[0]->name;
-    if (self->quant_method != QUANT_METHOD_NONE && self->quant_method != QUANT_METHOD_GGML)
+static const stored_tensor_t *find_multiplier(const catalog_t *catalog, const layer_t *layer) {
+    const tensor_file_t *file = catalog->file;
+    const char *name = layer->tensors[0]->name;
+    if (layer->quant_method != QUANT_METHOD_NONE && layer->quant_method != QUANT_METHOD_GGML)
         return NULL;
     /* Gemma 4's router has one for each input, which is the weight of the norm before it. */
     if (file->is_gguf)
@@ -19,15 +19,15 @@ static const stored_tensor_t *find_multiplier(const catalog_t *all, const layer_
 }
 
 /* One of another shape is left for the audit to refuse. */
-status_t apply_multipliers(catalog_t *all) {
-    for (layer_t *self = all->layers; self < all->layers + all->count; self++) {
-        const stored_tensor_t *scale = find_multiplier(all, self);
+status_t apply_multipliers(catalog_t *catalog) {
+    for (layer_t *layer = catalog->layers; layer < catalog->layers + catalog->count; layer++) {
+        const stored_tensor_t *scale = find_multiplier(catalog, layer);
         const size_t count = scale ? tensor_element_count(scale) : 0;
-        if (!count || (count != 1 && count != self->slices) || !dtype_is_float(scale->type))
+        if (!count || (count != 1 && count != layer->slices) || !dtype_is_float(scale->type))
             continue;
-        catalog_claim(all, scale);
-        self->multiplier = piece_number(scale, self->slice % count);
-        self->has_multiplier = self->multiplier != 1;
+        catalog_claim(catalog, scale);
+        layer->multiplier = tensor_float_at(scale, layer->slice % count);
+        layer->has_multiplier = layer->multiplier != 1;
     }
     return OK;
 }

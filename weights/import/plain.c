@@ -6,19 +6,20 @@
 
 #include "weights/import/tensor_names.h"
 
-bool is_side_tensor(const stored_tensor_t *tensor) {
+bool is_auxiliary_tensor(const stored_tensor_t *tensor) {
     return name_ends_with_any(
         tensor->name,
-        WORDS("weight_scale", "_scale_inv", "weight_global_scale", "weight_zero_point",
-              "weight_g_idx", "weight_shape", "input_scale", "input_global_scale",
-              "input_zero_point", "input_scale_ub", "output_scale", "output_zero_point",
-              "activation_scale", "k_scale", "v_scale", "k_zero_point", "v_zero_point", "qzeros",
-              "g_idx", "scales", "scale_weight", "scale_input", "pre_quant_scale", "weight_g",
-              "weight.original0", "weight_mask"));
+        STRING_LIST("weight_scale", "_scale_inv", "weight_global_scale", "weight_zero_point",
+                    "weight_g_idx", "weight_shape", "input_scale", "input_global_scale",
+                    "input_zero_point", "input_scale_ub", "output_scale", "output_zero_point",
+                    "activation_scale", "k_scale", "v_scale", "k_zero_point", "v_zero_point",
+                    "qzeros", "g_idx", "scales", "scale_weight", "scale_input", "pre_quant_scale",
+                    "weight_g", "weight.original0", "weight_mask"));
 }
 
-/* The sides are the two dimensions from `first_side`. Those before are a stack's, or 1 long. */
-static status_t require_matrices(const stored_tensor_t *tensor, size_t first_side,
+/* The sides are the two dimensions from `first_matrix_dim`. Those before are a stack's, or 1 long.
+ */
+static status_t require_matrices(const stored_tensor_t *tensor, size_t first_matrix_dim,
                                  bool is_stacked) {
     if (tensor->type.kind == DTYPE_UNSUPPORTED && !tensor->blocks) /* whose matrices are claimed */
         return FAIL(BAD_INPUT, "elements of type %s are not supported; convert them to float32",
@@ -27,7 +28,7 @@ static status_t require_matrices(const stored_tensor_t *tensor, size_t first_sid
     tensor_describe_shape(tensor, &shape);
     bool is_matrix = tensor->rank >= 2 && tensor->rank <= 5;
     for (size_t i = is_stacked; i < tensor->rank; i++)
-        is_matrix &= tensor->shape[i] == 1 || i == first_side || i == first_side + 1;
+        is_matrix &= tensor->shape[i] == 1 || i == first_matrix_dim || i == first_matrix_dim + 1;
     if (!is_matrix)
         return FAIL(BAD_INPUT,
                     "its shape is %s, which is not a matrix; reshape it to two dimensions",
@@ -40,37 +41,39 @@ static status_t require_matrices(const stored_tensor_t *tensor, size_t first_sid
     return OK;
 }
 
-static status_t require_likely_weights(const conventions_t *known, const stored_tensor_t *tensor) {
-    if (known->has_float_weights && !dtype_is_float(tensor->type))
+static status_t require_likely_weights(const layout_conventions_t *conventions,
+                                       const stored_tensor_t *tensor) {
+    if (conventions->has_float_weights && !dtype_is_float(tensor->type))
         return FAIL(BAD_INPUT,
                     "%s beside other weights is taken for indices or packed codes; select it with "
                     "--name if it is weights",
                     tensor->type_name);
-    if (name_ends_with_any(tensor->name, WORDS(".bias", "_bias")) && strstr(tensor->name, "exp"))
+    if (name_ends_with_any(tensor->name, STRING_LIST(".bias", "_bias")) &&
+        strstr(tensor->name, "exp"))
         return FAIL(BAD_INPUT, "it holds the biases of a stack of experts");
     return OK;
 }
 
-status_t plain_layer(const conventions_t *known, const stored_tensor_t *tensor, bool is_named,
-                     layer_t *out) {
-    const bool is_stacked = is_stack(tensor);
+status_t plain_layer(const layout_conventions_t *conventions, const stored_tensor_t *tensor,
+                     bool is_named, layer_t *out) {
+    const bool is_stacked = is_expert_stack(tensor);
     /* The kernel of a convolution has its window first. */
-    const size_t first_side =
-        is_flax_kernel(known, tensor) && tensor->rank > 2 ? tensor->rank - 2 : is_stacked;
+    const size_t first_matrix_dim =
+        is_flax_kernel(conventions, tensor) && tensor->rank > 2 ? tensor->rank - 2 : is_stacked;
     if (tensor->rank == 4 && name_ends_with(tensor->name, "attn.bias"))
         return FAIL(BAD_INPUT, "it is an attention mask, not weights");
-    TRY(require_matrices(tensor, first_side, is_stacked));
+    TRY(require_matrices(tensor, first_matrix_dim, is_stacked));
     if (!is_named)
-        TRY(require_likely_weights(known, tensor));
-    *out = (layer_t){.rows = tensor->shape[first_side],
-                     .cols = tensor->shape[first_side + 1],
+        TRY(require_likely_weights(conventions, tensor));
+    *out = (layer_t){.rows = tensor->shape[first_matrix_dim],
+                     .cols = tensor->shape[first_matrix_dim + 1],
                      .tensors = {tensor},
                      .slices = is_stacked ? tensor->shape[0] : 0};
     static const char *const kinds[] = {
         [DTYPE_FLOAT] = "F", [DTYPE_BFLOAT] = "BF", [DTYPE_SIGNED] = "I", [DTYPE_UNSIGNED] = "U"};
     snprintf(out->origin, sizeof out->origin, "%s%zu", kinds[tensor->type.kind],
              8 * tensor->type.size);
-    if (is_stored_transposed(known, tensor))
+    if (is_stored_transposed(conventions, tensor))
         layer_transpose(out);
     return OK;
 }
@@ -90,25 +93,25 @@ static status_t require_magnitudes(const stored_tensor_t *magnitudes, const laye
     return OK;
 }
 
-status_t add_plain_layer(catalog_t *all, layer_t *found) {
+status_t add_plain_layer(catalog_t *catalog, layer_t *layer) {
     static const struct {
         const char *directions, *magnitudes;
     } normalized[] = {{"weight_v", "weight_g"},
                       {"parametrizations.weight.original1", "parametrizations.weight.original0"}};
-    const char *name = found->tensors[PLAIN_VALUES]->name;
+    const char *name = layer->tensors[PLAIN_VALUES]->name;
     for (size_t i = 0; i < COUNT_OF(normalized); i++) {
         const stored_tensor_t *magnitudes =
-            find_sibling(all->file, name, normalized[i].directions, normalized[i].magnitudes);
+            find_sibling(catalog->file, name, normalized[i].directions, normalized[i].magnitudes);
         if (!magnitudes)
             continue;
         SCOPED(buffer_free) buffer_t whole = {0};
         buffer_printf(&whole, "%.*sweight", (int)(strlen(name) - strlen(normalized[i].directions)),
                       name);
         TRY(buffer_status(&whole));
-        found->tensors[PLAIN_MAGNITUDES] = magnitudes;
-        if (require_magnitudes(magnitudes, found) != OK)
-            found->refusal = (char *)failure_message();
-        return catalog_add(all, whole.data, found);
+        layer->tensors[PLAIN_MAGNITUDES] = magnitudes;
+        if (require_magnitudes(magnitudes, layer) != OK)
+            layer->refusal = (char *)failure_message();
+        return catalog_add(catalog, whole.data, layer);
     }
-    return catalog_add_plain(all, name, found);
+    return catalog_add_plain(catalog, name, layer);
 }

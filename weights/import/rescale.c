@@ -44,7 +44,7 @@ status_t scaled_rows_normalize(scaled_rows_t *rows, const stored_tensor_t *magni
     TRY(sum_squares(&rows->stored, count > 1 && !is_by_column, is_by_column, squares));
     float *scales = is_by_column ? rows->col_scales : rows->row_scales;
     for (size_t i = 0; i < (is_by_column ? rows->stored.cols : rows->stored.rows); i++)
-        scales[i] *= (float)(piece_number(magnitudes, i % count) / sqrt(squares[i % count]));
+        scales[i] *= (float)(tensor_float_at(magnitudes, i % count) / sqrt(squares[i % count]));
     return OK;
 }
 

@@ -6,13 +6,13 @@
 #include "base/log.h"
 #include "weights/import/plain.h"
 
-bool layer_matches(const layer_t *subject, const char *glob) {
-    return glob_matches(glob, subject->name) || glob_matches(glob, subject->tensors[0]->name);
+bool layer_matches(const layer_t *layer, const char *glob) {
+    return glob_matches(glob, layer->name) || glob_matches(glob, layer->tensors[0]->name);
 }
 
-static bool matches_any(const text_list_t *globs, const layer_t *subject) {
+static bool matches_any(const text_list_t *globs, const layer_t *layer) {
     for (size_t i = 0; i < globs->count; i++)
-        if (layer_matches(subject, globs->items[i]))
+        if (layer_matches(layer, globs->items[i]))
             return true;
     return false;
 }
@@ -24,7 +24,7 @@ static status_t skip(selection_t *out, const char *name, const char *reason) {
                                                            : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-static bool is_spelt_out(const text_list_t *globs, const char *name) {
+static bool is_named_exactly(const text_list_t *globs, const char *name) {
     for (size_t i = 0; i < globs->count; i++)
         if (strcmp(globs->items[i], name) == 0)
             return true;
@@ -32,20 +32,22 @@ static bool is_spelt_out(const text_list_t *globs, const char *name) {
 }
 
 /* A glob that is meant for layers matches their scales too, so it does not speak for those. */
-static status_t describe_plain(const weights_request_t *request, const conventions_t *known,
-                               bool is_alone, layer_t *found) {
-    const stored_tensor_t *tensor = found->tensors[0];
-    if (is_side_tensor(tensor) && !is_alone && !is_spelt_out(&request->names, tensor->name))
+static status_t describe_plain(const weights_request_t *request,
+                               const layout_conventions_t *conventions, bool is_alone,
+                               layer_t *layer) {
+    const stored_tensor_t *tensor = layer->tensors[0];
+    if (is_auxiliary_tensor(tensor) && !is_alone &&
+        !is_named_exactly(&request->names, tensor->name))
         return FAIL(BAD_INPUT, "it is named as a quantizer's scales or settings are; give --name "
                                "its whole name if it is weights");
-    return plain_layer(known, tensor, is_alone || matches_any(&request->names, found), found);
+    return plain_layer(conventions, tensor, is_alone || matches_any(&request->names, layer), layer);
 }
 
 /* Most skipped tensors are plainly no weights, and the summary is enough for them. */
 static bool deserves_warning(const weights_request_t *request, const layer_t *skipped) {
     const stored_tensor_t *tensor = skipped->tensors[0];
     return tensor->rank == 2 && tensor->shape[0] != 1 && !dtype_is_float(tensor->type) &&
-           !is_side_tensor(tensor) &&
+           !is_auxiliary_tensor(tensor) &&
            (!request->names.count || matches_any(&request->names, skipped)) &&
            !matches_any(&request->excluded, skipped);
 }
@@ -53,76 +55,78 @@ static bool deserves_warning(const weights_request_t *request, const layer_t *sk
 /* Adds every tensor that no importer claimed, as a layer or as skipped. */
 static status_t add_plain_layers(const weights_request_t *request, selection_t *out) {
     const tensor_file_t *file = &out->file;
-    const conventions_t known = conventions_of(&out->catalog);
+    const layout_conventions_t conventions = detect_conventions(&out->catalog);
     const bool is_alone = file->count == 1;
-    for (const stored_tensor_t *each = file->tensors; each < file->tensors + file->count; each++) {
-        if (catalog_has_claimed(&out->catalog, each))
+    for (const stored_tensor_t *tensor = file->tensors; tensor < file->tensors + file->count;
+         tensor++) {
+        if (catalog_has_claimed(&out->catalog, tensor))
             continue;
-        layer_t found = {.name = each->name, .tensors = {each}};
-        if (describe_plain(request, &known, is_alone, &found) == OK) {
-            if (request->transpose && !(found.transposed && is_flax_kernel(&known, each)))
-                layer_transpose(&found);
-            TRY(add_plain_layer(&out->catalog, &found));
+        layer_t layer = {.name = tensor->name, .tensors = {tensor}};
+        if (describe_plain(request, &conventions, is_alone, &layer) == OK) {
+            if (request->transpose && !(layer.transposed && is_flax_kernel(&conventions, tensor)))
+                layer_transpose(&layer);
+            TRY(add_plain_layer(&out->catalog, &layer));
             continue;
         }
         if (is_alone)
             return BAD_INPUT;
-        TRY(skip(out, each->name,
-                 each->rank < 2 ? "it is a vector or a scalar, not a matrix" : failure_message()));
-        if (deserves_warning(request, &found))
-            log_warning("skipped %s: %s", each->name, failure_message());
+        TRY(skip(out, tensor->name,
+                 tensor->rank < 2 ? "it is a vector or a scalar, not a matrix"
+                                  : failure_message()));
+        if (deserves_warning(request, &layer))
+            log_warning("skipped %s: %s", tensor->name, failure_message());
     }
     return OK;
 }
 
-status_t selection_check_glob(const selection_t *subject, const char *glob) {
-    for (size_t i = 0; i < subject->catalog.count; i++)
-        if (layer_matches(&subject->catalog.layers[i], glob))
+status_t selection_check_glob(const selection_t *selection, const char *glob) {
+    for (size_t i = 0; i < selection->catalog.count; i++)
+        if (layer_matches(&selection->catalog.layers[i], glob))
             return OK;
     size_t i;
-    const json_t *each;
-    json_array_foreach(subject->skipped, i, each) {
-        if (glob_matches(glob, json_text_of(each, "name")))
-            return FAIL(BAD_INPUT, "%s: %s", json_text_of(each, "name"),
-                        json_text_of(each, "reason"));
+    const json_t *skipped;
+    json_array_foreach(selection->skipped, i, skipped) {
+        if (glob_matches(glob, json_text_of(skipped, "name")))
+            return FAIL(BAD_INPUT, "%s: %s", json_text_of(skipped, "name"),
+                        json_text_of(skipped, "reason"));
     }
     return FAIL(BAD_INPUT, "no tensor matches '%s'; the first of its %zu is called '%s'", glob,
-                subject->file.count,
-                subject->catalog.count ? subject->catalog.layers[0].name
-                                       : subject->file.tensors[0].name);
+                selection->file.count,
+                selection->catalog.count ? selection->catalog.layers[0].name
+                                         : selection->file.tensors[0].name);
 }
 
-static int compare_places(const void *a, const void *b) {
+static int compare_file_order(const void *a, const void *b) {
     const layer_t *left = a, *right = b;
     if (left->tensors[0] != right->tensors[0])
         return left->tensors[0] < right->tensors[0] ? -1 : 1;
     return (left->slice > right->slice) - (left->slice < right->slice);
 }
 
-static status_t require_usable(const weights_request_t *request, const layer_t *subject) {
-    if (subject->refusal)
-        return FAIL(BAD_INPUT, "%s; --exclude leaves it out", subject->refusal);
-    if (subject->import && request->transpose)
+static status_t require_usable(const weights_request_t *request, const layer_t *layer) {
+    if (layer->refusal)
+        return FAIL(BAD_INPUT, "%s; --exclude leaves it out", layer->refusal);
+    if (layer->import && request->transpose)
         return FAIL(BAD_INPUT, "%s weights know which way round they are; leave --transpose out",
-                    subject->origin);
-    return require_shape_within_limits(subject->rows, subject->cols);
+                    layer->origin);
+    return require_shape_within_limits(layer->rows, layer->cols);
 }
 
 static status_t pick_layers(const weights_request_t *request, selection_t *out) {
     json_auto_t *taken = json_object();
     TRY(ALLOCATE(out->layers, out->catalog.count));
     for (size_t i = 0; i < out->catalog.count; i++) {
-        const layer_t *each = &out->catalog.layers[i];
-        if (request->names.count && !matches_any(&request->names, each)) {
-            TRY(skip(out, each->name, "no --name matches it"));
-        } else if (matches_any(&request->excluded, each)) {
-            TRY(skip(out, each->name, "--exclude matches it"));
+        const layer_t *layer = &out->catalog.layers[i];
+        if (request->names.count && !matches_any(&request->names, layer)) {
+            TRY(skip(out, layer->name, "no --name matches it"));
+        } else if (matches_any(&request->excluded, layer)) {
+            TRY(skip(out, layer->name, "--exclude matches it"));
         } else {
-            TRY(with_context(each->name, require_usable(request, each)));
-            if (json_object_get(taken, each->name))
-                return FAIL(BAD_INPUT, "two layers would be called '%s'; rename one", each->name);
-            json_object_set_new_nocheck(taken, each->name, json_true());
-            out->layers[out->count++] = each;
+            TRY(with_context(layer->name, require_usable(request, layer)));
+            if (json_object_get(taken, layer->name))
+                return FAIL(BAD_INPUT, "two layers would be called '%s'; rename one", layer->name);
+            json_object_set_new_nocheck(taken, layer->name, json_true());
+            out->layers[out->count++] = layer;
         }
     }
     return OK;
@@ -138,8 +142,8 @@ static status_t select_layers(const weights_request_t *request, selection_t *out
     TRY(add_plain_layers(request, out));
     if (out->catalog.count) {
         TRY(apply_multipliers(&out->catalog));
-        TRY(audit_layers(&out->catalog));
-        qsort(out->catalog.layers, out->catalog.count, sizeof(layer_t), compare_places);
+        TRY(validate_layers(&out->catalog));
+        qsort(out->catalog.layers, out->catalog.count, sizeof(layer_t), compare_file_order);
     }
     for (size_t i = 0; i < request->names.count; i++)
         TRY(selection_check_glob(out, request->names.items[i]));
@@ -159,10 +163,10 @@ status_t selection_open(const weights_request_t *request, selection_t *out) {
     return with_context(request->path, select_layers(request, out));
 }
 
-void selection_close(selection_t *subject) {
-    catalog_free(&subject->catalog);
-    tensor_file_close(&subject->file);
-    free((void *)subject->layers);
-    json_decref(subject->skipped);
-    *subject = (selection_t){0};
+void selection_close(selection_t *selection) {
+    catalog_free(&selection->catalog);
+    tensor_file_close(&selection->file);
+    free((void *)selection->layers);
+    json_decref(selection->skipped);
+    *selection = (selection_t){0};
 }

@@ -23,12 +23,12 @@ typedef struct {
 /* Selecting nothing, or something that is no matrix or cannot be imported, is bad input. `out` must
  * not be moved. */
 status_t selection_open(const weights_request_t *request, selection_t *out);
-void selection_close(selection_t *subject);
+void selection_close(selection_t *selection);
 
 /* A glob must find a layer, selected or not: a typing error should not pass for an empty wish. */
-status_t selection_check_glob(const selection_t *subject, const char *glob);
+status_t selection_check_glob(const selection_t *selection, const char *glob);
 
 /* A layer answers to its own name, and to that of the first tensor that it is stored in. */
-bool layer_matches(const layer_t *subject, const char *glob);
+bool layer_matches(const layer_t *layer, const char *glob);
 
 #endif

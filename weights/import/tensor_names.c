@@ -26,7 +26,7 @@ bool name_matches_any(const char *name, const char *const *globs) {
     return *globs;
 }
 
-dotted_name_t dotted(const char *name) {
+dotted_name_t to_dotted_name(const char *name) {
     static const char *const wrappers[] = {
         ":0", "..value", ".value", ".raw_value", "..ATTRIBUTES.VARIABLE_VALUE", NULL};
     dotted_name_t out;
@@ -48,13 +48,13 @@ const stored_tensor_t *find_sibling(const tensor_file_t *file, const char *name,
     return tensor_file_find(file, buffer_text(&sibling));
 }
 
-size_t module_length(const layer_t *self) {
-    dotted_name_t name = dotted(self->name);
+size_t module_length(const layer_t *layer) {
+    dotted_name_t name = to_dotted_name(layer->name);
     char *dot = strrchr(name.text, '.');
-    if (self->slices && dot)
+    if (layer->slices && dot)
         *dot = '\0';
     const size_t length = strlen(name.text);
-    for (const char *const *leaf = WORDS("weight", "kernel", "lora"); *leaf; leaf++)
+    for (const char *const *leaf = STRING_LIST("weight", "kernel", "lora"); *leaf; leaf++)
         if (name_ends_with(name.text, *leaf))
             return length - strlen(*leaf);
     return length;

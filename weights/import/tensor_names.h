@@ -4,7 +4,7 @@
 
 #include "weights/import/layer.h"
 
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define STRING_LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* An ending that starts with a letter must also start one of the name's dotted components. */
 bool name_ends_with(const char *name, const char *ending);
@@ -19,7 +19,7 @@ typedef struct {
     char text[MAX_TENSOR_NAME_LENGTH + 1];
 } dotted_name_t;
 
-dotted_name_t dotted(const char *name);
+dotted_name_t to_dotted_name(const char *name);
 
 /* The tensor whose name has `replacement` where this one has `ending`, or NULL. */
 const stored_tensor_t *find_sibling(const tensor_file_t *file, const char *name, const char *ending,
@@ -27,6 +27,6 @@ const stored_tensor_t *find_sibling(const tensor_file_t *file, const char *name,
 
 /* How much of a layer's name is its module's, with the separator after it: "P." of P.weight, P.lora
  * and P.weight.3. A tensor with a name of its own, as experts.up_proj has, is its own module. */
-size_t module_length(const layer_t *self);
+size_t module_length(const layer_t *layer);
 
 #endif

@@ -45,7 +45,7 @@ static const marker_t *find_marker(const marker_t *markers, const char *ending) 
     return markers->glob ? markers : NULL;
 }
 
-static status_t add_refusal(catalog_t *all, const stored_tensor_t *marked, const char *layout) {
+static status_t add_refusal(catalog_t *catalog, const stored_tensor_t *marked, const char *layout) {
     SCOPED(buffer_free) buffer_t name = {0}, reason = {0};
     buffer_printf(&name, "%.*sweight", (int)stem_length(marked->name), marked->name);
     buffer_printf(&reason,
@@ -54,37 +54,37 @@ static status_t add_refusal(catalog_t *all, const stored_tensor_t *marked, const
                   marked->name, layout);
     TRY(buffer_status(&name));
     TRY(buffer_status(&reason));
-    return catalog_add(all, name.data, &(layer_t){.tensors = {marked}, .refusal = reason.data});
+    return catalog_add(catalog, name.data, &(layer_t){.tensors = {marked}, .refusal = reason.data});
 }
 
 /* A marker counts only in a module that holds codes: a model of floats may use any names. */
-static status_t refuse_marked(catalog_t *all, const marker_t *markers) {
-    const stored_tensor_t *first = all->file->tensors, *end = first + all->file->count;
+static status_t refuse_marked(catalog_t *catalog, const marker_t *markers) {
+    const stored_tensor_t *first = catalog->file->tensors, *end = first + catalog->file->count;
     json_auto_t *is_refused = json_object(); /* by the stem of each module with codes */
-    for (const stored_tensor_t *each = first; each < end; each++) {
-        const size_t stem = stem_length(each->name);
-        if (stem && holds_codes(each) && !catalog_has_claimed(all, each) &&
-            json_object_setn_new_nocheck(is_refused, each->name, stem, json_false()) != 0)
+    for (const stored_tensor_t *tensor = first; tensor < end; tensor++) {
+        const size_t stem = stem_length(tensor->name);
+        if (stem && holds_codes(tensor) && !catalog_has_claimed(catalog, tensor) &&
+            json_object_setn_new_nocheck(is_refused, tensor->name, stem, json_false()) != 0)
             return FAIL(SYSTEM_ERROR, "out of memory");
     }
-    for (const stored_tensor_t *each = first; each < end; each++) {
-        const size_t stem = stem_length(each->name);
-        if (catalog_has_claimed(all, each) ||
-            !json_is_false(json_object_getn(is_refused, each->name, stem)))
+    for (const stored_tensor_t *tensor = first; tensor < end; tensor++) {
+        const size_t stem = stem_length(tensor->name);
+        if (catalog_has_claimed(catalog, tensor) ||
+            !json_is_false(json_object_getn(is_refused, tensor->name, stem)))
             continue;
-        const marker_t *found = find_marker(markers, each->name + stem);
-        if (found) {
-            TRY(add_refusal(all, each, found->layout));
-            json_object_setn_new_nocheck(is_refused, each->name, stem, json_true());
+        const marker_t *marker = find_marker(markers, tensor->name + stem);
+        if (marker) {
+            TRY(add_refusal(catalog, tensor, marker->layout));
+            json_object_setn_new_nocheck(is_refused, tensor->name, stem, json_true());
         }
     }
-    for (const stored_tensor_t *each = first; each < end; each++)
-        if (json_is_true(json_object_getn(is_refused, each->name, stem_length(each->name))))
-            catalog_claim(all, each);
+    for (const stored_tensor_t *tensor = first; tensor < end; tensor++)
+        if (json_is_true(json_object_getn(is_refused, tensor->name, stem_length(tensor->name))))
+            catalog_claim(catalog, tensor);
     return OK;
 }
 
-status_t refuse_foreign_modules(catalog_t *all) {
+status_t refuse_unsupported_modules(catalog_t *catalog) {
     static const marker_t markers[] = {{"W_q", "HQQ's"},
                                        {"codebooks", "AQLM's"},
                                        {"weight._data", "quanto's"},
@@ -101,25 +101,25 @@ status_t refuse_foreign_modules(catalog_t *all) {
                                        {"row_offsets", "the sparse-bitmask"},
                                        {"weight_codebook", "the lut-b"},
                                        {0}};
-    return refuse_marked(all, markers);
+    return refuse_marked(catalog, markers);
 }
 
-status_t refuse_unknown_modules(catalog_t *all) {
+status_t refuse_unknown_modules(catalog_t *catalog) {
     static const char unknown[] = "an unknown quantizer's";
     static const marker_t markers[] = {
         {"*scale*", unknown}, {"*zero*", unknown}, {"*absmax", unknown}, {0}};
-    return refuse_marked(all, markers);
+    return refuse_marked(catalog, markers);
 }
 
-status_t refuse_unread_codes(catalog_t *all) {
-    const tensor_file_t *file = all->file;
+status_t refuse_unread_codes(catalog_t *catalog) {
+    const tensor_file_t *file = catalog->file;
     const bool is_quantized =
         file->quantization || json_object_get(file->metadata, COMFY_HEADER_KEY);
     for (const stored_tensor_t *codes = file->tensors; codes < file->tensors + file->count; codes++)
-        if (!catalog_has_claimed(all, codes) && holds_codes(codes) && codes->rank == 2 &&
+        if (!catalog_has_claimed(catalog, codes) && holds_codes(codes) && codes->rank == 2 &&
             name_ends_with(codes->name, "weight") &&
             (is_quantized || find_sibling(file, codes->name, "weight", COMFY_TENSOR)))
-            TRY(catalog_add(all, codes->name,
+            TRY(catalog_add(catalog, codes->name,
                             &(layer_t){.tensors = {codes},
                                        .refusal =
                                            "it holds a quantizer's codes with no scales that "

@@ -79,7 +79,7 @@ static const char *const bitnet[] = {"quant_method=bitnet",
 
 enum { MAX_LISTS = 5 };
 
-static const char *const *const keys_by_family[QUANT_METHOD_COUNT][MAX_LISTS] = {
+static const char *const *const keys_by_quant_method[QUANT_METHOD_COUNT][MAX_LISTS] = {
     [QUANT_METHOD_GPTQ] = {any_quantizer, gptq, gptqmodel},
     [QUANT_METHOD_COMPRESSED_TENSORS] = {any_quantizer, compressed},
     [QUANT_METHOD_FP8_INT8] = {any_quantizer, compressed, fp8, gptqmodel},
@@ -104,17 +104,17 @@ static const char *const codec_words[] = {"*quantizers*",
                                           "label2id",
                                           NULL};
 
-static status_t require_known_model_keys(const catalog_t *all, quant_method_t family) {
+static status_t require_known_model_keys(const catalog_t *catalog, quant_method_t quant_method) {
     static const char *const harmless[] = {JOINED_CONFIGS, "quantization_embeddings", NULL};
     const char *const *chatglm =
-        family == QUANT_METHOD_FP8_INT8 ? WORDS("quantization_bit=@(4|8)") : NULL;
+        quant_method == QUANT_METHOD_FP8_INT8 ? STRING_LIST("quantization_bit=@(4|8)") : NULL;
     return require_known_settings(
-        all, all->file->config,
-        &(settings_audit_t){
+        catalog, catalog->file->config,
+        &(key_rules_t){
             .source = "config.json", KEY_LISTS(harmless, chatglm), storage_words, codec_words});
 }
 
-static status_t require_known_header_keys(const catalog_t *all) {
+static status_t require_known_header_keys(const catalog_t *catalog) {
     static const char *const harmless[] = {"general.quantization_version=@(1|2)",
                                            "*quantized_@(by|at|on)",
                                            "*.quantize_version",
@@ -125,33 +125,33 @@ static status_t require_known_header_keys(const catalog_t *all) {
                                            COMFY_HEADER_KEY,
                                            NULL};
     return require_known_settings(
-        all, all->file->metadata,
-        &(settings_audit_t){
-            .source = "its header", KEY_LISTS(harmless), storage_words, codec_words});
+        catalog, catalog->file->metadata,
+        &(key_rules_t){.source = "its header", KEY_LISTS(harmless), storage_words, codec_words});
 }
 
-static status_t require_known_quantization(const catalog_t *all, const char *const *const *known) {
-    return require_known_settings(all, all->file->quantization,
-                                  &(settings_audit_t){.source = "its quantization config", known});
+static status_t require_known_quantization(const catalog_t *catalog,
+                                           const char *const *const *known) {
+    return require_known_settings(catalog, catalog->file->quantization,
+                                  &(key_rules_t){.source = "its quantization config", known});
 }
 
-status_t require_known_keys(const catalog_t *all, quant_method_t family) {
-    if (all->file->config_error)
+status_t require_known_keys(const catalog_t *catalog, quant_method_t quant_method) {
+    if (catalog->file->config_error)
         return FAIL(BAD_INPUT, "its config may say what its tensors mean, and cannot be read: %s",
-                    all->file->config_error);
-    if (family == QUANT_METHOD_LORA)
+                    catalog->file->config_error);
+    if (quant_method == QUANT_METHOD_LORA)
         return OK;
-    TRY(require_known_quantization(all, keys_by_family[family]));
-    TRY(require_known_model_keys(all, family));
-    return require_known_header_keys(all);
+    TRY(require_known_quantization(catalog, keys_by_quant_method[quant_method]));
+    TRY(require_known_model_keys(catalog, quant_method));
+    return require_known_header_keys(catalog);
 }
 
 /* Beside quantized layers, floats are what the quantizer left alone. Otherwise they are what its
  * config is about. */
-status_t require_known_keys_for_floats(const catalog_t *all) {
-    for (size_t i = 0; i < all->count; i++)
-        if (!layer_is_float(&all->layers[i]))
+status_t require_known_keys_for_floats(const catalog_t *catalog) {
+    for (size_t i = 0; i < catalog->count; i++)
+        if (!layer_is_float(&catalog->layers[i]))
             return OK;
     return require_known_quantization(
-        all, KEY_LISTS(any_quantizer, gptqmodel, gptq, compressed, fp8, bitsandbytes, bitnet));
+        catalog, KEY_LISTS(any_quantizer, gptqmodel, gptq, compressed, fp8, bitsandbytes, bitnet));
 }

@@ -8,7 +8,7 @@
 #include "weights/import/module.h"
 #include "weights/import/validate.h"
 
-enum { DEEPEST_MODULE = 8 }; /* bounds the work for names that nest within one another */
+enum { MAX_MODULE_DEPTH = 8 }; /* bounds the work for names that nest within one another */
 
 /* Biases, the ranges of activations and of the cache, and what is a layer of its own. */
 static const char *const harmless[] = {
@@ -49,9 +49,9 @@ static int compare_names(const void *left, const void *right) {
                   (*(const stored_tensor_t *const *)right)->name);
 }
 
-status_t module_index_create(const catalog_t *all, module_index_t *out) {
-    const tensor_file_t *file = all->file;
-    out->all = all;
+status_t module_index_create(const catalog_t *catalog, module_index_t *out) {
+    const tensor_file_t *file = catalog->file;
+    out->catalog = catalog;
     TRY(ALLOCATE(out->sorted, file->count));
     for (size_t i = 0; i < file->count; i++)
         out->sorted[i] = &file->tensors[i];
@@ -64,8 +64,8 @@ void module_index_free(module_index_t *index) {
 }
 
 /* The place of the first name that does not sort before `prefix`. */
-static size_t first_from(const module_index_t *index, const char *prefix) {
-    size_t low = 0, high = index->all->file->count;
+static size_t lower_bound(const module_index_t *index, const char *prefix) {
+    size_t low = 0, high = index->catalog->file->count;
     while (low < high) {
         const size_t middle = low + (high - low) / 2;
         if (strcmp(index->sorted[middle]->name, prefix) < 0)
@@ -80,44 +80,45 @@ static size_t first_from(const module_index_t *index, const char *prefix) {
  * the scale with which they are to be rounded are not. */
 static bool are_widened_codes(const stored_tensor_t *values, const stored_tensor_t *scale) {
     enum { SAMPLE = 4096, BELOW_FP8 = (1 << 20) - 1 };
-    const float first = dtype_is_float(scale->type) && scale->size ? piece_number(scale, 0) : NAN;
+    const float first =
+        dtype_is_float(scale->type) && scale->size ? tensor_float_at(scale, 0) : NAN;
     bool are_codes = first != 0 && first != 1, has_large = false;
     for (size_t i = 0; are_codes && i < min_size(tensor_element_count(values), SAMPLE); i++) {
-        const float value = piece_number(values, i);
+        const float value = tensor_float_at(values, i);
         are_codes = value == rintf(value) || !(float_bits(value) & BELOW_FP8);
         has_large |= fabsf(value) >= 1;
     }
     return are_codes && has_large;
 }
 
-static bool changes_floats(const catalog_t *all, const layer_t *self, const stored_tensor_t *other,
-                           const char *ending) {
-    if (name_matches_any(ending, WORDS("scale_weight")) ||
-        (all->file->is_gguf && name_matches_any(ending, WORDS("scale"))))
+static bool changes_floats(const catalog_t *catalog, const layer_t *layer,
+                           const stored_tensor_t *sibling, const char *ending) {
+    if (name_matches_any(ending, STRING_LIST("scale_weight")) ||
+        (catalog->file->is_gguf && name_matches_any(ending, STRING_LIST("scale"))))
         return true;
-    return name_matches_any(ending, WORDS("?(weight_)scale?(s|_inv)")) &&
-           are_widened_codes(self->tensors[0], other);
+    return name_matches_any(ending, STRING_LIST("?(weight_)scale?(s|_inv)")) &&
+           are_widened_codes(layer->tensors[0], sibling);
 }
 
-static bool is_accounted_for(const catalog_t *all, const layer_t *self,
-                             const stored_tensor_t *other, const char *ending) {
+static bool is_accounted_for(const catalog_t *catalog, const layer_t *layer,
+                             const stored_tensor_t *sibling, const char *ending) {
     /* A range has one number, and smoothing one for each column. */
     const bool is_smoothing =
-        !self->slices && self->cols > 1 && tensor_element_count(other) == self->cols &&
-        name_matches_any(ending, WORDS("@(input|act|activation)_scale?(s)", "scale_input"));
-    if (other == self->tensors[0] || is_disregarded(all, other->name))
+        !layer->slices && layer->cols > 1 && tensor_element_count(sibling) == layer->cols &&
+        name_matches_any(ending, STRING_LIST("@(input|act|activation)_scale?(s)", "scale_input"));
+    if (sibling == layer->tensors[0] || is_disregarded(catalog, sibling->name))
         return true;
-    if (name_matches_any(ending, WORDS("*_weight_input.weight", "*_weight_output.weight")))
+    if (name_matches_any(ending, STRING_LIST("*_weight_input.weight", "*_weight_output.weight")))
         return true; /* compressed-tensors has fused these */
     if (is_smoothing || name_matches_any(ending, transforms))
         return false;
-    if (catalog_has_claimed(all, other) || name_matches_any(ending, harmless) ||
-        (all->file->is_gguf && name_ends_with(other->name, "ffn_gate_inp.scale")))
+    if (catalog_has_claimed(catalog, sibling) || name_matches_any(ending, harmless) ||
+        (catalog->file->is_gguf && name_ends_with(sibling->name, "ffn_gate_inp.scale")))
         return true;
-    if (self->quant_method == QUANT_METHOD_LORA)
+    if (layer->quant_method == QUANT_METHOD_LORA)
         return name_matches_any(ending, harmless_in_adapters) ||
                (strchr(ending, '.') && !strstr(ending, "lora"));
-    return layer_is_float(self) && !changes_floats(all, self, other, ending);
+    return layer_is_float(layer) && !changes_floats(catalog, layer, sibling, ending);
 }
 
 static bool is_within_depth(const char *ending, size_t depth) {
@@ -127,53 +128,54 @@ static bool is_within_depth(const char *ending, size_t depth) {
     return true;
 }
 
-static status_t not_understood(const stored_tensor_t *other) {
+static status_t not_understood(const stored_tensor_t *sibling) {
     return FAIL(
         BAD_INPUT,
         "%s beside it is not understood, and may rotate, scale or add to it; save the model "
         "dequantized with that folded in, or if it does not, give --disregard '%s'",
-        other->name, other->name);
+        sibling->name, sibling->name);
 }
 
 /* Names that go more than `depth` modules further down are not this one's. */
-static status_t check_prefix(const module_index_t *index, const layer_t *self, const char *prefix,
+static status_t check_prefix(const module_index_t *index, const layer_t *layer, const char *prefix,
                              size_t depth) {
     const size_t length = strlen(prefix);
-    for (size_t i = first_from(index, prefix); i < index->all->file->count; i++) {
-        const stored_tensor_t *other = index->sorted[i];
-        if (strncmp(other->name, prefix, length) != 0)
+    for (size_t i = lower_bound(index, prefix); i < index->catalog->file->count; i++) {
+        const stored_tensor_t *sibling = index->sorted[i];
+        if (strncmp(sibling->name, prefix, length) != 0)
             break;
-        if (is_within_depth(other->name + length, depth) &&
-            !is_accounted_for(index->all, self, other, dotted(other->name + length).text))
-            return not_understood(other);
+        if (is_within_depth(sibling->name + length, depth) &&
+            !is_accounted_for(index->catalog, layer, sibling,
+                              to_dotted_name(sibling->name + length).text))
+            return not_understood(sibling);
     }
     return OK;
 }
 
 /* Codes that are in no module, as an .npz has them, may go with any scales that are in none. */
-static status_t refuse_loose_scales(const catalog_t *all, const layer_t *self) {
-    const char *name = self->tensors[0]->name;
-    if (layer_is_float(self) || self->quant_method == QUANT_METHOD_LORA || strpbrk(name, "./"))
+static status_t refuse_loose_scales(const catalog_t *catalog, const layer_t *layer) {
+    const char *name = layer->tensors[0]->name;
+    if (layer_is_float(layer) || layer->quant_method == QUANT_METHOD_LORA || strpbrk(name, "./"))
         return OK;
-    for (const char *const *leaf = WORDS("scale", "scales", "zeros", "zero_point", "absmax"); *leaf;
-         leaf++) {
-        SCOPED(buffer_free) buffer_t own = {0};
-        buffer_printf(&own, "%s_%s", name, *leaf);
-        TRY(buffer_status(&own));
-        const stored_tensor_t *other = tensor_file_find(all->file, own.data);
-        other = other ? other : tensor_file_find(all->file, *leaf);
-        if (other && other != self->tensors[0] && !catalog_has_claimed(all, other) &&
-            !is_disregarded(all, other->name))
-            return not_understood(other);
+    for (const char *const *leaf = STRING_LIST("scale", "scales", "zeros", "zero_point", "absmax");
+         *leaf; leaf++) {
+        SCOPED(buffer_free) buffer_t suffixed = {0};
+        buffer_printf(&suffixed, "%s_%s", name, *leaf);
+        TRY(buffer_status(&suffixed));
+        const stored_tensor_t *sibling = tensor_file_find(catalog->file, suffixed.data);
+        sibling = sibling ? sibling : tensor_file_find(catalog->file, *leaf);
+        if (sibling && sibling != layer->tensors[0] && !catalog_has_claimed(catalog, sibling) &&
+            !is_disregarded(catalog, sibling->name))
+            return not_understood(sibling);
     }
     return OK;
 }
 
 /* PyTorch works these weights out on each call: from a mask, a spectral norm, or any code. */
-static status_t refuse_parametrized(const catalog_t *all, const layer_t *self) {
-    const char *name = self->tensors[0]->name;
-    if (self->quant_method != QUANT_METHOD_NONE || self->tensors[PLAIN_MAGNITUDES] ||
-        is_disregarded(all, name) ||
+static status_t refuse_parametrized(const catalog_t *catalog, const layer_t *layer) {
+    const char *name = layer->tensors[0]->name;
+    if (layer->quant_method != QUANT_METHOD_NONE || layer->tensors[PLAIN_MAGNITUDES] ||
+        is_disregarded(catalog, name) ||
         !(name_ends_with(name, "weight_orig") || strstr(name, "parametrizations.weight.")))
         return OK;
     return FAIL(BAD_INPUT,
@@ -182,21 +184,22 @@ static status_t refuse_parametrized(const catalog_t *all, const layer_t *self) {
                 "parametrize.remove_parametrizations, and save it again");
 }
 
-status_t require_known_tensors(const module_index_t *index, const layer_t *self) {
-    TRY(refuse_parametrized(index->all, self));
-    TRY(refuse_loose_scales(index->all, self));
-    const size_t length = module_length(self), depth = layer_is_float(self) ? 1 : DEEPEST_MODULE;
+status_t require_known_tensors(const module_index_t *index, const layer_t *layer) {
+    TRY(refuse_parametrized(index->catalog, layer));
+    TRY(refuse_loose_scales(index->catalog, layer));
+    const size_t length = module_length(layer),
+                 depth = layer_is_float(layer) ? 1 : MAX_MODULE_DEPTH;
     SCOPED(buffer_free) buffer_t prefix = {0};
-    buffer_printf(&prefix, "%.*s.", (int)length, self->name);
+    buffer_printf(&prefix, "%.*s.", (int)length, layer->name);
     TRY(buffer_status(&prefix));
-    if (length == 0 || strchr("./", self->name[length - 1])) {
+    if (length == 0 || strchr("./", layer->name[length - 1])) {
         prefix.data[length] = '\0';
-        return check_prefix(index, self, prefix.data, length ? depth : 0);
+        return check_prefix(index, layer, prefix.data, length ? depth : 0);
     }
-    TRY(check_prefix(index, self, prefix.data, depth));
+    TRY(check_prefix(index, layer, prefix.data, depth));
     /* What goes with experts.up_proj is called experts.up_proj_scale and the like. */
     prefix.data[length] = '_';
-    return self->quant_method == QUANT_METHOD_FP8_INT8 || self->quant_method == QUANT_METHOD_MXFP4
-               ? check_prefix(index, self, prefix.data, 0)
+    return layer->quant_method == QUANT_METHOD_FP8_INT8 || layer->quant_method == QUANT_METHOD_MXFP4
+               ? check_prefix(index, layer, prefix.data, 0)
                : OK;
 }
