@@ -92,7 +92,7 @@ static size_t length_less_extension(const char *name) {
 }
 
 /* Before anything is expanded, and no member is then read past the size that it declares. Members
- * may share their bytes, so their sum is held against the whole archive. */
+ * may share their bytes, so their sum is compared with the whole archive. */
 static status_t check_expansion(archive_t *archive) {
     const size_t max_size_expanded =
         max_size(archive->map->size * MAX_EXPANSION_RATIO, MAX_IN_MEMORY);

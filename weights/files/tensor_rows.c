@@ -4,7 +4,7 @@
 #include "base/simd.h"
 #include "weights/formats/half.h"
 
-/* What checkpoints are made of has loops that vectorize. */
+/* The dtypes that checkpoints commonly use have loops that vectorize. */
 VECTORIZED static void widen(dtype_t type, const uint8_t *restrict bytes, size_t count,
                              float *restrict values) {
     uint16_t half;

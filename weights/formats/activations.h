@@ -1,5 +1,5 @@
-/* How X is rounded before the product. Each block of a row has its own scale, so rows never affect
- * one another. With `peak` the block's largest magnitude, and all arithmetic in f32:
+/* How X is rounded before the product. Each block of a token has its own scale, so tokens never
+ * affect one another. With `peak` the block's largest magnitude, and all arithmetic in f32:
  *
  *     int8   scale = peak / 127                   x becomes scale * nearest_even(x / scale)
  *     fp8    scale = peak / the largest fp8       x becomes scale * fp8(x / scale)
@@ -15,7 +15,7 @@ typedef enum { ACTIVATIONS_FLOAT, ACTIVATIONS_INT8, ACTIVATIONS_MINIFLOAT } acti
 
 typedef struct {
     activation_kind_t kind;
-    unsigned block;  /* values that share a scale; 0 for the whole row */
+    unsigned block;  /* values that share a scale; 0 for the whole token */
     encoding_t type; /* of a minifloat */
 } activations_t;
 
@@ -23,7 +23,7 @@ status_t activations_parse(const char *name, activations_t *out);
 short_name_t activations_name(const activations_t *activations);
 bool same_activations(const activations_t *a, const activations_t *b);
 
-/* Only a format's first part meets rounded activations; the second is there for its precision. */
+/* Only a format's first part gets rounded activations; the second exists to keep precision. */
 static inline activations_t activations_of_part(const activations_t *activations,
                                                 size_t part_index) {
     return part_index == 0 ? *activations : (activations_t){0};

@@ -1,4 +1,4 @@
-/* Allocates and decodes encoded tensors. */
+/* Allocates and dequantizes encoded tensors. */
 #include "weights/formats/encoded.h"
 
 #include "base/parallel.h"
@@ -163,7 +163,7 @@ static status_t dequantize_low_rank(const encoded_t *tensor, size_t first, size_
     return OK;
 }
 
-/* Adds a row of a gathered part to the columns that it stands for. */
+/* Adds a row of a gathered part to the columns that its gather indices name. */
 static void scatter_row(const part_t *part, size_t row, float *scratch, float *values) {
     part_dequantize_row(part, row, scratch);
     for (size_t i = 0; i < part->shape.k; i++)

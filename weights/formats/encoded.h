@@ -1,5 +1,5 @@
 /* Encoded tensors: a format with its codes, scales and tables, laid out for no target. The scalar
- * decoder here defines what every format means. */
+ * dequantizer here defines what every format means. */
 #ifndef WEIGHTS_FORMATS_ENCODED_H
 #define WEIGHTS_FORMATS_ENCODED_H
 
@@ -9,11 +9,11 @@
 typedef struct {
     part_shape_t shape;
     uint8_t *codes;            /* rows x stored_cols, of code_bytes() each */
-    uint8_t *sparse_positions; /* 2:4: each code's place, 0 to 3, among its four columns */
+    uint8_t *sparse_positions; /* 2:4: each code's position, 0 to 3, among its four columns */
     float *scales;             /* rows x groups_per_row, repeated where rows share one; 1 if none */
     float *offsets;            /* likewise: the zero points or float offsets */
-    /* Of two levels: rows x super_blocks_per_row. `scales` and `offsets` hold the whole products,
-     * which are exact in f32, so only a packer needs these. */
+    /* With two-level scales: rows x super_blocks_per_row. `scales` and `offsets` hold the whole
+     * products, which are exact in f32, so only a packer needs these. */
     float *super_scales, *super_offsets;
     float *tables;            /* table_count x 2^bits */
     uint32_t *gather_indices; /* if gathered; a first part's are a permutation */
@@ -38,7 +38,7 @@ static inline size_t stored_row(const part_t *part, size_t row) {
 
 /* Allocates every array that the format has. */
 status_t encoded_create(const format_t *format, size_t rows, size_t cols, encoded_t *out);
-/* The same for rows that repeat. Only the decoder and the CPU's packer take such a tensor. */
+/* The same for rows that repeat. Only the dequantizer and the CPU's packer take such a tensor. */
 status_t encoded_create_periodic(const format_t *format, size_t rows, size_t cols, size_t period,
                                  encoded_t *out);
 void encoded_free(encoded_t *tensor);
@@ -54,7 +54,7 @@ status_t encoded_dequantize_rows(const encoded_t *tensor, size_t first, size_t l
 status_t encoded_dequantize(const encoded_t *tensor, matrix_t *out);
 row_reader_t encoded_rows(const encoded_t *tensor);
 
-/* How many rows to decode at a time. */
+/* How many rows to dequantize at a time. */
 size_t encoded_rows_per_task(const encoded_t *tensor);
 
 #endif

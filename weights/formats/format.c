@@ -1,4 +1,4 @@
-/* What follows from a descriptor: its parts, counts and size. */
+/* Derives a format's parts, counts and size from its descriptor. */
 #include "weights/formats/format.h"
 
 #include <math.h>

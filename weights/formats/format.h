@@ -9,7 +9,7 @@
 typedef enum {
     MAP_AFFINE, /* code - zero */
     MAP_TABLE,  /* table[code] */
-    MAP_FLOAT   /* sign, exponent and mantissa; "dense" at 16 and 32 bits */
+    MAP_FLOAT   /* sign, exponent and mantissa; a "wide float" at 16 and 32 bits */
 } value_map_t;
 
 typedef enum {
@@ -23,8 +23,9 @@ typedef enum {
     SCALES_F32,
     SCALES_F16,
     SCALES_POWER_OF_TWO,
-    /* A signed byte, times an outer f16 for each SUPER_BLOCK_K columns of a row. Groups divide that
-     * span, there is no 2:4, and offsets are floats with outer factors of their own, or absent. */
+    /* A signed byte, times an f16 for each super-block of SUPER_BLOCK_K weights along K, as in
+     * ggml's K-quants. Groups divide a super-block, there is no 2:4, and offsets are floats with
+     * super-block factors of their own, or absent. */
     SCALES_TWO_LEVEL
 } scale_type_t;
 
@@ -52,13 +53,13 @@ typedef struct {
 
     bool sparse; /* two of each four columns are kept */
 
-    bool gathered;      /* a list says which column of X each column meets */
+    bool gathered;      /* gather_indices says which column of X each column multiplies */
     bool column_scaled; /* each column has a multiplier, which kernels apply to X */
 } encoding_t;
 
 typedef enum {
     STRUCTURE_SINGLE,
-    STRUCTURE_LOW_RANK, /* parts[1] times parts[0], which have one dense type */
+    STRUCTURE_LOW_RANK, /* parts[1] times parts[0], which have one wide float type */
     STRUCTURE_OUTLIERS  /* parts[0] plus a few f16 columns in parts[1] */
 } structure_t;
 
@@ -68,7 +69,8 @@ typedef struct {
     size_t inner_dim; /* the rank or the number of outlier columns; 0 leaves it open */
 } format_t;
 
-/* One encoded matrix of a format. It meets rows of `input_cols` values. */
+/* One encoded matrix of a format. It is n x k, and X has `input_k` values a token, of which a
+ * gathered part uses k. */
 typedef struct {
     encoding_t encoding;
     size_t n, k, input_k;
@@ -103,7 +105,7 @@ size_t table_count(const part_shape_t *shape);
 size_t scale_bytes(scale_type_t type);
 size_t offset_bytes(const encoding_t *encoding);
 
-/* The nearest value that the type can store; of two levels, that the inner one can. */
+/* The nearest value that the type can store; with two levels, that a group's byte can. */
 float round_scale(scale_type_t type, float scale);
 
 #endif

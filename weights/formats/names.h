@@ -19,7 +19,7 @@ status_t format_parse_storage(const char *name, format_t *out);
 short_name_t format_storage_name(const format_t *format);
 bool same_storage(const format_t *a, const format_t *b);
 
-/* Whether a parsed name, which may leave the rank or the type of 2:4 values open, fits `subject`.
+/* Whether a parsed name, which may leave the rank or the type of 2:4 values open, fits `format`.
  */
 bool format_matches_name(const format_t *format, const format_t *name);
 

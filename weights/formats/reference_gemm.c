@@ -1,4 +1,4 @@
-/* The oracle. */
+/* The reference GEMM, in f64. */
 #include "weights/formats/reference_gemm.h"
 
 #include <math.h>
@@ -30,7 +30,7 @@ void channel_sample_free(channel_sample_t *sample) {
     *sample = (channel_sample_t){0};
 }
 
-/* Adds X times every row of `original`, or else some rows of `coded`, to the products. */
+/* Adds X times every output channel of `original`, or else some of `part`, to the products. */
 typedef struct {
     const row_reader_t *original;
     const part_t *part;

@@ -1,6 +1,6 @@
-/* What "exact" means for a tensor: each value decodes to within 1 ulp of the coarsest 16-bit type
- * that holds the whole tensor, or else within 4 ulp of f32. Other tools divide where we multiply,
- * or work in f64, so bit equality would miss most of what they quantized. */
+/* What "exact" means for a tensor: each value dequantizes to within 1 ulp of the coarsest 16-bit
+ * type that holds the whole tensor, or else within 4 ulp of f32. Other tools divide where we
+ * multiply, or work in f64, so bit equality would miss most of what they quantized. */
 #ifndef WEIGHTS_FORMATS_TOLERANCE_H
 #define WEIGHTS_FORMATS_TOLERANCE_H
 

@@ -3,7 +3,7 @@
 
 #include "base/parallel.h"
 
-/* Most layouts are read across their grain; a tile this size stays in the cache meanwhile. */
+/* Most layouts are read transposed; a tile this size stays in the cache meanwhile. */
 enum { TILE = 64 };
 
 size_t words_for(size_t count, size_t bits, field_order_t order) {
@@ -20,7 +20,7 @@ bit_fields_t fields_along_columns(const stored_tensor_t *tensor, size_t bits) {
                           .bits = (unsigned)bits};
 }
 
-/* A field's address is the sum of a place for its row and one for its column. */
+/* A field's address is the sum of an offset for its row and one for its column. */
 typedef struct {
     size_t byte;
     size_t straddle; /* how much further on its last byte is; 0 if it has only one */
@@ -82,7 +82,7 @@ static status_t copy_rows(void *context, size_t first, size_t last) {
     return OK;
 }
 
-/* The commonest cases need no places: rows of whole bytes, or of whole pairs of nibbles. */
+/* The commonest cases need no offsets: rows of whole bytes, or of whole pairs of nibbles. */
 static status_t copy_contiguous_rows(void *context, size_t first, size_t last) {
     const code_copy_t job = *(const code_copy_t *)context;
     const uint8_t flip = (uint8_t)(job.from.is_signed << 7);

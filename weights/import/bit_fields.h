@@ -25,7 +25,7 @@ typedef struct {
 /* How many words a stream of `count` fields fills. */
 size_t words_for(size_t count, size_t bits, field_order_t order);
 
-/* The streams are the rows of `piece`, or its columns, which needs elements of 32 bits. */
+/* The streams are the rows of `tensor`, or its columns, which needs elements of 32 bits. */
 bit_fields_t fields_along_rows(const stored_tensor_t *tensor, size_t bits);
 bit_fields_t fields_along_columns(const stored_tensor_t *tensor, size_t bits);
 

@@ -12,7 +12,7 @@
 enum { CODES, ABSMAX, QUANT_MAP, NESTED_ABSMAX, NESTED_QUANT_MAP };
 enum { BITS = 4 };
 
-/* In the settings, `group` is the block size; `variant` and `factor` are the nested block size and
+/* In `params`, `group` is the block size; `variant` and `factor` are the nested block size and
  * offset of double quantization. */
 static float block_scale(const layer_t *layer, size_t block) {
     if (!layer->params.variant)

@@ -19,19 +19,19 @@ typedef struct {
 
 typedef struct {
     const tensor_file_t *file;
-    const import_options_t *options; /* needed only until the layers are audited */
+    const import_options_t *options; /* needed only until the layers are validated */
     bool *is_claimed;                /* for each of its tensors */
     size_t count;
     layer_t *layers;
 } catalog_t;
 
-/* Adds a copy of `found` under `name`, and claims its pieces. A stack adds a layer for each slice,
- * as NAME.0, NAME.1 and so on. With a `refusal`, which is copied, only pieces[0] need be set. */
+/* Adds a copy of `layer` under `name`, and claims its tensors. A stack adds a layer for each slice,
+ * as NAME.0, NAME.1 and so on. With a `refusal`, which is copied, only tensors[0] need be set. */
 status_t catalog_add(catalog_t *catalog, const char *name, const layer_t *layer);
 /* The same for plain numbers, which stay unclaimed: they may yet prove to be another layer's. */
 status_t catalog_add_plain(catalog_t *catalog, const char *name, const layer_t *layer);
 
-/* Makes the last failure the layer's refusal if `verdict` is BAD_INPUT, and returns any other. */
+/* Makes the last failure the layer's refusal if `status` is BAD_INPUT, and returns any other. */
 status_t layer_refuse_if(layer_t *layer, status_t status);
 
 /* For a tensor that belongs to a layer, though its values do not depend on it. NULL is ignored. */

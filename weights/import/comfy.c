@@ -1,4 +1,4 @@
-/* Holds layers against ComfyUI's descriptions of them. */
+/* Checks layers against ComfyUI's descriptions of them. */
 #include "weights/import/comfy.h"
 
 #include <string.h>

@@ -8,7 +8,8 @@
 #include "weights/import/lora_delta.h"
 #include "weights/import/tensor_names.h"
 
-/* The tensor as a matrix or a stack, once sides of 1 at either end are dropped; or else no rows. */
+/* The tensor as a matrix or a stack, once dimensions of 1 at either end are dropped; or else no
+ * rows. */
 static layer_t layer_of(const stored_tensor_t *tensor) {
     const size_t *first = tensor->shape, *end = first + tensor->rank;
     while (end - first > 2 && end[-1] == 1)

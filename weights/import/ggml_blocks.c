@@ -24,7 +24,7 @@ typedef void unpacker_t(const packed_numbers_t *packing, const uint8_t *block, s
 
 typedef struct {
     const char *name, *storage;
-    uint8_t scale_at, offset_at; /* of the block's own, which are the outer ones of two levels */
+    uint8_t scale_at, offset_at; /* in the block; with two levels, the super-block's factors */
     packed_numbers_t codes;
     packed_numbers_t
         group_scales;         /* the groups' scales, then any offsets; alone, they are biased */

@@ -7,7 +7,7 @@
 /* Fails, and says why, unless the tensor's blocks can be imported as rows of `cols` weights. */
 status_t ggml_require_importable(const stored_tensor_t *tensor, size_t cols);
 
-/* For a layer whose one piece passed that check. */
+/* For a layer whose one tensor passed that check. */
 layer_importer_t ggml_import_blocks;
 
 #endif

@@ -1,5 +1,6 @@
 /* Which weights share a scale, and the scales themselves. An importer creates its tensor in the
- * most general storage, fills it, and lets tighten() drop what the values turn out not to need. */
+ * most general storage, fills it, and lets simplify_storage() drop what the values turn out not to
+ * need. */
 #ifndef WEIGHTS_IMPORT_GROUPS_H
 #define WEIGHTS_IMPORT_GROUPS_H
 

@@ -9,8 +9,8 @@
 
 enum { MAX_LAYER_TENSORS = 8 };
 
-/* What an importer learnt from headers and configs, in whatever sense it gives the members. With
- * the pieces, they determine the layer's values. */
+/* What an importer read from headers and configs; each importer defines `variant` and `factor`.
+ * With the tensors, they determine the layer's values. */
 typedef struct {
     size_t bits, group, variant;
     double factor;
@@ -30,13 +30,14 @@ typedef enum {
     QUANT_METHOD_COUNT
 } quant_method_t;
 
-/* The pieces of plain numbers. Under weight normalization, magnitudes replace the norms. */
+/* A plain layer stores one number for each weight, with no codes. These are its tensors. Under
+ * weight normalization, magnitudes replace the norms. */
 enum { PLAIN_VALUES, PLAIN_MAGNITUDES };
 
 typedef struct layer layer_t;
 
 /* Gives the stored codes and scales, with no rounding, as a format that format_parse_storage()
- * accepts. Of a stack it gives the slice that `self` is. */
+ * accepts. Of a stack it gives the slice that `layer` is. */
 typedef status_t layer_importer_t(const layer_t *layer, encoded_t *out);
 
 struct layer {
@@ -45,18 +46,18 @@ struct layer {
     size_t rows, cols;
     char *refusal; /* why it cannot be imported, or NULL; only selecting it is an error */
 
-    layer_importer_t *import;                          /* NULL if pieces[0] holds plain numbers */
+    layer_importer_t *import;                          /* NULL if tensors[0] holds plain numbers */
     const stored_tensor_t *tensors[MAX_LAYER_TENSORS]; /* any may be NULL but the first */
     quant_method_t quant_method;
     import_params_t params;
     bool has_multiplier;
-    float multiplier; /* of every value, from a tensor beside the pieces */
+    float multiplier; /* of every value, from a separate tensor */
     bool transposed;  /* plain numbers, stored K x N */
-    /* Of a stack, which has `slices` above 0: each piece's first dimension is that long. */
+    /* Of a stack, which has `slices` above 0: each tensor's first dimension is that long. */
     size_t slice, slices;
 };
 
-/* Piece number `index`; of a stack, the layer's own slice of it, with one dimension less. */
+/* Tensor number `index`; of a stack, the layer's own slice of it, with one dimension less. */
 stored_tensor_t layer_tensor(const layer_t *layer, size_t index);
 
 /* Its bytes in the file. */

@@ -1,4 +1,4 @@
-/* LoRA adapters, as peft, diffusers and kohya name them. The layer is the update, B A times a
+/* LoRA adapters, as peft, diffusers and kohya name them. The layer is the weight delta, B A times a
  * scale, which is added to a base model's matrix. */
 #include <string.h>
 
@@ -60,7 +60,7 @@ static const stored_tensor_t *take_b(const adapted_module_t *module) {
     return tensor;
 }
 
-/* Their updates are not B A. */
+/* Their deltas are not B A. */
 static status_t refuse_variants(const adapted_module_t *module) {
     static const struct {
         const char *name, *leaf;

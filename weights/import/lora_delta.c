@@ -1,4 +1,4 @@
-/* Imports the two factors of a low-rank update. */
+/* Imports the two factors of a low-rank delta. */
 #include "weights/import/lora_delta.h"
 
 #include <stdio.h>

@@ -21,7 +21,7 @@ static const char *const peft_keys[] = {
     "@(lora_dtype|loraplus_lr_ratio|lorap_lr_ratio|lorap_emb_lr)", /* of trainers built on peft */
     NULL};
 
-/* Their updates are not B A. */
+/* Their deltas are not B A. */
 static status_t refuse_variants(const json_t *config) {
     static const struct {
         const char *name, *key;
@@ -37,7 +37,7 @@ static status_t refuse_variants(const json_t *config) {
     return OK;
 }
 
-/* PiSSA and its kin take the first B A out of the base, and LoftQ quantizes what is left. */
+/* PiSSA and the like take the first B A out of the base, and LoftQ quantizes what is left. */
 static status_t require_unchanged_base(const catalog_t *catalog, const json_t *config) {
     const char *method = json_text_of(config, "init_lora_weights");
     if (name_matches_any(method,

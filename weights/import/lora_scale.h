@@ -1,4 +1,4 @@
-/* An adapter's settings, and the scale that they give each of its updates. */
+/* An adapter's settings, and the scale that they give each of its deltas. */
 #ifndef WEIGHTS_IMPORT_LORA_SCALE_H
 #define WEIGHTS_IMPORT_LORA_SCALE_H
 
@@ -19,7 +19,7 @@ void lora_settings_free(lora_settings_t *settings);
 /* Fails if the config that covers this module is of no plain LoRA. */
 status_t require_plain_lora(const lora_settings_t *settings, const char *module_name);
 
-/* Sets the factor of a described update. `alpha` is its module's tensor, or NULL. */
+/* Sets the factor of a described delta. `alpha` is its module's tensor, or NULL. */
 status_t find_lora_scale(const lora_settings_t *settings, const char *module_name,
                          const stored_tensor_t *alpha, layer_t *delta);
 

@@ -1,4 +1,4 @@
-/* Finds, checks and reads the pieces of a quantized layer. */
+/* Finds, checks and reads the tensors of a quantized layer. */
 #include "weights/import/module.h"
 
 #include <string.h>

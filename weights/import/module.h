@@ -30,7 +30,7 @@ bool module_method_is(const module_t *module, const char *method);
 /* 0 for anything but a whole number from 1 to MAX_DIMENSION. */
 size_t size_from_json(const json_t *value);
 
-/* As flags, so that a piece can be allowed several. */
+/* As flags, so that a tensor can be allowed several. */
 typedef enum {
     TYPE_OTHER = 1 << 0,
     TYPE_FLOAT = 1 << 1, /* f16, bf16 or f32 */
@@ -48,7 +48,7 @@ typedef enum {
 
 type_flag_t type_flag_of(const stored_tensor_t *tensor);
 
-/* Of a piece of floats or fp8. */
+/* Of a tensor of floats or fp8. */
 encoding_t tensor_encoding(const stored_tensor_t *tensor);
 
 /* Element number `index`, of numbers of any type and of TYPE_INDEX. An exponent gives its power of
@@ -56,7 +56,7 @@ encoding_t tensor_encoding(const stored_tensor_t *tensor);
 float tensor_float_at(const stored_tensor_t *tensor, size_t index);
 int64_t tensor_integer_at(const stored_tensor_t *tensor, size_t index);
 
-/* Requires a piece that exists, is not empty, has one of these types, and is little-endian and in
+/* Requires a tensor that exists, is not empty, has one of these types, and is little-endian and in
  * C order. `role` is its name's ending. */
 status_t require_tensor(const stored_tensor_t *tensor, const char *role, unsigned types);
 
@@ -68,7 +68,7 @@ status_t require_tensor(const stored_tensor_t *tensor, const char *role, unsigne
 status_t require_shape(const stored_tensor_t *tensor, const char *role, unsigned types,
                        const size_t *shape, size_t rank);
 
-/* Fails, saying that this piece's shape does not fit the others'. */
+/* Fails, saying that this tensor's shape does not fit the others'. */
 status_t fail_shape_mismatch(const stored_tensor_t *tensor);
 
 #endif

@@ -18,7 +18,7 @@ static const stored_tensor_t *find_multiplier(const catalog_t *catalog, const la
     return find_sibling(file, name, "weight", "scale_weight");
 }
 
-/* One of another shape is left for the audit to refuse. */
+/* One of another shape is left for validate_layers() to refuse. */
 status_t apply_multipliers(catalog_t *catalog) {
     for (layer_t *layer = catalog->layers; layer < catalog->layers + catalog->count; layer++) {
         const stored_tensor_t *scale = find_multiplier(catalog, layer);

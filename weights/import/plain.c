@@ -17,7 +17,7 @@ bool is_auxiliary_tensor(const stored_tensor_t *tensor) {
                     "weight_g", "weight.original0", "weight_mask"));
 }
 
-/* The sides are the two dimensions from `first_matrix_dim`. Those before are a stack's, or 1 long.
+/* The matrix is the two dimensions from `first_matrix_dim`. Those before are a stack's, or 1 long.
  */
 static status_t require_matrices(const stored_tensor_t *tensor, size_t first_matrix_dim,
                                  bool is_stacked) {

@@ -65,7 +65,7 @@ static status_t find_block(const json_t *config, const layer_t *layer, size_t si
     const bool is_by_group = is_by_row && !strstr(scales->name, "_scale_inv");
     sizes[0] = infer_group_size(layer->rows, counts[0], 0);
     sizes[1] = infer_group_size(layer->cols, counts[1], is_by_group ? layer->cols / counts[1] : 0);
-    /* One row of N scales is far likelier to be a turned column than N blocks. */
+    /* One row of N scales is far likelier to be a transposed column than N blocks. */
     if (!sizes[0] || !sizes[1] || (counts[0] == 1 && counts[1] == layer->rows && !is_by_row))
         return fail_shape_mismatch(scales);
     if (!is_by_row && counts[0] > 1 && (is_stated || __builtin_popcountll(sizes[0]) != 1))

@@ -7,15 +7,15 @@
 #include "weights/import/bit_fields.h"
 #include "weights/import/module.h"
 
-/* The layer's pieces, of which only the first must exist. Those from SCALED_TENSOR_COUNT on are
+/* The layer's tensors, of which only the first must exist. Those from SCALED_TENSOR_COUNT on are
  * free. */
 enum { SCALED_CODES, SCALED_SCALES, SCALED_ZEROS, SCALED_G_IDX, SCALED_TENSOR_COUNT };
 
 /* Takes the scales, zero points and group indices, whose endings start with `weight`. */
 void take_scaling(const module_t *module, const char *weight, layer_t *out);
 
-/* Checks them against the layer's shape and settings.bits. A scale's block is then settings.variant
- * rows by settings.group columns, and settings.factor is SCALES_DIVIDE if they do. */
+/* Checks them against the layer's shape and params.bits. A scale's block is then params.variant
+ * rows by params.group columns, and params.factor is SCALES_DIVIDE if they do. */
 #define SCALES_DIVIDE (-1.0)
 status_t describe_scaling(const module_t *module, layer_t *out);
 

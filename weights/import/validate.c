@@ -9,7 +9,7 @@ static bool has_quant_method(const layer_t *layer, size_t quant_method) {
                : layer->quant_method == quant_method && !layer_is_float(layer);
 }
 
-/* Keys are the same for every layer of a family. QUANT_METHOD_COUNT stands for floats. */
+/* Keys are the same for every layer of a method. QUANT_METHOD_COUNT stands for floats. */
 static status_t validate_keys(catalog_t *catalog, size_t quant_method) {
     bool is_checked = false;
     for (layer_t *layer = catalog->layers; layer < catalog->layers + catalog->count; layer++) {

@@ -4,7 +4,7 @@
 
 #include "weights/import/catalog.h"
 
-/* Whether the file's configs and header hold only keys that this family's layers can have. An
+/* Whether the file's configs and header hold only keys that this method's layers can have. An
  * adapter's own config is checked as its layers are found. */
 status_t require_known_keys(const catalog_t *catalog, quant_method_t quant_method);
 /* The same for floats, which any quantizer may have left as they were. */

@@ -63,7 +63,7 @@ void module_index_free(module_index_t *index) {
     free((void *)index->sorted);
 }
 
-/* The place of the first name that does not sort before `prefix`. */
+/* The index of the first name that does not sort before `prefix`. */
 static size_t lower_bound(const module_index_t *index, const char *prefix) {
     size_t low = 0, high = index->catalog->file->count;
     while (low < high) {
