@@ -228,7 +228,7 @@ def test_uncounted_writes_to_a_tied_weight_are_noticed(
         assert model.embedding.weight.detach().numpy()[0, 0] == W[0, 0]  # which changes nothing
         assert is_product(model.head(x).detach(), W[:2], BIAS)
         with monkeypatch.context() as patch:
-            patch.delattr(opscope.torch._seal, "checksum")  # ordinary calls must not need one
+            patch.delattr(opscope.torch._write_guard, "checksum")  # ordinary calls must not need one
             model.head(model.embedding(torch.tensor([1, 2])))
         model.embedding.weight.data[7, 7] += 1
         for _ in range(2):

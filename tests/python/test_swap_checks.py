@@ -26,7 +26,7 @@ def test_a_misfit_leaves_the_model_untouched(opscope, torch, pair, weights, mess
 
 
 def test_an_unlucky_estimate_refuses_nothing(opscope, torch, int8, monkeypatch):
-    monkeypatch.setattr(opscope.torch._decoded, "estimated_error", lambda *arguments: 1.0)
+    monkeypatch.setattr(opscope.torch._compare, "estimated_error", lambda *arguments: 1.0)
     bundle = opscope.Bundle(int8)
     tolerance = 1.001 * bundle["w"].weight_error
     assert swap_w(opscope, holder(torch, a=linear(torch, W)), bundle, tolerance=tolerance).swapped

@@ -7,8 +7,8 @@ import torch
 
 from opscope import Error, Operation
 from opscope._tensors import DTYPES
-from opscope.torch import _decoded
-from opscope.torch._decoded import half_types_holding, norm, unit_roundoff
+from opscope.torch import _compare
+from opscope.torch._compare import half_types_holding, norm, unit_roundoff
 from opscope.torch._layers import Layer
 from opscope.torch._sketch import SAME, sketch, source_distance
 
@@ -34,10 +34,10 @@ def check(layer: Layer, operation: Operation, device: str, tolerance: float | No
 
 
 def require_within(layer: Layer, operation: Operation, limit: float, question: str) -> None:
-    if _decoded.estimated_error(layer.matrix, operation) <= limit:
+    if _compare.estimated_error(layer.matrix, operation) <= limit:
         return
     # An estimate may be unlucky, so it refuses nothing.
-    if not (error := _decoded.measured_error(layer.matrix, operation)) <= limit:
+    if not (error := _compare.measured_error(layer.matrix, operation)) <= limit:
         raise Error(
             f"{layer.name} and the bundle's {operation.name} differ by {error:.3g}, and the limit "
             f"is {limit:.3g}; {question}"
@@ -53,11 +53,11 @@ def require_source(layer: Layer, operation: Operation) -> None:
     elif record.sketches and record.source_dtype:
         fits = False
     elif not record.weight_error:
-        fits = _decoded.is_rounding_of_kernel(matrix, operation)
+        fits = _compare.is_rounding_of_kernel(matrix, operation)
     elif record.sketches:
         fits = distance <= (DEQUANTIZED_HALF if half_types_holding(matrix) else DEQUANTIZED_F32)
-    elif _decoded.keeps_identity(operation):
-        fits = _decoded.has_recorded_error(matrix, operation, record.weight_error)
+    elif _compare.keeps_identity(operation):
+        fits = _compare.has_recorded_error(matrix, operation, record.weight_error)
     else:
         raise Error(
             f"the manifest has no sketch of {operation.name}, and its rounded activations would "
@@ -66,7 +66,7 @@ def require_source(layer: Layer, operation: Operation) -> None:
     if not fits:
         refuse(layer, operation, distance)
     # A sketch speaks only for the manifest, and the weights file might be another's.
-    limit = _decoded.error_limit(operation, _decoded.loading_error(matrix))
+    limit = _compare.error_limit(operation, _compare.loading_error(matrix))
     require_within(layer, operation, limit, "is the weights file the one that its manifest lists?")
 
 
@@ -87,7 +87,7 @@ def as_saved(matrix: torch.Tensor, source_dtype: str | None) -> torch.Tensor:
 
 
 def refuse(layer: Layer, operation: Operation, distance: float) -> NoReturn:
-    error = _decoded.measured_error(layer.matrix, operation)
+    error = _compare.measured_error(layer.matrix, operation)
     accept = f"use it all the same with a `tolerance` (this layer needs over {error:.3g})"
     if operation.weight_error is None:
         raise Error(

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from opscope import Error
-from opscope.torch._seal import place
+from opscope.torch._write_guard import place
 
 Rename = Callable[[str], str]
 

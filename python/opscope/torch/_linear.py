@@ -11,7 +11,7 @@ from torch import nn
 from opscope import Error, Operation
 from opscope._tensors import DTYPES
 from opscope.torch._narrowing import require_no_narrowing
-from opscope.torch._seal import Seal
+from opscope.torch._write_guard import Seal
 from opscope.torch._weight import PackedWeight, refuse_change
 
 # A Gaussian is this many times its mean magnitude once in 6 billion values.

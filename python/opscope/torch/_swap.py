@@ -11,7 +11,7 @@ from torch.nn.utils.parametrize import is_parametrized
 
 from opscope import Bundle, Error, Operation
 from opscope.torch._check import check
-from opscope.torch._content import Candidate, count_same_shapes, pair_by_content, rearranged
+from opscope.torch._match_by_value import Candidate, count_same_shapes, pair_by_content, rearranged
 from opscope.torch._layers import Layer, Rename, find_layers, plain_class, stored_names
 from opscope.torch._linear import Linear, TiedLinear
 from opscope.torch._narrowing import require_no_narrowing

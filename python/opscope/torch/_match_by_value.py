@@ -8,7 +8,7 @@ import torch
 from torch.nn.functional import normalize
 
 from opscope import Operation
-from opscope.torch._decoded import PROBE_ROWS, kernel_product, layer_product, norm, random_signs
+from opscope.torch._compare import PROBE_ROWS, kernel_product, layer_product, norm, random_signs
 from opscope.torch._layers import Layer
 from opscope.torch._sketch import SAME, sketch, source_distance
 
