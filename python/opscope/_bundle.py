@@ -16,7 +16,7 @@ import numpy as np
 
 from opscope import _arrays, _native
 from opscope._layout import Rows, overlap, span
-from opscope._manifest import DTYPE_NAMES, WEIGHTS_FILE_NAME, Record, read_records
+from opscope._manifest import DTYPE_NAMES, WEIGHTS_FILE_NAME, ManifestEntry, read_manifest_entries
 from opscope._native import Error
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ CPU, CUDA = 0, 1  # as in opscope_target
 MAX_THREADS = 4096
 
 
-class Library(Protocol):
+class ArrayLibrary(Protocol):
     """NumPy or PyTorch."""
 
     def locate(self, name: str, array: object, dtype: str, gpu: int | None, /) -> Rows | None:
@@ -48,13 +48,13 @@ class Library(Protocol):
 
 
 @cache
-def tensors() -> Library:
+def tensors() -> ArrayLibrary:
     from opscope import _tensors
 
     return _tensors
 
 
-def library_for(x: object) -> Library:
+def library_for(x: object) -> ArrayLibrary:
     if isinstance(x, np.ndarray):
         return _arrays
     if "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor):
@@ -75,7 +75,7 @@ class Instance:
             torch.cuda.synchronize(self.gpu)  # launches may still be queued
 
 
-class Session:
+class SharedInstance:
     """What a bundle and its operations share, so that either may outlive the other.
 
     Closing drops the instance. Each call holds it too, so closing needs no lock.
@@ -90,7 +90,7 @@ class Session:
             raise Error("the bundle is closed")
         return instance
 
-    def __deepcopy__(self, memo: object) -> Session:
+    def __deepcopy__(self, memo: object) -> SharedInstance:
         return self
 
     def __reduce__(self) -> NoReturn:
@@ -104,20 +104,22 @@ class Operation:
     rounded. `weight_error` is the manifest's, or None if the weights have none beside them.
     """
 
-    def __init__(self, session: Session, index: int, records: Mapping[str, Record]) -> None:
-        facts = _native.describe(session.hold().binding, index, 1)
-        self._session = session
+    def __init__(
+        self, shared: SharedInstance, index: int, entries: Mapping[str, ManifestEntry]
+    ) -> None:
+        info = _native.describe(shared.hold().binding, index, 1)
+        self._shared = shared
         self._index = index
-        self.name = facts["name"].decode(errors="surrogateescape")
-        self.rows = facts["rows"]
-        self.cols = facts["cols"]
-        self.format = facts["format"]
-        self.activations = facts["activations"]
-        self.dtype = IO_TYPES[facts["io_type"]]
-        self.arch = facts["arch"]
-        self.weight_bytes = facts["weight_bytes"]
-        self._record = records.get(self.name, Record())
-        self.weight_error = self._record.weight_error
+        self.name = info["name"].decode(errors="surrogateescape")
+        self.rows = info["rows"]
+        self.cols = info["cols"]
+        self.format = info["format"]
+        self.activations = info["activations"]
+        self.dtype = IO_TYPES[info["io_type"]]
+        self.arch = info["arch"]
+        self.weight_bytes = info["weight_bytes"]
+        self._manifest_entry = entries.get(self.name, ManifestEntry())
+        self.weight_error = self._manifest_entry.weight_error
 
     def __repr__(self) -> str:
         return f"<Operation {self.name}: {self.rows} x {self.cols}, {self.format}, {self.arch}>"
@@ -126,7 +128,7 @@ class Operation:
         """The name of the kernel that serves `m` rows of X."""
         if m < 0:
             raise ValueError(f"m must not be negative, and is {m}")
-        return _native.describe(self._session.hold().binding, self._index, m)["kernel"]
+        return _native.describe(self._shared.hold().binding, self._index, m)["kernel"]
 
     def __call__(
         self,
@@ -142,7 +144,7 @@ class Operation:
         added to it. An `x` or `bias` whose rows are not dense and evenly spaced is copied first;
         such an `out` is refused. Types and devices are never converted.
         """
-        instance = self._session.hold()
+        instance = self._shared.hold()
         binding, gpu = instance.binding, instance.gpu
         library = library_for(x)
         x, x_rows = readable(library, "x", x, self.dtype, gpu)
@@ -165,15 +167,15 @@ class Operation:
             y, y_rows = library.empty(x, y_shape)
 
         if gpu is None:
-            place = library.threads(), 0, 0
+            execution = library.threads(), 0, 0
         else:
-            from opscope._tensors import gpu_place
+            from opscope._tensors import stream_and_workspace
 
             size = _native.describe(binding, self._index, m)["workspace_size"]
-            stream, workspace = gpu_place(x, size)
-            place = 0, stream, workspace.data_ptr()
+            stream, workspace = stream_and_workspace(x, size)
+            execution = 0, stream, workspace.data_ptr()
         _native.matmul(
-            binding, self._index, m, x_rows, y_rows, bias_address, bool(accumulate), place
+            binding, self._index, m, x_rows, y_rows, bias_address, bool(accumulate), execution
         )
         return y
 
@@ -187,7 +189,7 @@ class Operation:
 
 
 def readable(
-    library: Library, name: str, array: Any, dtype: str, gpu: int | None
+    library: ArrayLibrary, name: str, array: Any, dtype: str, gpu: int | None
 ) -> tuple[Any, Rows]:
     """The array or a copy, which the caller must keep until it has been read, and its rows."""
     rows = library.locate(name, array, dtype, gpu)
@@ -197,7 +199,7 @@ def readable(
 
 
 def writable(
-    library: Library, out: Any, dtype: str, gpu: int | None, shape: tuple[int, ...]
+    library: ArrayLibrary, out: Any, dtype: str, gpu: int | None, shape: tuple[int, ...]
 ) -> Rows:
     rows = library.locate("out", out, dtype, gpu)
     require_shape("out", out, shape)
@@ -240,7 +242,7 @@ class Bundle(Mapping[str, Operation]):
         file = Path(folder if weights is None else weights)
         if file.is_dir():
             file /= WEIGHTS_FILE_NAME
-        records = read_records(file)
+        entries = read_manifest_entries(file)
         binding = _native.bind(
             os.fsencode(find_runtime(Path(folder))),
             os.fsencode(folder),
@@ -249,11 +251,11 @@ class Bundle(Mapping[str, Operation]):
             gpu or 0,
             arch,
             threads or 0,
-            io_type_bits(dtype, records, gpu),
+            io_type_bits(dtype, entries, gpu),
         )
         self.device = "cpu" if gpu is None else f"cuda:{gpu}"
-        self._session = Session(Instance(binding, gpu))
-        operations = (Operation(self._session, i, records) for i in range(_native.count(binding)))
+        self._shared = SharedInstance(Instance(binding, gpu))
+        operations = (Operation(self._shared, i, entries) for i in range(_native.count(binding)))
         self._operations = {operation.name: operation for operation in operations}
 
     def __getitem__(self, name: str) -> Operation:
@@ -271,7 +273,7 @@ class Bundle(Mapping[str, Operation]):
     def close(self) -> None:
         """Calls under way finish, and later ones raise. Without this, the bundle is closed when it
         and all its operations have been collected."""
-        self._session.instance = None
+        self._shared.instance = None
 
     def __enter__(self) -> Bundle:
         return self
@@ -292,10 +294,10 @@ def find_runtime(folder: Path) -> Path:
     """A library that was made on another family of CPUs has no libopscope of its own."""
     if not (folder / "lib").is_dir():
         raise Error(f"{folder} is not a bundle: it has no folder called lib")
-    own = folder.absolute() / "lib" / "libopscope.so"
-    if not own.exists():
+    bundled = folder.absolute() / "lib" / "libopscope.so"
+    if not bundled.exists():
         return Path("libopscope.so.0")
-    return alias_of(own, own.stat().st_ino) if "$" in str(own) else own
+    return alias_of(bundled, bundled.stat().st_ino) if "$" in str(bundled) else bundled
 
 
 @functools.cache
@@ -304,13 +306,13 @@ def alias_of(library: Path, _inode: int) -> Path:
     return Path(f"/proc/self/fd/{os.open(library, os.O_RDONLY)}")
 
 
-def io_type_bits(dtype: str | None, records: Mapping[str, Record], gpu: int | None) -> int:
+def io_type_bits(dtype: str | None, entries: Mapping[str, ManifestEntry], gpu: int | None) -> int:
     """As opscope_device.io_types. With 0, CUDA would take f16 kernels whatever the model."""
     if dtype is not None:
         if dtype not in IO_TYPES:
             raise ValueError(f"dtype must be one of {', '.join(IO_TYPES)}, not {dtype!r}")
         return 1 << IO_TYPES.index(dtype)
-    advised = {record.model_dtype for record in records.values()} & {"bfloat16", "float32"}
+    advised = {entry.model_dtype for entry in entries.values()} & {"bfloat16", "float32"}
     if gpu is None or not advised:
         return 0
     return sum(1 << IO_TYPES.index(name) for name in advised | {"float32"})

@@ -13,7 +13,7 @@ SKETCH_SIZE = 8
 
 
 @dataclass(frozen=True)
-class Record:
+class ManifestEntry:
     """One tensor's entry. The defaults stand for weights that have no manifest."""
 
     weight_error: float | None = None
@@ -23,20 +23,20 @@ class Record:
     model_dtype: str | None = None  # for CUDA weights that have no kernels of their own
 
 
-def read_records(weights: Path) -> dict[str, Record]:
+def read_manifest_entries(weights: Path) -> dict[str, ManifestEntry]:
     """libopscope does not need the manifest, so one that cannot be read is no failure."""
     if weights.name != WEIGHTS_FILE_NAME and weights.with_name(WEIGHTS_FILE_NAME).exists():
         return {}  # the manifest is that file's
     try:
         tensors = json.loads(weights.with_name("manifest.json").read_bytes())["tensors"]
-        return {entry["name"]: parse_record(entry) for entry in tensors}
+        return {entry["name"]: parse_manifest_entry(entry) for entry in tensors}
     except (OSError, ValueError, LookupError, TypeError, AttributeError, struct.error):
         return {}
 
 
-def parse_record(entry: Mapping[str, Any]) -> Record:
+def parse_manifest_entry(entry: Mapping[str, Any]) -> ManifestEntry:
     sketch = entry.get("sketch", {})  # which 0.1.0 did not write
-    return Record(
+    return ManifestEntry(
         weight_error=float(entry["weight_error"]),
         storage=str(entry["storage"]),
         source_dtype=DTYPE_NAMES.get(sketch.get("stored", entry.get("source", "").lower())),

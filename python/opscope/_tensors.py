@@ -22,8 +22,8 @@ def locate(name: str, tensor: object, dtype: str, gpu: int | None) -> Rows | Non
     if tensor.dtype is not DTYPES[dtype]:
         raise TypeError(f"{name} must be {dtype}, not {tensor.dtype}")
     if not (tensor.is_cpu if gpu is None else tensor.device == torch.device("cuda", gpu)):
-        wanted = "the CPU" if gpu is None else f"cuda:{gpu}"
-        raise TypeError(f"{name} is on {tensor.device}, but the bundle was opened for {wanted}")
+        expected = "the CPU" if gpu is None else f"cuda:{gpu}"
+        raise TypeError(f"{name} is on {tensor.device}, but the bundle was opened for {expected}")
     is_wrapper = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
     if tensor.layout is not torch.strided or tensor.is_nested or is_wrapper:
         raise TypeError(f"{name} must be dense, not sparse, nested or a wrapper of other tensors")
@@ -68,7 +68,7 @@ def threads() -> int:
     return count
 
 
-def gpu_place(like: torch.Tensor, size: int) -> tuple[int, torch.Tensor]:
+def stream_and_workspace(like: torch.Tensor, size: int) -> tuple[int, torch.Tensor]:
     """The current stream, and a workspace that PyTorch will reuse only in that stream's order."""
     stream = torch.cuda.current_stream(like.device).cuda_stream
     return stream, like.new_empty((size,), dtype=torch.uint8)

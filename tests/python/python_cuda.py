@@ -81,8 +81,8 @@ def main():
     call("cuDevicePrimaryCtxRetain", byref(context), DEVICE[1])
     call("cuCtxSetCurrent", context)
     call("cuStreamCreate", byref(stream), 1)
-    given = np.load("given.npz")
-    x, bias = upload(given["x"]), upload(given["bias"])
+    inputs = np.load("given.npz")
+    x, bias = upload(inputs["x"]), upload(inputs["bias"])
     with opscope.Bundle(sys.argv[1], device="cuda:1") as bundle:
         call("cuStreamBeginCapture_v2", stream, 2)  # relaxed, so that tensors may be allocated
         y = bundle["w"](x, bias=bias)

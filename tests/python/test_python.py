@@ -122,9 +122,9 @@ def awkward(length):
 
 def test_other_layouts_are_copied_as_inputs_and_refused_as_outputs(op, wrap):
     backwards = [lambda n: gaussian(6, n).reshape(2, 3, n)[::-1, ::-1]] * (wrap is np.asarray)
-    for x in awkward(K) + [each(K) for each in backwards]:
+    for x in awkward(K) + [reversed_view(K) for reversed_view in backwards]:
         assert is_product(op(wrap(x)), x)
-    for out in awkward(N) + [each(N) for each in backwards]:
+    for out in awkward(N) + [reversed_view(N) for reversed_view in backwards]:
         with pytest.raises(ValueError, match="out must be aligned"):
             op(wrap(x.copy()), out=wrap(out))
     assert is_product(op(wrap(W), bias=wrap(BIAS.repeat(2)[::2])), W, BIAS)
@@ -144,7 +144,7 @@ def test_wrong_arguments_are_refused(op, wrap):
         (ValueError, "out overlaps the bias", {"bias": out[1], "out": out}),
     ]:
         with pytest.raises(kind, match=message):
-            op(**{name: wrap(each) for name, each in {"x": x, **arguments}.items()})
+            op(**{name: wrap(value) for name, value in {"x": x, **arguments}.items()})
     with pytest.raises(ValueError, match="accumulate needs"):
         op(wrap(x), accumulate=True)
     with pytest.raises(TypeError, match="not list"):
@@ -186,21 +186,21 @@ def test_narrow_io(opscope, torch, folder, io_type, dtype):
     y = op(x.astype(dtype), bias=BIAS)
     assert y.dtype == dtype
     assert error(y.astype(np.float32), product(x, W) + BIAS) < 0.005
-    for got in (op(narrow, bias=torch.from_numpy(BIAS)).float(), model(torch.from_numpy(x))):
-        np.testing.assert_array_equal(got.detach(), y.astype(np.float32), strict=True)
+    for actual in (op(narrow, bias=torch.from_numpy(BIAS)).float(), model(torch.from_numpy(x))):
+        np.testing.assert_array_equal(actual.detach(), y.astype(np.float32), strict=True)
 
 
 def test_threads_share_an_operation_until_it_is_closed(opscope, int8, wrap):
     path = shutil.copytree(int8, Path("own.opscope").absolute())  # its kernels need a workspace
     bundle = opscope.Bundle(path)
     inputs = [wrap(gaussian(5 + seed, K, seed)) for seed in range(4)]
-    wanted = [np.asarray(bundle["w"](x)) for x in inputs]
+    expected = [np.asarray(bundle["w"](x)) for x in inputs]
 
     def call(number):
         if number == 200:
             bundle.close()
         try:
-            return np.array_equal(bundle["w"](inputs[number % 4]), wanted[number % 4])
+            return np.array_equal(bundle["w"](inputs[number % 4]), expected[number % 4])
         except opscope.Error as failure:
             return str(failure)
 
@@ -210,22 +210,22 @@ def test_threads_share_an_operation_until_it_is_closed(opscope, int8, wrap):
 
 
 def test_an_operation_keeps_its_bundle_open(opscope, path):
-    own = shutil.copytree(path, Path("own.opscope").absolute())
-    op = copy.deepcopy(opscope.Bundle(own)["w"])
+    copied = shutil.copytree(path, Path("own.opscope").absolute())
+    op = copy.deepcopy(opscope.Bundle(copied)["w"])
     assert is_product(op(W), W)
     with pytest.raises(TypeError, match="open it again"):
         pickle.dumps(op)
-    assert is_mapped(own)
+    assert is_mapped(copied)
     del op
     gc.collect(1)
-    assert not is_mapped(own)
+    assert not is_mapped(copied)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_the_child_of_a_fork_multiplies_and_closes(opscope, path, wrap):
     used, unused = opscope.Bundle(path), opscope.Bundle(path, threads=2)
     x = wrap(W)
-    wanted = np.asarray(used["w"](x))
+    expected = np.asarray(used["w"](x))
     unused["w"](x)
     if not (child := os.fork()):
         try:
@@ -233,28 +233,28 @@ def test_the_child_of_a_fork_multiplies_and_closes(opscope, path, wrap):
             signal.alarm(60)
             if wrap is not np.asarray:
                 sys.modules["torch"].set_num_threads(1)
-                assert np.array_equal(used["w"](x), wanted)
+                assert np.array_equal(used["w"](x), expected)
                 assert len(list(Path("/proc/self/task").iterdir())) == 1
                 sys.modules["torch"].set_num_threads(2)
-            is_right = np.array_equal(used["w"](x), wanted)
+            is_right = np.array_equal(used["w"](x), expected)
             used.close()
             unused.close()
             os._exit(0 if is_right else 1)
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
-    assert np.array_equal(used["w"](x), wanted)
+    assert np.array_equal(used["w"](x), expected)
 
 
 def test_tensors_run_on_torchs_threads(opscope, torch, path):
     def threads_started(bundle):
         before = set(Path("/proc/self/task").iterdir())
-        assert torch.equal(bundle["w"](x), wanted)
+        assert torch.equal(bundle["w"](x), expected)
         return len(set(Path("/proc/self/task").iterdir()) - before)
 
     x = torch.from_numpy(W)
-    wanted = opscope.Bundle(path)["w"](x)
-    assert is_product(wanted, W)
+    expected = opscope.Bundle(path)["w"](x)
+    assert is_product(expected, W)
     assert threads_started(opscope.Bundle(path)) == 0
     assert threads_started(opscope.Bundle(path, threads=3)) == 2
 

@@ -122,15 +122,15 @@ def test_a_transformer_encoder_does_not_bypass_its_layers(opscope, torch, folder
     layer = torch.nn.TransformerEncoderLayer(16, 2, 16, batch_first=True)
     model = torch.nn.TransformerEncoder(layer, 1).eval()
     x, padding = torch.randn(2, 3, 16), torch.tensor([[False] * 3, [False, False, True]])
-    tensors = {name: each.numpy() for name, each in model.state_dict().items()}
+    tensors = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
     bundle = opscope.Bundle(make(folder, "encoder", tensors, *EXACT, "--exclude", "*in_proj*"))
     with torch.no_grad():
         with opscope.torch.Recorder(model) as recorder:
-            wanted = model(x, src_key_padding_mask=padding)
+            expected = model(x, src_key_padding_mask=padding)
         missing = [f"layers.0.self_attn.{name}" for name in ("in_proj_weight", "out_proj.weight")]
         assert recorder.save("inputs.safetensors") == missing
         assert list(opscope.torch.swap(model, bundle).left) == ["layers.0.self_attn.out_proj"]
-        assert error(model(x, src_key_padding_mask=padding)[0].numpy(), wanted[0].numpy()) < 1e-5
+        assert error(model(x, src_key_padding_mask=padding)[0].numpy(), expected[0].numpy()) < 1e-5
         bundle.close()
         with pytest.raises(opscope.Error, match="closed"):
             model(x)
@@ -198,16 +198,16 @@ def test_a_tiny_gpt2_is_recorded_calibrated_and_swapped(opscope, torch, folder):
     model, tokens = GPT2LMHeadModel(config).eval(), torch.arange(32)[None]
     for name, parameter in model.named_parameters():
         parameter.data += 0.1 * name.endswith("bias") * torch.randn_like(parameter)
-    tensors = {name: each.numpy() for name, each in model.transformer.state_dict().items()}
+    tensors = {name: tensor.numpy() for name, tensor in model.transformer.state_dict().items()}
     save_file(tensors, "model.safetensors")
     with opscope.torch.Recorder(model) as recorder:
-        wanted = model(tokens).logits.detach().numpy()
+        expected = model(tokens).logits.detach().numpy()
     assert recorder.save("inputs.own") == ["transformer.wpe.weight"]
     assert recorder.save("inputs.safetensors", checkpoint=".") == ["wpe.weight"]
     options = ("--calibration", "inputs.safetensors", "--exclude", "wpe.weight", *EXACT)
     report = opscope.torch.swap(model, make(folder, "gpt2", tensors, *options))
     assert (len(report.swapped), report.swapped["lm_head"]) == (5, "wte.weight")
-    assert error(model(tokens).logits.detach().numpy(), wanted) < 1e-3
+    assert error(model(tokens).logits.detach().numpy(), expected) < 1e-3
     model = copy.deepcopy(model).to("cpu", torch.float32).eval()
     model.tie_weights()
     assert model.generate(tokens[:, :2], max_new_tokens=2).shape == (1, 4)
@@ -228,7 +228,9 @@ def test_uncounted_writes_to_a_tied_weight_are_noticed(
         assert model.embedding.weight.detach().numpy()[0, 0] == W[0, 0]  # which changes nothing
         assert is_product(model.head(x).detach(), W[:2], BIAS)
         with monkeypatch.context() as patch:
-            patch.delattr(opscope.torch._write_guard, "checksum")  # ordinary calls must not need one
+            patch.delattr(
+                opscope.torch._write_guard, "checksum"
+            )  # ordinary calls must not need one
             model.head(model.embedding(torch.tensor([1, 2])))
         model.embedding.weight.data[7, 7] += 1
         for _ in range(2):

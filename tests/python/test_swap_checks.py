@@ -172,24 +172,26 @@ def test_a_manifest_does_not_vouch_for_other_weights(opscope, torch, folder, int
         swap_w(opscope, loaded(torch, W), opscope.Bundle(int8, weights=mixed))
 
 
-@pytest.mark.parametrize(("io_type", "own"), [("f16", "float16"), ("bf16", "bfloat16")])
-def test_activations_are_not_narrowed_unasked(opscope, torch, folder, io_type, own):
+@pytest.mark.parametrize(("io_type", "bundle_dtype"), [("f16", "float16"), ("bf16", "bfloat16")])
+def test_activations_are_not_narrowed_unasked(opscope, torch, folder, io_type, bundle_dtype):
     path = make(folder, f"narrow-{io_type}", {"w": W}, *EXACT, "--io-type", io_type)
     bundle, x = opscope.Bundle(path), torch.from_numpy(W[:2])
     for dtype, option in {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}.items():
         model = loaded(torch, W, dtype)
-        if dtype != own:
-            with pytest.raises(opscope.Error, match=f"--io-type {option}, cast the model to {own}"):
+        if dtype != bundle_dtype:
+            with pytest.raises(
+                opscope.Error, match=f"--io-type {option}, cast the model to {bundle_dtype}"
+            ):
                 swap_w(opscope, model, bundle)
-        swap_w(opscope, model, bundle, allow_narrowing=dtype != own)
+        swap_w(opscope, model, bundle, allow_narrowing=dtype != bundle_dtype)
         y = model.a(x.to(getattr(torch, dtype))).detach()
         assert error(y.float().numpy(), product(W[:2], W)) < 0.01
 
-    model = loaded(torch, W, own)
+    model = loaded(torch, W, bundle_dtype)
     swap_w(opscope, model, bundle)
     with pytest.raises(opscope.Error, match="the input of w is float32"):
         model.float().a(x)
-    with torch.autocast("cpu", getattr(torch, own)):
+    with torch.autocast("cpu", getattr(torch, bundle_dtype)):
         assert error(model.a(x).detach().numpy(), product(W[:2], W)) < 0.01
 
 

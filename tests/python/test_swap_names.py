@@ -68,7 +68,7 @@ def test_a_tiny_vit_is_recorded_and_swapped_under_its_checkpoint_s_names(opscope
     bundle = opscope.Bundle(make(folder, "vit", load_file("vit/model.safetensors"), *EXACT))
     model, image = ViTForImageClassification.from_pretrained("vit"), torch.randn(1, 3, 8, 8)
     with opscope.torch.Recorder(model) as recorder:
-        wanted = model(image).logits.detach().numpy()
+        expected = model(image).logits.detach().numpy()
     assert not [name for name in recorder.save("x", checkpoint="vit") if "layer" in name]
 
     tuned, blank = copy.deepcopy(model), holder(torch, part=ViTForImageClassification(config))
@@ -78,7 +78,7 @@ def test_a_tiny_vit_is_recorded_and_swapped_under_its_checkpoint_s_names(opscope
     for subject, tolerance in ((model, None), (blank, math.inf)):  # names alone can pair the blank
         report = opscope.torch.swap(subject, bundle, tolerance=tolerance)
         assert (len(report.swapped), report.left) == (13, {})
-    assert error(model(image).logits.detach().numpy(), wanted) < 1e-4
+    assert error(model(image).logits.detach().numpy(), expected) < 1e-4
 
 
 def test_layers_with_other_names_are_found_by_their_values(opscope, torch, folder):

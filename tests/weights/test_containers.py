@@ -135,7 +135,7 @@ def shapes_in(path, *arguments):
 def test_a_matrix_named_as_scales_are_is_listed_and_can_be_had():
     np.savez("w.npz", scales=gaussian(4, 8), w=gaussian(4, 8), position_ids=np.arange(8)[None])
     assert not tool("probe", "w.npz").stderr
-    assert "scales" in {each["name"] for each in generated("w.npz")["skipped"]}
+    assert "scales" in {entry["name"] for entry in generated("w.npz")["skipped"]}
     assert list(shapes_in("w.npz", "--name", "[sw]*")) == ["w"]
     assert list(shapes_in("w.npz", "--name", "scales")) == ["scales"]
 
@@ -144,7 +144,7 @@ GPT2, HIDDEN = {"model_type": "gpt2"}, {"text_config": {"hidden_size": 8}}
 
 
 @pytest.mark.parametrize(
-    ("config", "shapes", "wanted"),
+    ("config", "shapes", "expected"),
     [
         ({}, {"attn.c_attn.weight": (8, 24), "mlp.c_fc2.weight": (8, 12)}, (12, 8)),
         (GPT2, {"attn.c_attn.weight": (24, 8)}, (24, 8)),
@@ -156,11 +156,11 @@ GPT2, HIDDEN = {"model_type": "gpt2"}, {"text_config": {"hidden_size": 8}}
         ({}, {"experts.0.conv.weight": (6, 8, 1)}, (6, 8)),
     ],
 )
-def test_which_way_round_a_layer_is(config, shapes, wanted):
+def test_which_way_round_a_layer_is(config, shapes, expected):
     """`wanted` is of the last tensor's layers."""
     save_file({key: np.ones(shape, np.float32) for key, shape in shapes.items()}, "w.safetensors")
     Path("config.json").write_text(json.dumps(config))
-    assert set(shapes_in("w.safetensors", "--name", list(shapes)[-1]).values()) == {wanted}
+    assert set(shapes_in("w.safetensors", "--name", list(shapes)[-1]).values()) == {expected}
 
 
 def test_a_stack_of_too_many_experts():
@@ -197,7 +197,7 @@ def test_npz(save, monkeypatch):
         archive.writestr("in/", "")
     assert b"PK\6\6" in Path("w.npz").read_bytes()[-200:]
     assert_holds("w.npz", matrices)
-    skipped = {each["name"] for each in generated("w.npz")["skipped"]}
+    skipped = {entry["name"] for entry in generated("w.npz")["skipped"]}
     assert skipped == {*others, "vector", "notes.txt", "in/"}
 
 

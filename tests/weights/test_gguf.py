@@ -123,11 +123,11 @@ def test_codes_that_ggml_reads_and_never_writes():
     write({"threes": ("TQ2_0", threes), "tiny": ("MXFP4", tiny)})
     assert generated("--batch", "1")["threes"]["format"] == "int2-g256"
     np.testing.assert_array_equal(decode("--name", "threes"), values_of(("TQ2_0", threes)))
-    wanted = values_of(("MXFP4", tiny))
-    assert wanted[0, :32].any()
-    assert 0 < abs(wanted[1, :32]).max() < 4e-38
-    wanted[1, :32] = 0
-    np.testing.assert_array_equal(decode("--name", "tiny"), wanted)
+    expected = values_of(("MXFP4", tiny))
+    assert expected[0, :32].any()
+    assert 0 < abs(expected[1, :32]).max() < 4e-38
+    expected[1, :32] = 0
+    np.testing.assert_array_equal(decode("--name", "tiny"), expected)
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ import torch
 from opscope import Error, Operation
 from opscope._tensors import DTYPES
 from opscope.torch import _compare
-from opscope.torch._compare import half_types_holding, norm, unit_roundoff
+from opscope.torch._compare import lossless_half_types, norm, unit_roundoff
 from opscope.torch._layers import Layer
-from opscope.torch._sketch import SAME, sketch, source_distance
+from opscope.torch._sketch import SAME_SOURCE_DISTANCE, sketch, source_distance
 
 # Dequantizers order their f32 products differently, which also tips a few 16-bit roundings.
 DEQUANTIZED_F32, DEQUANTIZED_HALF = 2e-6, 1e-4
@@ -45,19 +45,19 @@ def require_within(layer: Layer, operation: Operation, limit: float, question: s
 
 
 def require_source(layer: Layer, operation: Operation) -> None:
-    record = operation._record
-    matrix = as_saved(layer.matrix, record.source_dtype)
-    distance = source_distance(sketch(matrix), operation) if record.sketches else math.inf
-    if distance <= SAME:
+    entry = operation._manifest_entry
+    matrix = as_saved(layer.matrix, entry.source_dtype)
+    distance = source_distance(sketch(matrix), operation) if entry.sketches else math.inf
+    if distance <= SAME_SOURCE_DISTANCE:
         fits = True
-    elif record.sketches and record.source_dtype:
+    elif entry.sketches and entry.source_dtype:
         fits = False
-    elif not record.weight_error:
+    elif not entry.weight_error:
         fits = _compare.is_rounding_of_kernel(matrix, operation)
-    elif record.sketches:
-        fits = distance <= (DEQUANTIZED_HALF if half_types_holding(matrix) else DEQUANTIZED_F32)
+    elif entry.sketches:
+        fits = distance <= (DEQUANTIZED_HALF if lossless_half_types(matrix) else DEQUANTIZED_F32)
     elif _compare.keeps_identity(operation):
-        fits = _compare.has_recorded_error(matrix, operation, record.weight_error)
+        fits = _compare.has_recorded_error(matrix, operation, entry.weight_error)
     else:
         raise Error(
             f"the manifest has no sketch of {operation.name}, and its rounded activations would "

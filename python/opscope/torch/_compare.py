@@ -9,7 +9,7 @@ import torch
 from opscope import Operation
 from opscope._tensors import DTYPES
 
-PROBE_ROWS, PROBE_OUTPUTS = 32, 512  # the least of each
+MIN_PROBE_TOKENS, MIN_PROBE_OUTPUTS = 32, 512
 COLUMNS_AT_ONCE = 256
 MARGIN = 1.25  # over the recorded error, which the probe only estimates
 KERNEL_ROUNDING = 0.002  # of sums, and of a GPU's 16-bit operands
@@ -22,7 +22,7 @@ def unit_roundoff(dtype: torch.dtype) -> float:
     return float(torch.finfo(dtype).eps) / 2
 
 
-def half_types_holding(matrix: torch.Tensor) -> set[torch.dtype]:
+def lossless_half_types(matrix: torch.Tensor) -> set[torch.dtype]:
     """The 16-bit types that the values may have been rounded to, whatever type they have now."""
     halves = torch.bfloat16, torch.float16
     return {dtype for dtype in halves if torch.equal(matrix.to(dtype).to(matrix.dtype), matrix)}
@@ -31,14 +31,14 @@ def half_types_holding(matrix: torch.Tensor) -> set[torch.dtype]:
 def loading_error(matrix: torch.Tensor) -> float:
     """A bound on the relative error of having rounded weights to these. f16 has few digits for
     values under 6e-5."""
-    types = {matrix.dtype} | half_types_holding(matrix)
+    types = {matrix.dtype} | lossless_half_types(matrix)
     subnormal = F16_SUBNORMAL_ERROR * math.sqrt(matrix.numel()) if torch.float16 in types else 0
     return math.hypot(2 * max(map(unit_roundoff, types)), ratio(subnormal, norm(matrix)))
 
 
 def activation_rounding(operation: Operation) -> float:
     """No activation type rounds 1 or -1, unless X is first scaled by column."""
-    if "column-scales" not in operation._record.storage or operation.activations == "float":
+    if "column-scales" not in operation._manifest_entry.storage or operation.activations == "float":
         return 0
     small_float = re.search(r"e\dm(\d)", operation.activations)
     return 0.5 ** int(small_float[1]) if small_float else INT8_ROUNDING
@@ -69,21 +69,21 @@ def random_signs(rows: int, cols: int, device: torch.device) -> torch.Tensor:
     return (2 * bits - 1).to(device, torch.float32)
 
 
-def layer_product(x: torch.Tensor, matrix: torch.Tensor) -> torch.Tensor:
+def layer_matmul(x: torch.Tensor, matrix: torch.Tensor) -> torch.Tensor:
     with torch.autocast(matrix.device.type, enabled=False):
         return x @ matrix.float().T
 
 
-def kernel_product(x: torch.Tensor, operation: Operation) -> torch.Tensor:
+def kernel_matmul(x: torch.Tensor, operation: Operation) -> torch.Tensor:
     return operation(x.to(DTYPES[operation.dtype])).float()
 
 
 def estimated_error(matrix: torch.Tensor, operation: Operation) -> float:
     """The product's relative error on random signs, which is near that of the weights."""
-    rows = max(PROBE_ROWS, PROBE_OUTPUTS // operation.rows)
+    rows = max(MIN_PROBE_TOKENS, MIN_PROBE_OUTPUTS // operation.rows)
     x = random_signs(rows, operation.cols, matrix.device)
-    wanted = layer_product(x, matrix)
-    return ratio(norm(kernel_product(x, operation) - wanted), norm(wanted))
+    expected = layer_matmul(x, matrix)
+    return ratio(norm(kernel_matmul(x, operation) - expected), norm(expected))
 
 
 def differences(
@@ -94,7 +94,7 @@ def differences(
         columns = matrix.T[first : first + COLUMNS_AT_ONCE].float()
         x = columns.new_zeros((len(columns), operation.cols))
         x.diagonal(first).fill_(1)
-        yield columns, kernel_product(x, operation) - columns
+        yield columns, kernel_matmul(x, operation) - columns
 
 
 def measured_error(matrix: torch.Tensor, operation: Operation) -> float:
@@ -108,7 +108,7 @@ def is_rounding_of_kernel(matrix: torch.Tensor, operation: Operation) -> bool:
     That may round the code, the scale and their product. An offset must be added in f32: allowing
     for 16 bits of cancellation would also hide a fine-tune.
     """
-    halves = half_types_holding(matrix)
+    halves = lossless_half_types(matrix)
     roundoff = max(map(unit_roundoff, halves), default=F32_NOISE)
     if keeps_identity(operation):
         roundoff = math.hypot(roundoff, output_rounding(operation, matrix.device))
@@ -129,8 +129,8 @@ def has_recorded_error(matrix: torch.Tensor, operation: Operation, recorded: flo
     The two agree to about six digits, so this sees changes far smaller than the error itself.
     Rounding the source on loading, or the kernel's outputs, adds noise of a known size.
     """
-    source = operation._record.source_dtype
-    halves = half_types_holding(matrix) - {DTYPES[source or "float32"]}
+    source = operation._manifest_entry.source_dtype
+    halves = lossless_half_types(matrix) - {DTYPES[source or "float32"]}
     on_loading = max(map(unit_roundoff, halves), default=0)
     roundoff = math.hypot(on_loading, output_rounding(operation, matrix.device))
     floor = F16_SUBNORMAL_ERROR if torch.float16 in halves | {DTYPES[operation.dtype]} else 0

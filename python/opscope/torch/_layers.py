@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from opscope import Error
-from opscope.torch._write_guard import place
+from opscope.torch._write_guard import memory_identity
 
 Rename = Callable[[str], str]
 
@@ -64,20 +64,20 @@ def identity(parameter: torch.Tensor | None) -> object:
     """Equal for tied weights, which may be two parameters over the same memory."""
     if parameter is None or type(parameter) is not nn.Parameter:
         return id(parameter)
-    return place(parameter) if parameter.layout is torch.strided else id(parameter)
+    return memory_identity(parameter) if parameter.layout is torch.strided else id(parameter)
 
 
 def find_layers(model: nn.Module) -> list[Layer]:
     aliases = defaultdict(list)
     for name, parameter in model.named_parameters(remove_duplicate=False):
         aliases[identity(parameter)].append(name)
-    places = defaultdict(list)
+    paths_by_module = defaultdict(list)
     for path, module in model.named_modules(remove_duplicate=False):
         if path and plain_class(module):
-            places[module].append(path)
+            paths_by_module[module].append(path)
     renamed = checkpoint_names(model)
     layers = []
-    for module, paths in places.items():
+    for module, paths in paths_by_module.items():
         names = [f"{paths[0]}.weight", *aliases[identity(module._parameters.get("weight"))]]
         names = list(dict.fromkeys(names))
         layers.append(Layer(module, paths, names, [renamed.get(name, name) for name in names]))
@@ -119,19 +119,21 @@ def splits(name: str) -> Iterator[tuple[str, str]]:
         yield name[:start], name[start:]
 
 
-def guess_rename(ours: set[str], stored: Collection[str]) -> Rename:
+def guess_rename(layer_names: set[str], stored: Collection[str]) -> Rename:
     """Drops or adds the one prefix that finds the most layers among the stored names.
 
     A prefix for each layer would pair a decoder's layers with an encoder's weights.
     """
-    votes = Counter((head, "") for name in ours for head, rest in splits(name) if rest in stored)
-    votes.update(
-        ("", head) for name in stored for head, rest in splits(name) if head and rest in ours
+    votes = Counter(
+        (head, "") for name in layer_names for head, rest in splits(name) if rest in stored
     )
-    most = max(votes.values(), default=0)
-    if votes["", ""] == most:
+    votes.update(
+        ("", head) for name in stored for head, rest in splits(name) if head and rest in layer_names
+    )
+    max_votes = max(votes.values(), default=0)
+    if votes["", ""] == max_votes:
         return lambda name: name
-    best = sorted(prefixes for prefixes, count in votes.items() if count == most)
+    best = sorted(prefixes for prefixes, count in votes.items() if count == max_votes)
     if len(best) > 1:
         choices = " and ".join(repr(dropped + added) for dropped, added in best[:2])
         raise Error(f"the prefixes {choices} fit the names equally well; choose with `rename`")
@@ -143,14 +145,14 @@ def stored_names(
     layers: list[Layer], stored: Collection[str], rename: Rename | None
 ) -> list[list[str]]:
     """For each layer, the stored names that its weight has, its own first."""
-    own = [layer.weight_names for layer in layers]
+    model_names = [layer.weight_names for layer in layers]
     if rename:
-        return look_up(own, stored, rename)
-    found = [
+        return look_up(model_names, stored, rename)
+    lookups = [
         look_up(names, stored, guess_rename(set(chain.from_iterable(names)), stored))
-        for names in ([layer.saved_names for layer in layers], own)
+        for names in ([layer.saved_names for layer in layers], model_names)
     ]
-    return max(found, key=lambda names: sum(map(bool, names)))
+    return max(lookups, key=lambda names: sum(map(bool, names)))
 
 
 def look_up(names: list[list[str]], stored: Collection[str], rename: Rename) -> list[list[str]]:

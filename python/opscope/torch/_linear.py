@@ -11,8 +11,8 @@ from torch import nn
 from opscope import Error, Operation
 from opscope._tensors import DTYPES
 from opscope.torch._narrowing import require_no_narrowing
-from opscope.torch._write_guard import Seal
 from opscope.torch._weight import PackedWeight, refuse_change
+from opscope.torch._write_guard import WriteGuard
 
 # A Gaussian is this many times its mean magnitude once in 6 billion values.
 OUTLIER_RATIO = 8
@@ -26,7 +26,7 @@ class NoBackward(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, layer: Linear, x: torch.Tensor, *parameters: object) -> torch.Tensor:
         ctx.tensor_name = layer.operation.name
-        ctx.set_materialize_grads(False)  # zeros like the weight would decode it
+        ctx.set_materialize_grads(False)  # zeros like the weight would dequantize it
         return layer._multiply(x)
 
     @staticmethod
@@ -59,7 +59,7 @@ class Linear(nn.Module):
         self.in_features = operation.cols
         self.out_features = operation.rows
         super().__setattr__("weight", weight)
-        self._seal = None if isinstance(weight, PackedWeight) else Seal(weight)
+        self._write_guard = None if isinstance(weight, PackedWeight) else WriteGuard(weight)
         self.bias = bias
         self._dtype = DTYPES[operation.dtype]
 
@@ -94,7 +94,7 @@ class Linear(nn.Module):
         return self._guarded(input)
 
     def _guarded(self, x: torch.Tensor, is_compiled: bool = False) -> torch.Tensor:
-        if self._seal and not self._seal.is_intact(self.weight, is_compiled):
+        if self._write_guard and not self._write_guard.is_intact(self.weight, is_compiled):
             refuse_change(self.operation)
         if torch.is_grad_enabled():
             apply: Callable[..., torch.Tensor] = NoBackward.apply
@@ -135,8 +135,8 @@ class TiedLinear(Linear):
         self._columns: dict[int, torch.Tensor] = {}
 
     def _product(self, x: torch.Tensor) -> torch.Tensor:
-        sizes = x.abs()
-        are_outliers = sizes > OUTLIER_RATIO * sizes.mean(-1, keepdim=True)
+        magnitudes = x.abs()
+        are_outliers = magnitudes > OUTLIER_RATIO * magnitudes.mean(-1, keepdim=True)
         rest = x.masked_fill(are_outliers, 0)
         y = super()._product(rest)
         channels = are_outliers.reshape(-1, self.in_features).any(0).nonzero()[:, 0]

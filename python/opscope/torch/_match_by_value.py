@@ -8,14 +8,14 @@ import torch
 from torch.nn.functional import normalize
 
 from opscope import Operation
-from opscope.torch._compare import PROBE_ROWS, kernel_product, layer_product, norm, random_signs
+from opscope.torch._compare import MIN_PROBE_TOKENS, kernel_matmul, layer_matmul, norm, random_signs
 from opscope.torch._layers import Layer
-from opscope.torch._sketch import SAME, sketch, source_distance
+from opscope.torch._sketch import SAME_SOURCE_DISTANCE, sketch, source_distance
 
 # Unrelated weights differ by 1 or more, and the coarsest format loses 0.6.
-RELATED = 0.8
-SAMPLED_ROWS = 16
-PARALLEL = 0.95  # a cosine; that of unrelated rows has a deviation of 0.18
+MAX_RELATED_ERROR = 0.8
+SAMPLED_CHANNELS = 16
+MIN_PARALLEL_COSINE = 0.95  # a cosine; that of unrelated rows has a deviation of 0.18
 
 
 class Candidate:
@@ -28,15 +28,15 @@ class Candidate:
 
     @cached_property
     def outputs(self) -> torch.Tensor:
-        signs = random_signs(PROBE_ROWS, self.operation.cols, self.device)
-        return kernel_product(signs, self.operation)
+        signs = random_signs(MIN_PROBE_TOKENS, self.operation.cols, self.device)
+        return kernel_matmul(signs, self.operation)
 
 
 def outputs_of(matrix: torch.Tensor) -> torch.Tensor:
-    return layer_product(random_signs(PROBE_ROWS, matrix.shape[1], matrix.device), matrix)
+    return layer_matmul(random_signs(MIN_PROBE_TOKENS, matrix.shape[1], matrix.device), matrix)
 
 
-def pair_by_content(layers: list[Layer], candidates: list[Candidate]) -> dict[str, str]:
+def match_by_value(layers: list[Layer], candidates: list[Candidate]) -> dict[str, str]:
     """The tensor for each layer that has one. Near matches count, for `check` to judge."""
     pairs: dict[str, str] = {}
     for find in (find_source, find_nearest):
@@ -44,46 +44,57 @@ def pair_by_content(layers: list[Layer], candidates: list[Candidate]) -> dict[st
             if layer.name in pairs:
                 continue
             kind = layer.matrix.shape, layer.weight.device
-            alike = [one for one in candidates if (one.shape, one.device) == kind]
-            if alike and (found := find(layer.matrix, alike)):
-                pairs[layer.name] = found.operation.name
-                candidates = [one for one in candidates if one is not found]
+            same_shape = [
+                candidate for candidate in candidates if (candidate.shape, candidate.device) == kind
+            ]
+            if same_shape and (match := find(layer.matrix, same_shape)):
+                pairs[layer.name] = match.operation.name
+                candidates = [candidate for candidate in candidates if candidate is not match]
     return pairs
 
 
 def find_source(matrix: torch.Tensor, candidates: list[Candidate]) -> Candidate | None:
     sums = sketch(matrix)
-    return next((one for one in candidates if source_distance(sums, one.operation) <= SAME), None)
+    return next(
+        (
+            candidate
+            for candidate in candidates
+            if source_distance(sums, candidate.operation) <= SAME_SOURCE_DISTANCE
+        ),
+        None,
+    )
 
 
 def find_nearest(matrix: torch.Tensor, candidates: list[Candidate]) -> Candidate | None:
     outputs = outputs_of(matrix)
     nearest = min(candidates, key=lambda candidate: norm(candidate.outputs - outputs))
-    return nearest if norm(nearest.outputs - outputs) < RELATED * norm(outputs) else None
+    return nearest if norm(nearest.outputs - outputs) < MAX_RELATED_ERROR * norm(outputs) else None
 
 
 def rearranged(layers: list[Layer], candidates: list[Candidate]) -> Iterator[tuple[str, str]]:
     """Layers whose weights a tensor has in another form: fused, split, reordered or transposed."""
     for layer in layers:
         for matrix in (layer.matrix, layer.matrix.T):
-            alike = [
+            same_k = [
                 candidate
                 for candidate in candidates
                 if (candidate.operation.cols, candidate.device) == (matrix.shape[1], matrix.device)
             ]
-            outputs = outputs_of(matrix) if alike else None
-            for candidate in alike:
+            outputs = outputs_of(matrix) if same_k else None
+            for candidate in same_k:
                 if share_rows(outputs, candidate.outputs):
                     yield layer.name, candidate.operation.name
 
 
 def share_rows(first: torch.Tensor, second: torch.Tensor) -> bool:
     """Whether most rows of the smaller matrix are among the larger's, going by their outputs."""
-    few, many = sorted((first, second), key=lambda outputs: outputs.shape[1])
-    few = few[:, :: max(1, few.shape[1] // SAMPLED_ROWS)]
-    cosines, places = (normalize(few, dim=0).T @ normalize(many, dim=0)).max(1)
-    lengths = many[:, places].norm(dim=0) / few.norm(dim=0)
-    return bool(((cosines > PARALLEL) & ((lengths - 1).abs() < 0.2)).float().mean() > 0.5)
+    smaller, larger = sorted((first, second), key=lambda outputs: outputs.shape[1])
+    smaller = smaller[:, :: max(1, smaller.shape[1] // SAMPLED_CHANNELS)]
+    cosines, nearest = (normalize(smaller, dim=0).T @ normalize(larger, dim=0)).max(1)
+    lengths = larger[:, nearest].norm(dim=0) / smaller.norm(dim=0)
+    return bool(
+        ((cosines > MIN_PARALLEL_COSINE) & ((lengths - 1).abs() < 0.2)).float().mean() > 0.5
+    )
 
 
 def count_same_shapes(layers: list[Layer], candidates: list[Candidate]) -> int:

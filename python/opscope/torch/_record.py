@@ -21,17 +21,17 @@ from opscope.torch._layers import Rename, find_layers, stored_names
 EXTREME_SHARE = 16  # at most one kept row in this many is kept for being extreme
 
 
-class Sample:
-    """A sample of a layer's inputs: each row draws a lot, and the lowest lots stay.
+class Reservoir:
+    """A reservoir sample of a layer's inputs: each token draws a random key, and the lowest stay.
 
     Extreme rows, such as a language model's first tokens, are too rare to be left to chance. Those
-    in which the largest channels peak stay whatever their lots.
+    in which the largest channels peak stay whatever their keys.
     """
 
-    def __init__(self, most: int) -> None:
-        self.most = most
+    def __init__(self, max_rows: int) -> None:
+        self.max_rows = max_rows
         self.rows: Any = None
-        self.lots = np.empty(0)
+        self.keys = np.empty(0)
         self.random = np.random.default_rng(0)
         self.lock = threading.Lock()
 
@@ -43,19 +43,19 @@ class Sample:
 
     def add(self, x: torch.Tensor) -> None:
         if len(x):
-            rows, lots = self.thin(x, self.random.random(len(x)))
+            rows, keys = self.select(x, self.random.random(len(x)))
             if self.rows is not None:
                 merged = torch.from_numpy(np.concatenate([self.rows, rows]))
-                rows, lots = self.thin(merged, np.concatenate([self.lots, lots]))
-            self.rows, self.lots = rows, lots
+                rows, keys = self.select(merged, np.concatenate([self.keys, keys]))
+            self.rows, self.keys = rows, keys
 
-    def thin(self, x: torch.Tensor, lots: Any) -> tuple[Any, Any]:
+    def select(self, x: torch.Tensor, keys: Any) -> tuple[Any, Any]:
         peaks, peak_rows = x.abs().max(0)
-        largest = peaks.topk(min(self.most // EXTREME_SHARE, len(peaks))).indices
-        ranks = lots.copy()
+        largest = peaks.topk(min(self.max_rows // EXTREME_SHARE, len(peaks))).indices
+        ranks = keys.copy()
         ranks[peak_rows[largest].cpu().numpy()] = -1
-        kept = np.sort(np.argsort(ranks)[: self.most])
-        return x[torch.from_numpy(kept)].float().cpu().numpy(), lots[kept]
+        kept = np.sort(np.argsort(ranks)[: self.max_rows])
+        return x[torch.from_numpy(kept)].float().cpu().numpy(), keys[kept]
 
 
 class Recorder:
@@ -71,12 +71,12 @@ class Recorder:
             raise ValueError(f"rows must be at least 1, not {rows}")
         self._layers = find_layers(model)
         self._matrices = own_matrix_names(model)
-        self._samples = [Sample(rows) for _ in self._layers]
+        self._reservoirs = [Reservoir(rows) for _ in self._layers]
         self._hooks: list[RemovableHandle] = []
 
     def __enter__(self) -> Recorder:
-        for layer, sample in zip(self._layers, self._samples, strict=True):
-            self._hooks.append(layer.module.register_forward_pre_hook(sample, with_kwargs=True))
+        for layer, reservoir in zip(self._layers, self._reservoirs, strict=True):
+            self._hooks.append(layer.module.register_forward_pre_hook(reservoir, with_kwargs=True))
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -96,16 +96,22 @@ class Recorder:
         that have no inputs, which opscope-gen must be told to `--exclude`.
         """
         if checkpoint is None:
-            own = self._matrices + [name for layer in self._layers for name in layer.weight_names]
-            stored = dict.fromkeys(map(rename, own) if rename else own)
+            model_names = self._matrices + [
+                name for layer in self._layers for name in layer.weight_names
+            ]
+            stored = dict.fromkeys(map(rename, model_names) if rename else model_names)
         else:
             stored = dict.fromkeys(matrix_names(Path(checkpoint)))
         inputs: dict[str, Any] = {}
         named = stored_names(self._layers, stored, rename)
-        for sample, names in zip(self._samples, named, strict=True):
-            if sample.rows is not None and names:
+        for reservoir, names in zip(self._reservoirs, named, strict=True):
+            if reservoir.rows is not None and names:
                 # Where layers are tied, a name goes to the one that owns it.
-                inputs = {**dict.fromkeys(names, sample.rows), **inputs, names[0]: sample.rows}
+                inputs = {
+                    **dict.fromkeys(names, reservoir.rows),
+                    **inputs,
+                    names[0]: reservoir.rows,
+                }
         if not inputs:
             raise Error("no layer that the checkpoint has was run inside the recorder's `with`")
         save_file(inputs, os.fspath(path))

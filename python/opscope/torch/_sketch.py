@@ -12,7 +12,7 @@ from opscope._manifest import SKETCH_SIZE
 ROW_SEED, COLUMN_SEED = 1, 2
 BLOCK_ELEMENTS = 1 << 20
 # The order of f64 sums moves them by about 1e-16 times the root of the number of rows.
-SAME = 1e-12
+SAME_SOURCE_DISTANCE = 1e-12
 
 
 def factors(seed: int, count: int, device: torch.device) -> torch.Tensor:
@@ -43,6 +43,6 @@ def source_distance(sums: Sequence[float], operation: Operation) -> float:
     """
     distances = (
         math.dist(sums, recorded) / max(math.hypot(*recorded), math.ulp(0))
-        for recorded in operation._record.sketches
+        for recorded in operation._manifest_entry.sketches
     )
     return min(distances, default=math.inf)

@@ -11,13 +11,13 @@ from torch.nn.utils.parametrize import is_parametrized
 
 from opscope import Bundle, Error, Operation
 from opscope.torch._check import check
-from opscope.torch._match_by_value import Candidate, count_same_shapes, pair_by_content, rearranged
 from opscope.torch._layers import Layer, Rename, find_layers, plain_class, stored_names
 from opscope.torch._linear import Linear, TiedLinear
+from opscope.torch._match_by_value import Candidate, count_same_shapes, match_by_value, rearranged
 from opscope.torch._narrowing import require_no_narrowing
 from opscope.torch._weight import PackedWeight
 
-Named = list[tuple[Layer, list[str]]]  # each layer, with its tensors in the bundle
+NamedLayers = list[tuple[Layer, list[str]]]  # each layer, with its tensors in the bundle
 NOT_IN_BUNDLE = "not in the bundle"
 
 
@@ -33,13 +33,13 @@ class Report:
         lines = [f"Swapped {len(self.swapped)} of {len(self.swapped) + len(self.left)} layers."]
         for reason in dict.fromkeys(self.left.values()):
             names = [name for name, why in self.left.items() if why == reason]
-            lines.append(f"Left {some(names)}: {reason}.")
+            lines.append(f"Left {abbreviate(names)}: {reason}.")
         if self.unused:
-            lines.append(f"No layer uses the bundle's {some(self.unused)}.")
+            lines.append(f"No layer uses the bundle's {abbreviate(self.unused)}.")
         return "\n".join(lines)
 
 
-def some(names: list[str]) -> str:
+def abbreviate(names: list[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
@@ -97,28 +97,32 @@ def swap(
 
 def find_tensors(
     model: nn.Module, layers: list[Layer], bundle: Bundle, rename: Rename | None
-) -> Named:
+) -> NamedLayers:
     named = list(zip(layers, stored_names(layers, bundle, rename), strict=True))
     if rename:
         return named
     nameless = [layer for layer, names in named if not names and layer.has_float_weight]
-    pairs = pair_by_content(nameless, unclaimed(model, named, bundle)) if nameless else {}
+    pairs = match_by_value(nameless, unclaimed(model, named, bundle)) if nameless else {}
     return [
         (layer, [pairs[layer.name]] if layer.name in pairs else names) for layer, names in named
     ]
 
 
-def unclaimed(model: nn.Module, named: Named, bundle: Bundle) -> list[Candidate]:
-    """An embedding's tensor is spoken for, though an untied head may be much like it."""
+def unclaimed(model: nn.Module, named: NamedLayers, bundle: Bundle) -> list[Candidate]:
+    """An embedding's tensor counts as claimed, though an untied head may be much like it."""
     claimed = {name for _, names in named for name in names}
     for path, module in model.named_modules():
         if isinstance(module, nn.Embedding):
-            own = f".{path}.weight"
-            claimed |= {name for name in bundle if own.endswith(f".{name}") or name.endswith(own)}
+            suffix = f".{path}.weight"
+            claimed |= {
+                name for name in bundle if suffix.endswith(f".{name}") or name.endswith(suffix)
+            }
     return [Candidate(bundle[name], bundle.device) for name in bundle if name not in claimed]
 
 
-def require_none_missed(model: nn.Module, named: Named, bundle: Bundle, report: Report) -> None:
+def require_none_missed(
+    model: nn.Module, named: NamedLayers, bundle: Bundle, report: Report
+) -> None:
     """A bundle may lack some layers, and hold weights that the model lacks, such as another head's.
     It may not hold the weights of the very layers that are left."""
     missing = [
@@ -126,8 +130,8 @@ def require_none_missed(model: nn.Module, named: Named, bundle: Bundle, report: 
         for layer, _ in named
         if report.left.get(layer.name) == NOT_IN_BUNDLE and layer.has_float_weight
     ]
-    spare = unclaimed(model, named, bundle) if missing else []
-    for layer_name, tensor_name in rearranged(missing, spare):
+    unused = unclaimed(model, named, bundle) if missing else []
+    for layer_name, tensor_name in rearranged(missing, unused):
         raise Error(
             f"{layer_name} would be left, though the bundle's {tensor_name} has its weights, "
             "perhaps fused, split or reordered; make the bundle from the model's own state_dict, "
@@ -143,8 +147,8 @@ def require_none_missed(model: nn.Module, named: Named, bundle: Bundle, report: 
         ),
         "",
     )
-    spare = [candidate for candidate in spare if candidate.operation.name.startswith(prefix)]
-    if count_same_shapes(missing, spare) >= max(2, len(report.swapped)):
+    unused = [candidate for candidate in unused if candidate.operation.name.startswith(prefix)]
+    if count_same_shapes(missing, unused) >= max(2, len(report.swapped)):
         raise Error(
             "layers would be left while the bundle's weights of their shapes go unused; make the "
             f"bundle from this model, pass `rename`, or give those layers to `exclude`.\n{report}"
@@ -158,12 +162,14 @@ def install(
     split_outliers: bool,
 ) -> None:
     leaving = {f"{path}.weight" for layer, _ in chosen for path in layer.paths}
-    stand_ins: dict[int, PackedWeight] = {}  # layers that shared a weight still do
+    packed_weights: dict[int, PackedWeight] = {}  # layers that shared a weight still do
     for layer, operation in chosen:
         weight = layer.weight
         if leaving.issuperset(layer.weight_names):
             packed = PackedWeight(operation, weight, layer.is_transposed)
-            weight = stand_ins.setdefault(id(weight), packed.requires_grad_(weight.requires_grad))
+            weight = packed_weights.setdefault(
+                id(weight), packed.requires_grad_(weight.requires_grad)
+            )
         new = replacement(layer, operation, weight, split_outliers)
         new.allow_narrowing = allow_narrowing
         for path in layer.paths:
@@ -174,7 +180,7 @@ def parent(model: nn.Module, path: str) -> nn.Module:
     return model.get_submodule(path.rpartition(".")[0])
 
 
-def find_excluded(named: Named, globs: Iterable[str]) -> set[str]:
+def find_excluded(named: NamedLayers, globs: Iterable[str]) -> set[str]:
     """A glob may match a layer's name, or its weight's in the model or the bundle."""
     excluded = set()
     for glob in globs:

@@ -20,7 +20,7 @@ def refuse_change(operation: Operation) -> NoReturn:
 
 
 class PackedWeight(torch.Tensor):
-    """Has the weight's shape, type and device, and no storage. Its values are decoded when used.
+    """Has the weight's shape, type and device, and no storage. It is dequantized when used.
 
     Having a __torch_function__ also turns away PyTorch's fused transformer paths, which would take
     the weights and never call the layer.
@@ -58,28 +58,28 @@ class PackedWeight(torch.Tensor):
     def __torch_dispatch__(  # type: ignore[override, unused-ignore]
         cls, func: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        given = dict(zip((each.name for each in func._schema.arguments), args, strict=False))
+        positional = dict(zip((arg.name for arg in func._schema.arguments), args, strict=False))
         for argument in func._schema.arguments:
             if argument.alias_info and argument.alias_info.is_write:
-                for each in tree_leaves({**given, **(kwargs or {})}.get(argument.name)):
-                    if isinstance(each, cls):
-                        refuse_change(each.operation)
+                for leaf in tree_leaves({**positional, **(kwargs or {})}.get(argument.name)):
+                    if isinstance(leaf, cls):
+                        refuse_change(leaf.operation)
         first = args[0]
         if func is torch.ops.aten.detach.default and first.viewed is None:  # as `.data` calls it
-            return first.twin(first, None)
-        args, kwargs = tree_map_only(cls, cls.decode, (args, kwargs or {}))
+            return first.wrap(first, None)
+        args, kwargs = tree_map_only(cls, cls.dequantize, (args, kwargs or {}))
         result = func(*args, **kwargs)
         if func.is_view and isinstance(first, cls):  # or a write through it would be lost
-            return tree_map_only(torch.Tensor, lambda view: first.twin(view, view), result)
+            return tree_map_only(torch.Tensor, lambda view: first.wrap(view, view), result)
         return result
 
-    def twin(self, like: torch.Tensor, viewed: torch.Tensor | None) -> PackedWeight:
+    def wrap(self, like: torch.Tensor, viewed: torch.Tensor | None) -> PackedWeight:
         with torch.inference_mode(self.is_inference()):  # a view shares its base's version
-            twin = PackedWeight(self.operation, like, self.is_transposed)
-        twin.viewed = viewed
-        return twin
+            wrap = PackedWeight(self.operation, like, self.is_transposed)
+        wrap.viewed = viewed
+        return wrap
 
-    def decode(self) -> torch.Tensor:
+    def dequantize(self) -> torch.Tensor:
         if self.viewed is not None:
             return self.viewed
         warnings.warn(

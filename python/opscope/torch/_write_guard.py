@@ -13,17 +13,17 @@ import torch
 INSPECTING = threading.Lock()
 
 
-class Seal:
+class WriteGuard:
     def __init__(self, weight: torch.Tensor) -> None:
         self.checksum = checksum(weight)
-        if not mark(weight):
+        if not mark_copy_on_write(weight):
             with torch.inference_mode(weight.is_inference()):
                 weight.data = weight.data.clone()
         self.renew(weight)
 
     def renew(self, weight: torch.Tensor) -> None:
-        self.is_marked = mark(weight)
-        self.stamp = stamp(weight)
+        self.is_marked = mark_copy_on_write(weight)
+        self.version_stamp = version_stamp(weight)
 
     def is_intact(self, weight: torch.Tensor, is_compiled: bool) -> bool:
         """A copy has a new stamp and the same values, so a new stamp only prompts a look.
@@ -31,7 +31,7 @@ class Seal:
         Compiled code clears the mark by reading, which would cost a checksum in every call.
         """
         lost_mark = self.is_marked and not is_compiled and not torch._C._is_cow_tensor(weight)
-        if lost_mark or stamp(weight) != self.stamp:
+        if lost_mark or version_stamp(weight) != self.version_stamp:
             with INSPECTING:
                 if checksum(weight) != self.checksum:
                     return False
@@ -39,7 +39,7 @@ class Seal:
         return True
 
 
-def mark(weight: torch.Tensor) -> bool:
+def mark_copy_on_write(weight: torch.Tensor) -> bool:
     """False if the memory is not PyTorch's own, as when it is a mapped file's."""
     try:
         torch._lazy_clone(weight.detach())
@@ -48,12 +48,12 @@ def mark(weight: torch.Tensor) -> bool:
     return True
 
 
-def stamp(weight: torch.Tensor) -> object:
+def version_stamp(weight: torch.Tensor) -> object:
     version = None if weight.is_inference() else weight._version
-    return version, place(weight)
+    return version, memory_identity(weight)
 
 
-def place(tensor: torch.Tensor) -> object:
+def memory_identity(tensor: torch.Tensor) -> object:
     """Where its values are. Asking for their address would clear the mark."""
     return tensor.untyped_storage()._cdata, tensor.storage_offset(), tensor.stride(), tensor.shape
 

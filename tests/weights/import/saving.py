@@ -34,17 +34,19 @@ def tiny_llama(dtype):
 
 
 def projections(model):
-    return {f"{name}.weight": each for name, each in model.named_modules() if name.endswith("proj")}
+    return {
+        f"{name}.weight": module for name, module in model.named_modules() if name.endswith("proj")
+    }
 
 
 def expect(case, matrices):
-    np.savez(case, **{name: each.detach().float().numpy() for name, each in matrices.items()})
+    np.savez(case, **{name: tensor.detach().float().numpy() for name, tensor in matrices.items()})
 
 
 def save_tensors(case, tensors, matrices, config=None):
     Path(case).mkdir()
-    own = {name: each.detach().contiguous().clone() for name, each in tensors.items()}
-    save_file(own, f"{case}/model.safetensors")
+    copies = {name: tensor.detach().contiguous().clone() for name, tensor in tensors.items()}
+    save_file(copies, f"{case}/model.safetensors")
     if config:
         Path(case, "config.json").write_text(json.dumps({"quantization_config": config}))
     expect(case, matrices)
@@ -53,7 +55,9 @@ def save_tensors(case, tensors, matrices, config=None):
 def save(case, layers, config=None):
     """`layers` maps each module's name to its tensors and the matrix that they decode to."""
     tensors = {
-        f"{name}.{key}": each for name, (state, _) in layers.items() for key, each in state.items()
+        f"{name}.{key}": tensor
+        for name, (state, _) in layers.items()
+        for key, tensor in state.items()
     }
     matrices = {f"{name}.weight": matrix for name, (_, matrix) in layers.items()}
     save_tensors(case, tensors, matrices, config)

@@ -49,8 +49,8 @@ def convert(written):
     def call(path, *arguments):
         options = (*BRIEF, "--cache-dir", written / "cache", "-o", "w.opscope", *arguments)
         return {
-            each["name"]: each["format"]
-            for each in report("gen", "--tensor", path, *options)["tensors"]
+            tensor["name"]: tensor["format"]
+            for tensor in report("gen", "--tensor", path, *options)["tensors"]
         }
 
     return call
@@ -121,12 +121,12 @@ CASES = {
 }
 
 
-def check_layer(name, wanted, tolerance):
+def check_layer(name, expected, tolerance):
     # A product's terms cancel, so its last place is that of its largest value.
-    slack = tolerance * np.abs(wanted).max() if name.endswith(".lora") else 0
-    np.testing.assert_allclose(decode("--name", name), wanted, tolerance, slack, err_msg=name)
-    x = gaussian(4, wanted.shape[1])
-    assert error(multiply(x, "--name", name), product(x, wanted)) < 0.012, name  # X may be int8
+    slack = tolerance * np.abs(expected).max() if name.endswith(".lora") else 0
+    np.testing.assert_allclose(decode("--name", name), expected, tolerance, slack, err_msg=name)
+    x = gaussian(4, expected.shape[1])
+    assert error(multiply(x, "--name", name), product(x, expected)) < 0.012, name  # X may be int8
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -135,16 +135,17 @@ def test_a_checkpoint_decodes_as_its_library_does(written, convert, case):
     matrices = np.load(written / f"{case}.npz")
     left_as_floats = ("--exclude", "*.mlp.*") if case == "bitnet_online" else ()
     assert convert(written / case, *ONLY_LAYERS, *left_as_floats) == {
-        name: next(each for part, each in formats.items() if part in name) for name in matrices
+        name: next(format_name for part, format_name in formats.items() if part in name)
+        for name in matrices
     }
-    for name, wanted in matrices.items():
-        check_layer(name, wanted, tolerance)
+    for name, expected in matrices.items():
+        check_layer(name, expected, tolerance)
 
 
 def test_online_bitnet_leaves_embeddings_and_listed_modules_alone(written):
     tensors = report("probe", written / "bitnet_online")["tensors"]
     assert len(tensors) == 9
-    ternary = {each["name"] for each in tensors if each["format"] == "ternary"}
+    ternary = {tensor["name"] for tensor in tensors if tensor["format"] == "ternary"}
     assert ternary == set(np.load(written / "bitnet_online.npz"))
 
 
@@ -160,8 +161,8 @@ def test_a_bundle_is_as_small_as_its_checkpoint(written, convert, case):
 def test_floats_are_what_their_library_computes_with(written, convert, case):
     matrices = np.load(written / f"{case}.npz")
     assert set(convert(written / case, *ONLY_LAYERS, "--format", "f32")) == set(matrices)
-    for name, wanted in matrices.items():
-        assert error(decode("--name", name), wanted) < 1e-5, name
+    for name, expected in matrices.items():
+        assert error(decode("--name", name), expected) < 1e-5, name
 
 
 def test_only_the_rotated_layers_are_refused(written):
@@ -188,13 +189,13 @@ def test_gptq_with_no_config_needs_its_format_unless_it_is_symmetric(written, co
 def test_a_trained_adapter_needs_its_config_for_its_scale(convert):
     adapter = shutil.copy(data("weights/adapter_model.safetensors"), ".")
     name = "base_model.model.transformer.h.5.attn.c_proj.lora"
-    wanted = read_bin(data("weights/lora_delta.bin"))
+    expected = read_bin(data("weights/lora_delta.bin"))
     assert "--lora-alpha" in refusal(adapter, "--name", name)
     convert(adapter, "--name", name, "--lora-alpha", "8")
-    check_layer(name, wanted / 4, F32)
+    check_layer(name, expected / 4, F32)
     Path("adapter_config.json").write_text(json.dumps({"r": 8, "lora_alpha": 32}))
     assert convert(".", "--name", name) == {name: "lowrank-8"}
-    check_layer(name, wanted, F32)
+    check_layer(name, expected, F32)
 
 
 def load(path):
@@ -202,8 +203,8 @@ def load(path):
     whole = Path(path).read_bytes()
     start = 8 + struct.unpack("<Q", whole[:8])[0]
     return {
-        name: [each["dtype"], each["shape"], whole[start:][slice(*each["data_offsets"])]]
-        for name, each in json.loads(whole[8:start]).items()
+        name: [entry["dtype"], entry["shape"], whole[start:][slice(*entry["data_offsets"])]]
+        for name, entry in json.loads(whole[8:start]).items()
         if name != "__metadata__"
     }
 
@@ -233,7 +234,7 @@ def state(**members):
 
 
 # The case, the tensors to replace or (with None) remove, its config, and words of the message.
-SPOILT = [
+CORRUPTED = [
     ("gptq", {"bits4.g_idx": filled("I32", 160, value=5)}, None, "in group 5 of 5"),
     ("gptq", {"bits4.g_idx": filled("I32", 160, value=-1)}, None, "in group -1 of 5"),
     ("gptq", {"bits4.g_idx": filled("I32", 160)}, None, "unequal sizes"),
@@ -326,11 +327,11 @@ SPOILT = [
 ]
 
 
-@pytest.mark.parametrize(("case", "changes", "config", "words"), SPOILT)
+@pytest.mark.parametrize(("case", "changes", "config", "words"), CORRUPTED)
 def test_what_cannot_be_imported_is_refused_with_its_reason(written, case, changes, config, words):
     shutil.copytree(written / case, "model")
     [path] = Path("model").glob("*.safetensors")
-    store(path, {name: each for name, each in (load(path) | changes).items() if each})
+    store(path, {name: entry for name, entry in (load(path) | changes).items() if entry})
     if config is not None:
         whole = {"quantization_config": config} if config else {}
         Path("model/config.json").write_text(json.dumps(whole))
@@ -357,7 +358,7 @@ def test_an_adapters_config_must_make_sense(written, setting, words):
     ["gptq_v2", "awq", "awq_gemv", "pack_quantized", "sparse", "nvfp4", "gpt_oss", "fp8_experts",
      "bitsandbytes", "lora_kinds"],
 )  # fmt: skip
-def test_every_piece_is_checked_against_the_others(written, case):
+def test_every_tensor_is_checked_against_the_others(written, case):
     """Each tensor in turn gains a row, but for those that would leave the layer sound."""
     shutil.copytree(written / case, "model")
     [path] = Path("model").glob("*.safetensors")
@@ -393,4 +394,4 @@ def test_other_quantizers_are_refused_by_name_and_can_be_left_out(words, codes, 
     store("model.safetensors", tensors | floats)
     assert words in refusal("model.safetensors")
     left = report("probe", "model.safetensors", "--exclude", "a.weight")["tensors"]
-    assert [each["name"] for each in left] == ["b.weight"]
+    assert [tensor["name"] for tensor in left] == ["b.weight"]

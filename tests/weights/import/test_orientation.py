@@ -17,14 +17,14 @@ def test_kernels_of_flax_and_keras(path):
     names += ("d/kernel/.ATTRIBUTES/VARIABLE_VALUE", "e/kernel/.value", "f/kernel/raw_value")
     names += ("['params']['g']['kernel']", "h:kernel", "params_Dense_0_kernel")
     stored = dict.fromkeys((*names, "lstm/recurrent_kernel:0"), SQUARE.T)
-    wanted = dict.fromkeys(stored, SQUARE)
+    expected = dict.fromkeys(stored, SQUARE)
     stored |= {"conv/kernel": W.T[None, None], "experts/kernel": np.stack([W.T, -W.T])}
-    wanted |= {"conv/kernel": W, "experts/kernel.0": W, "experts/kernel.1": -W}
+    expected |= {"conv/kernel": W, "experts/kernel.0": W, "experts/kernel.1": -W}
     untouched = {"embed/embedding": W, "blur_kernel": W, "kernel.weight": W}
     stored |= untouched | {"window/kernel": gaussian(3, 3)[..., None, None]}
     save(stored)
     np.savez("w.npz", **stored)
-    assert_holds(wanted | untouched, path=path)
+    assert_holds(expected | untouched, path=path)
 
 
 def test_transpose_says_of_a_kernel_what_is_known_already():
@@ -47,9 +47,9 @@ def test_keras_divides_by_its_scales_so_they_are_not_taken():
 @pytest.mark.parametrize("spelling", ["h/{}/kernel", "h/{}/weight:0"])
 def test_gpt2_in_flax_and_tensorflow(spelling):
     """Flax's port turns GPT-2's layers once more, so that its kernels are N x K."""
-    wanted = {spelling.format("c_attn"): gaussian(96, 32), spelling.format("c_proj"): SQUARE}
-    save({name: each if "kernel" in name else each.T for name, each in wanted.items()})
-    assert_holds(wanted)
+    expected = {spelling.format("c_attn"): gaussian(96, 32), spelling.format("c_proj"): SQUARE}
+    save({name: matrix if "kernel" in name else matrix.T for name, matrix in expected.items()})
+    assert_holds(expected)
 
 
 def test_a_bias_tells_gpt2s_layers_where_nothing_else_does():
@@ -68,7 +68,7 @@ def test_a_bias_tells_gpt2s_layers_where_nothing_else_does():
 def test_square_experts_follow_the_kind_of_model(config, is_turned):
     stack = np.stack([SQUARE, 2 * SQUARE])
     save({"experts.down_proj": stack.swapaxes(1, 2) if is_turned else stack}, config=config)
-    assert_holds({f"experts.down_proj.{i}": each for i, each in enumerate(stack)})
+    assert_holds({f"experts.down_proj.{i}": matrix for i, matrix in enumerate(stack)})
 
 
 def test_shapes_count_for_more_than_the_kind_of_model():

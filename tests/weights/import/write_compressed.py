@@ -65,7 +65,7 @@ def compress(layout, arguments, shape=(64, 160), dtype=torch.bfloat16):
 
 
 def config_of(*arguments):
-    schemes = {f"group_{i}": scheme_of(each) for i, each in enumerate(arguments)}
+    schemes = {f"group_{i}": scheme_of(settings) for i, settings in enumerate(arguments)}
     config = library("quantization").QuantizationConfig(config_groups=schemes)
     return json.loads(json.dumps(config.model_dump(), default=str))
 
@@ -92,9 +92,9 @@ def write_today():
         "tensor": {"strategy": "tensor"},
         "asymmetric": group(symmetric=False),
     }
-    save("int8", {name: compress("int-quantized", each) for name, each in int8.items()})
+    save("int8", {name: compress("int-quantized", settings) for name, settings in int8.items()})
     fp8 = {"channel": {"strategy": "channel"}, "tensor": {"strategy": "tensor"}, "group": group()}
-    layers = {name: compress("float-quantized", FP8 | each) for name, each in fp8.items()}
+    layers = {name: compress("float-quantized", FP8 | settings) for name, settings in fp8.items()}
     mx = FP8 | group(scale_dtype=torch.uint8)
     save("float_quantized", layers | {"mx": compress("mxfp8-quantized", mx)})
     edges = compress("float-quantized", FP8 | block(128, 128), shape=(160, 192))
@@ -149,8 +149,10 @@ def old_quantized(layout, arguments, matrix, g_idx=None):
     compressor = library("compressors").BaseCompressor.load_from_registry(layout)
     state = observe(matrix if g_idx is None else matrix[:, g_idx.argsort()], scheme.weights)
     state |= {"weight": matrix} | ({} if g_idx is None else {"weight_g_idx": g_idx})
-    state = compressor.compress({f"a.{key}": each for key, each in state.items()}, {"a": scheme})
-    state = {key.removeprefix("a."): each for key, each in state.items()}
+    state = compressor.compress(
+        {f"a.{key}": tensor for key, tensor in state.items()}, {"a": scheme}
+    )
+    state = {key.removeprefix("a."): tensor for key, tensor in state.items()}
     return state, lambda state: compressor.decompress_weight(widened(state), scheme.weights)
 
 
@@ -165,7 +167,7 @@ def old_sparse(dtype, layout=None, arguments=None):
     if layout:
         state, decode = old_quantized(layout, arguments, state["weight"])
     masked = library("compressors").Sparse24BitMaskTensor.from_dense(state.pop("weight"))
-    stored = {key.removeprefix("a."): each for key, each in masked.dict("a").items()}
+    stored = {key.removeprefix("a."): tensor for key, tensor in masked.dict("a").items()}
     return state | stored, decode(state | {"weight": masked.decompress()})
 
 

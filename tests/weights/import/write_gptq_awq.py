@@ -31,8 +31,8 @@ def load(name):
 def take_functions(path, pattern, scope):
     """Takes functions of GPTQModel's out of a module that imports too much."""
     source = ast.parse((PACKERS / f"gptqmodel/{path}.py").read_text())
-    functions = (each for each in source.body if isinstance(each, ast.FunctionDef))
-    source.body = [each for each in functions if re.search(pattern, each.name)]
+    functions = (node for node in source.body if isinstance(node, ast.FunctionDef))
+    source.body = [node for node in functions if re.search(pattern, node.name)]
     exec("from __future__ import annotations\n" + ast.unparse(source), scope)
 
 

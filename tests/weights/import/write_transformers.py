@@ -45,7 +45,7 @@ def write_fp8():
         for name, rows, cols in ("experts.gate_up_proj", 256, 256), ("experts.down_proj", 256, 128):
             stack = weights(2 * rows, cols).view(2, rows, cols)
             state, decoded = fp8(stack.mT if is_turned else stack, (128, 128))
-            tensors |= {key.replace("weight", name): each for key, each in state.items()}
+            tensors |= {key.replace("weight", name): value for key, value in state.items()}
             matrices |= {f"{name}.{i}": w.T if is_turned else w for i, w in enumerate(decoded)}
         save_tensors(case, tensors, matrices)
 
@@ -58,7 +58,7 @@ def write_gpt_oss():
         scales = torch.randint(118, 128, (3, 64, 5), dtype=torch.uint8)
         tensors |= {f"{name}{joint}blocks": blocks, f"{name}{joint}scales": scales}
         decoded = mxfp4.convert_moe_packed_tensors(blocks, scales, dtype=torch.float32)
-        matrices |= {f"{name}.{i}": each.T for i, each in enumerate(decoded)}
+        matrices |= {f"{name}.{i}": expert.T for i, expert in enumerate(decoded)}
     tensors |= {"mlp.experts.down_proj_bias": weights(3, 64)}
     tensors |= {"block.0.mlp.mlp1_bias": weights(3, 64)}
     config = transformers.Mxfp4Config(modules_to_not_convert=["lm_head"])
@@ -135,8 +135,8 @@ def write_bitnet():
     )
     model.save_pretrained("bitnet_online")
     loaded = projections(AutoModelForCausalLM.from_pretrained("bitnet_online"))
-    converted = {name: each for name, each in loaded.items() if hasattr(each, "online_quant")}
-    expect("bitnet_online", {name: each(ONE.bfloat16()).T for name, each in converted.items()})
+    converted = {name: module for name, module in loaded.items() if hasattr(module, "online_quant")}
+    expect("bitnet_online", {name: module(ONE.bfloat16()).T for name, module in converted.items()})
 
 
 def adapter(case, model, dtype=torch.float32, **options):
@@ -216,7 +216,7 @@ def write_parametrized():
         parameter.data *= 0.5 + torch.rand(parameter.shape)
     del normalized["wide"]
     normalized["old"](torch.ones(64, 1))  # which computes its weight
-    matrices = {f"{name}.weight": each.weight.flatten(1) for name, each in normalized.items()}
+    matrices = {f"{name}.weight": module.weight.flatten(1) for name, module in normalized.items()}
     save_tensors("weight_norm", model.state_dict(), matrices)
     for case, layer in {
         "pruned": prune.l1_unstructured(torch.nn.Linear(8, 8), "weight", 0.5),
