@@ -153,7 +153,7 @@ def test_bad_file(case):
         ("--form int8", 2, "unknown option '--form'"),
         ("-z", 2, "unknown option '-z'"),
         ("--format", 2, "needs a value"),
-        ("stray", 2, "--tensor PATH"),
+        ("stray", 2, "the weights were given twice"),
         ("--format int4-g3", 2, "groups of 3"),
         ("--format int44", 2, "unknown format"),
         ("--activations int4", 2, "unknown activation type"),
