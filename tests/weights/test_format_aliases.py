@@ -1,6 +1,7 @@
 """Other tools' format names are accepted where we have the equivalent, and else lead to ours."""
 
 import re
+from pathlib import Path
 
 import gguf
 import numpy as np
@@ -71,3 +72,12 @@ def test_a_near_format_is_named_and_works(name, nearest, difference, is_imported
 @pytest.mark.parametrize("name", ["q4_kk", "q4_0_0", "q4_k_" + "m" * 200, "*"])
 def test_other_names_are_unknown(name):
     assert "unknown format" in tool("gen", "--tensor", "w.npy", "--format", name, status=2).stderr
+
+
+def test_override_files_take_the_same_names():
+    np.save("w.npy", gaussian(16, 64))
+    Path("overrides").write_text("w format=Q8_0\n")
+    assert quantize("--overrides", "overrides")["format"] == "int8-g32"
+    Path("overrides").write_text("w format=Q6_K\n")
+    message = tool("gen", "--tensor", "w.npy", "--overrides", "overrides", status=2).stderr
+    assert "the nearest format is int6-g16" in message
