@@ -70,8 +70,8 @@ status_t generate_bundle(const opscope_request_t *request, implementation_t *nam
         TRY(activations_parse(request->activations, &options.choice.activations));
         name_append(&named->name, ", %s", request->activations);
     }
-    json_auto_t *report = NULL;
-    TRY(job_run(&options, &report));
+    SCOPED(pipeline_result_free) pipeline_result_t result = {0};
+    TRY(pipeline_run(&options, &result));
     return status_from_runtime(opscope_open_bundle(bundle.text, model));
 }
 

@@ -3,8 +3,16 @@
 #include "cli/gen_arguments.h"
 #include "cli/list_devices.h"
 #include "cli/program.h"
+#include "report/pipeline_json.h"
 #include "report/text.h"
 #include "report/totals.h"
+
+static status_t run_pipeline(const pipeline_options_t *options, json_t **report) {
+    SCOPED(pipeline_result_free) pipeline_result_t result = {0};
+    const status_t status = pipeline_run(options, &result);
+    TRY(report_from_result(&result, report));
+    return status;
+}
 
 static status_t make_report(const gen_arguments_t *given, json_t **report) {
     pipeline_options_t job = given->job;
@@ -13,7 +21,7 @@ static status_t make_report(const gen_arguments_t *given, json_t **report) {
         TRY(baseline_read(given->baseline_file, given->tolerances, &earlier));
         job.baseline = &earlier;
     }
-    TRY(job_run(&job, report));
+    TRY(run_pipeline(&job, report));
     if (!job.shard.count) /* its tensors have only some of their kernels */
         add_totals(*report);
     return job.baseline ? baseline_check(&earlier, *report) : OK;

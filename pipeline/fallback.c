@@ -1,42 +1,47 @@
-/* Gives a CPU bundle portable kernels, so that it runs on every CPU of its family. */
+/* Builds and verifies the portable fallback. */
+#include "pipeline/fallback.h"
+
 #include <string.h>
 
-#include "pipeline/state.h"
-#include "tuner/search/round.h"
+#include "tuner/search/plans.h"
 
-static status_t verify(job_t *state, const problem_t *subject, const test_fixture_t *exam,
-                       const library_plan_t *plan, bool on_patterns) {
-    const tuner_t *run = &state->shop.fallback;
-    if (run->device.is_absent)
+static status_t verify_fallback(tuning_context_t *tuning, const problem_t *problem,
+                                const test_fixture_t *fixture, const library_plan_t *plan,
+                                bool is_new) {
+    const tuner_t *tuner = &tuning->fallback;
+    if (tuner->device.is_absent)
         return OK;
-    /* A lone tuning's worker is still there, with these weights. */
-    const bool can_borrow = state->shop.tuning_count == 1 &&
-                            strcmp(state->shop.tunings->device.name, run->device.name) == 0;
-    SCOPED(worker_stop) worker_t own = {
-        .target = run->target, .device = run->device, .fixture = exam};
-    runner_t shipped;
-    TRY(worker_prepare(can_borrow ? &state->shop.tunings->worker : &own, subject, plan, &shipped));
-    if (on_patterns)
-        TRY(verify_synthetic_full(exam, &shipped));
-    return verify_on_real_weights(exam, &shipped, plan->generated.descriptor.row_multiple);
+    /* A run with one tuner has left its worker running, with these weights. */
+    const bool can_reuse_worker =
+        tuning->tuner_count == 1 && strcmp(tuning->tuners->device.name, tuner->device.name) == 0;
+    SCOPED(worker_stop) worker_t new_worker = {
+        .target = tuner->target, .device = tuner->device, .fixture = fixture};
+    runner_t runner;
+    TRY(worker_prepare(can_reuse_worker ? &tuning->tuners->worker : &new_worker, problem, plan,
+                       &runner));
+    if (is_new)
+        TRY(verify_synthetic_full(fixture, &runner));
+    return verify_on_real_weights(fixture, &runner, plan->generated.descriptor.row_multiple);
 }
 
-static status_t add_and_verify(job_t *state, const problem_t *subject, const test_fixture_t *exam) {
-    const tuner_t *run = &state->shop.fallback;
-    listed_plan_t own;
+static status_t add_and_verify(tuning_context_t *tuning, const test_fixture_t *fixture,
+                               plan_set_t *plans) {
+    const tuner_t *tuner = &tuning->fallback;
+    problem_t problem = fixture->problem;
+    problem.arch = tuner->arch;
+    library_plan_t *plan;
     bool is_new;
-    TRY(plan_list_claim(&state->plans, problem_signature(run, subject), &own, &is_new));
+    TRY(plan_set_entry(plans, problem_signature(tuner, &problem), &plan, &is_new));
     if (is_new) {
-        const candidate_t point = run->target->generator->fallback(subject);
-        TRY(build_plan(run, subject, &point, own.plan));
-        own.plan->largest_m = SIZE_MAX;
+        const candidate_t candidate = tuner->target->generator->fallback(&problem);
+        TRY(build_plan(tuner, &problem, &candidate, plan));
+        plan->largest_m = SIZE_MAX;
     }
-    return verify(state, subject, exam, own.plan, is_new);
+    return verify_fallback(tuning, &problem, fixture, plan, is_new);
 }
 
-status_t add_fallback(job_t *state, problem_t subject, const test_fixture_t *exam) {
-    if (!state->shop.fallback.arch || !subject.arch->cpu)
+status_t add_fallback(tuning_context_t *tuning, const test_fixture_t *fixture, plan_set_t *plans) {
+    if (!tuning->fallback.arch || fixture->packer != tuning->fallback.target->packer)
         return OK;
-    subject.arch = state->shop.fallback.arch;
-    return with_context("the portable fallback", add_and_verify(state, &subject, exam));
+    return with_context("the portable fallback", add_and_verify(tuning, fixture, plans));
 }

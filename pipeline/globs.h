@@ -1,22 +1,28 @@
-/* Narrows many globs to the few that may match a name, so that a line for each of a model's layers
- * does not cost the square of their number. */
+/* A list of globs, of which the last that matches a name counts. Plain names are found by hash, so
+ * a line for each of a model's layers does not cost the square of their number. */
 #ifndef PIPELINE_GLOBS_H
 #define PIPELINE_GLOBS_H
 
-#include "base/json.h"
-#include "weights/formats/names.h"
+#include "pipeline/string_map.h"
 
-/* A glob's clues are its runs of plain text, which every name that it matches must contain. */
 typedef struct {
-    json_t *by_clue;                       /* lists of places; each glob is under its rarest clue */
-    bool has_length[sizeof(short_name_t)]; /* whether some key there has */
-} glob_index_t;
+    const char *glob;
+    size_t number;
+} wildcard_glob_t;
 
-status_t glob_index_create(const char *const *globs, size_t count, glob_index_t *out);
-void glob_index_free(glob_index_t *subject);
+/* It starts as zeros. Globs are numbered from 1. */
+typedef struct {
+    size_t count;
+    string_map_t numbers; /* by each glob's text: the last that has it */
+    size_t wildcard_count;
+    wildcard_glob_t *wildcards;
+} glob_set_t;
 
-/* Appends the place of every glob that matches `name` or equals it, among some that do not. They
- * come in no order, and may repeat. */
-status_t glob_candidates(const glob_index_t *index, const char *name, json_t *places);
+/* `glob` must outlive the set. */
+status_t glob_set_add(glob_set_t *set, const char *glob);
+void glob_set_free(glob_set_t *set);
+
+/* The number of the last glob that matches `name` or equals it, or 0. */
+size_t glob_set_last_match(const glob_set_t *set, const char *name);
 
 #endif

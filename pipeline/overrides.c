@@ -1,66 +1,72 @@
-/* Finds the override that counts for each tensor. */
+/* Matches overrides to layers. */
+#include "pipeline/overrides.h"
+
+#include <string.h>
+
 #include "pipeline/globs.h"
-#include "pipeline/state.h"
 
-/* Gives the number, from 1, of the last override that matches, or 0; and marks all that do. */
-static status_t match_layer(const override_list_t *list, const glob_index_t *index,
-                            const layer_t *subject, bool *is_used, size_t *last) {
-    json_auto_t *places = json_array();
-    TRY(glob_candidates(index, subject->name, places));
-    TRY(glob_candidates(index, subject->tensors[0]->name, places));
-    for (size_t i = 0; i < json_array_size(places); i++) {
-        const size_t place = (size_t)json_integer_value(json_array_get(places, i));
-        if (!layer_matches(subject, list->items[place].glob))
-            continue;
-        is_used[place] = true;
-        *last = max_size(*last, place + 1);
+short_name_t choice_options_name(const choice_options_t *options) {
+    short_name_t name = {0};
+    name_append(&name, "format=%s activations=%s",
+                options->has_format ? format_name(&options->format).text : "auto",
+                options->has_activations ? activations_name(&options->activations).text : "auto");
+    if (options->has_budget)
+        name_append(&name, " max-error=%.15g", options->budget);
+    return name;
+}
+
+/* A layer answers to its own name, and to that of the first tensor that it is stored in. */
+static size_t last_match(const glob_set_t *globs, const layer_t *layer) {
+    const size_t last = glob_set_last_match(globs, layer->name);
+    const char *stored_name = layer->tensors[0]->name;
+    return strcmp(stored_name, layer->name) == 0
+               ? last
+               : max_size(last, glob_set_last_match(globs, stored_name));
+}
+
+/* Most lines of a long file are the names of layers, and need no pass over them all. */
+static status_t require_all_match(const override_list_t *overrides, const selection_t *tensors) {
+    SCOPED(string_map_free) string_map_t names = {0};
+    for (size_t i = 0; overrides->count && i < tensors->catalog.count; i++) {
+        const layer_t *layer = &tensors->catalog.layers[i];
+        const char *unused;
+        TRY(MAP_ENTRY(&names, layer->name, unused));
+        TRY(MAP_ENTRY(&names, layer->tensors[0]->name, unused));
+    }
+    for (size_t i = 0; i < overrides->count; i++) {
+        const tensor_override_t *override = &overrides->items[i];
+        if (!string_map_find(&names, override->glob))
+            TRY(with_context(override->location, selection_check_glob(tensors, override->glob)));
     }
     return OK;
 }
 
-/* Fills `last` for every layer of the file. */
-static status_t match_layers(const override_list_t *list, const selection_t *tensors,
-                             size_t *last) {
-    AUTO_FREE const char **globs = NULL;
-    AUTO_FREE bool *is_used = NULL;
-    TRY(ALLOCATE(globs, list->count));
-    TRY(ALLOCATE(is_used, list->count));
-    for (size_t i = 0; i < list->count; i++)
-        globs[i] = list->items[i].glob;
-    SCOPED(glob_index_free) glob_index_t index = {0};
-    TRY(glob_index_create(globs, list->count, &index));
-    for (size_t i = 0; i < tensors->catalog.count; i++)
-        TRY(match_layer(list, &index, &tensors->catalog.layers[i], is_used, &last[i]));
-    for (size_t i = 0; i < list->count; i++)
-        if (!is_used[i])
-            return with_context(list->items[i].location, selection_check_glob(tensors, globs[i]));
-    return OK;
-}
-
-/* Maps each number, with 0 for the command line, to the first that has the same settings. */
-static status_t find_firsts(const pipeline_options_t *options, size_t *firsts) {
-    json_auto_t *numbers = json_pack("{s:i}", options_name(&options->choice).text, 0);
-    for (size_t number = 1; number <= options->overrides.count; number++) {
-        const short_name_t settings = options_name(&options->overrides.items[number - 1].choice);
-        if (!json_object_get(numbers, settings.text) &&
-            json_object_set_new(numbers, settings.text, json_integer((json_int_t)number)) != 0)
-            return FAIL(SYSTEM_ERROR, "out of memory");
-        firsts[number] = (size_t)json_integer_value(json_object_get(numbers, settings.text));
+/* Maps each number, with 0 for the defaults, to the first that has the same settings. */
+static status_t find_firsts(const override_list_t *overrides, const choice_options_t *defaults,
+                            size_t *firsts) {
+    SCOPED(string_map_free) string_map_t by_settings = {0};
+    for (size_t number = 0; number <= overrides->count; number++) {
+        const choice_options_t *options = number ? &overrides->items[number - 1].choice : defaults;
+        const size_t count_before = by_settings.count;
+        size_t *first;
+        TRY(MAP_ENTRY(&by_settings, choice_options_name(options).text, first));
+        if (by_settings.count > count_before)
+            *first = number;
+        firsts[number] = *first;
     }
     return OK;
 }
 
-status_t match_overrides(job_t *state) {
-    const override_list_t *list = &state->options->overrides;
-    const selection_t *tensors = &state->tensors;
-    AUTO_FREE size_t *last = NULL;
+status_t match_overrides(const override_list_t *overrides, const choice_options_t *defaults,
+                         const selection_t *tensors, size_t *numbers) {
+    TRY(require_all_match(overrides, tensors));
+    SCOPED(glob_set_free) glob_set_t globs = {0};
+    for (size_t i = 0; i < overrides->count; i++)
+        TRY(glob_set_add(&globs, overrides->items[i].glob));
     AUTO_FREE size_t *firsts = NULL;
-    TRY(ALLOCATE(last, tensors->catalog.count));
-    TRY(ALLOCATE(firsts, list->count + 1));
-    TRY(match_layers(list, tensors, last));
-    TRY(find_firsts(state->options, firsts));
-    TRY(ALLOCATE(state->override_of, tensors->count));
+    TRY(ALLOCATE(firsts, overrides->count + 1));
+    TRY(find_firsts(overrides, defaults, firsts));
     for (size_t i = 0; i < tensors->count; i++)
-        state->override_of[i] = firsts[last[tensors->layers[i] - tensors->catalog.layers]];
+        numbers[i] = firsts[last_match(&globs, tensors->layers[i])];
     return OK;
 }

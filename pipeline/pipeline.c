@@ -1,192 +1,253 @@
-/* Runs the job. If the cache knows every answer and the bundle already holds them, it is left
- * alone; otherwise a new one is built beside it and swapped in. */
-#include <libgen.h>
-#include <string.h>
-#include <sys/stat.h>
+/* How a tensor becomes a bundle: read, choose, quantize, pack, tune, verify, write. Each stage is a
+ * file in stages/, and is given only its own inputs.
+ *
+ * A run first looks up what the cache and the lock file already know. If they know everything and
+ * the bundle holds it, no stage runs. Otherwise a new bundle is built beside it and swapped in. */
+#include "pipeline/pipeline.h"
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "config.h"
-#include "pipeline/bundle.h"
-#include "pipeline/model_type.h"
-#include "tuner/timing/kernel_report.h"
+#include "pipeline/fallback.h"
+#include "pipeline/lookup.h"
+#include "pipeline/stages/choose.h"
+#include "pipeline/stages/pack.h"
+#include "pipeline/stages/quantize.h"
+#include "pipeline/stages/read.h"
+#include "pipeline/stages/tune.h"
+#include "pipeline/stages/verify.h"
+#include "pipeline/stages/write.h"
+#include "pipeline/warnings.h"
 
-static void job_free(job_t *state) {
-    tuning_context_close(&state->shop);
-    lock_close(&state->lock);
-    available_formats_free(&state->offers);
-    selection_close(&state->tensors);
-    tensor_file_close(&state->calibration);
-    schedule_free(&state->order);
-    plan_list_free(&state->plans);
-    json_decref(state->searches);
-    free(state->override_of);
-    free(state->shares);
-    free(state->hashes);
-    free(state->choice_keys);
+/* What lasts for a whole run. No other file sees it. */
+typedef struct {
+    const pipeline_options_t *options;
+    model_t model;
+    request_list_t requests;
+    tuning_context_t tuning;
+    lock_file_t lock;
+    schedule_t schedule;
+    plan_set_t plans;
+    bundle_writer_t *writer; /* NULL in a shard, which only fills the cache */
+    pipeline_result_t *result;
+} pipeline_t;
+
+static void pipeline_free(pipeline_t *pipeline) {
+    tuning_context_close(&pipeline->tuning);
+    lock_close(&pipeline->lock);
+    request_list_free(&pipeline->requests);
+    model_close(&pipeline->model);
+    schedule_free(&pipeline->schedule);
+    plan_set_free(&pipeline->plans);
 }
 
-static status_t open_inputs(job_t *state) {
-    const pipeline_options_t *options = state->options;
-    TRY(selection_open(&options->weights, &state->tensors));
-    state->model_type = model_type_of(&state->tensors.catalog);
-    TRY(match_overrides(state));
-    if (options->calibration) {
-        TRY(tensor_file_open(options->calibration, NULL, &state->calibration));
-        state->calibration_digest = tensor_file_digest(&state->calibration);
+/* One tensor, in the order of the stages. */
+
+static status_t choose_and_quantize(pipeline_t *pipeline, const tensor_request_t *request,
+                                    source_tensor_t *source, tensor_format_t *format,
+                                    encoded_t *quantized) {
+    cache_t *cache = &pipeline->tuning.cache;
+    bool is_as_chosen;
+    if (!format->is_known)
+        TRY(stage_choose(&pipeline->requests, request, source, cache, format, quantized));
+    TRY(stage_quantize(source, &format->choice, quantized, &is_as_chosen));
+    if (!is_as_chosen) { /* a cached choice that this machine does not reproduce */
+        TRY(stage_choose(&pipeline->requests, request, source, cache, format, quantized));
+        TRY(stage_quantize(source, &format->choice, quantized, &is_as_chosen));
     }
-    TRY(available_formats_read(options->kernels_folder, state->shop.targets, &state->offers));
-    return lock_open(options->lock_path, options->is_locked, &state->lock);
+    return lock_record_format(&pipeline->lock, request->layer->name, &format->choice.format,
+                              quantized);
 }
 
-static status_t set_up_tuning(job_t *state, double start) {
-    const pipeline_options_t *options = state->options;
-    const double deadline = start + options->time_limit;
-    tuning_context_t *shop = &state->shop;
-    TRY(tuning_context_open(&options->tuning, shop));
-    if (!options->weights_only)
-        TRY(tuning_context_find_devices(&options->tuning, shop));
-    TRY(tuning_context_run_selftests(shop));
-    SCOPED(file_unmap) mapped_file_t program = {0};
-    TRY(file_map("/proc/self/exe", &program));
-    state->program_digest = digest_of(program.bytes, program.size);
-    TRY(share_out(state));
-    return schedule_create(&state->tensors, state->override_of, kernels_per_tensor(state), start,
-                           deadline, &state->order);
+/* A cached winner that fails is replaced by a new search, unless the lock file demands it. */
+static status_t tune_and_verify(const kernel_request_t *request, const tune_options_t *options,
+                                const verifier_t *verifier, tuned_kernel_t *kernel,
+                                library_plan_t *plan, double *output_error) {
+    const bool was_known = has_winner_kernel(kernel);
+    status_t status = stage_tune(request, options, kernel, plan);
+    if (status == OK)
+        status = stage_verify(verifier, request, plan, output_error);
+    if (!was_known)
+        return status;
+    if (status != CHECK_FAILED || options->is_locked)
+        return with_context(kernel->search.winner.name, status);
+    TRY(stage_tune_again(request, options, kernel, plan));
+    return stage_verify(verifier, request, plan, output_error);
 }
 
-/* All that is known before a format is chosen. */
-static status_t begin_lock(job_t *state, destination_t *where) {
-    const pipeline_options_t *options = state->options;
-    if (!options->lock_path)
+/* The first tensor that needs a kernel tunes it. Later ones only verify it on their own weights. */
+static status_t add_kernel(pipeline_t *pipeline, const kernel_request_t *request,
+                           const verifier_t *verifier, kernel_result_t *out) {
+    const tune_options_t options = {.limits = schedule_begin_search(&pipeline->schedule),
+                                    .cache_only = pipeline->options->cache_only,
+                                    .is_locked = pipeline->options->is_locked,
+                                    .progress = schedule_progress(&pipeline->schedule)};
+    kernel_table_t *kernels = &pipeline->result->kernels;
+    tuned_kernel_t *kernel;
+    library_plan_t *plan;
+    bool is_new;
+    TRY(kernel_table_entry(kernels, request, &kernel));
+    TRY(plan_set_entry(&pipeline->plans, request->key, &plan, &is_new));
+    double output_error;
+    if (is_new) {
+        TRY(lookup_winner(&pipeline->lock, request, &options.limits, kernel));
+        TRY(tune_and_verify(request, &options, verifier, kernel, plan, &output_error));
+        TRY(record_winner(&pipeline->lock, request, kernels, kernel));
+        if (pipeline->options->baseline)
+            TRY(baseline_retime(pipeline->options->baseline, request->tuner, request->tensor_name,
+                                &request->problem, request->batch, plan, &kernel->search));
+    } else {
+        TRY(stage_verify(verifier, request, plan, &output_error));
+    }
+    *out = kernel_result_of(kernel, !is_new, output_error);
+    schedule_end_search(&pipeline->schedule, out->tried);
+    return OK;
+}
+
+/* Every architecture and batch size in `range`, which are of one target. */
+static status_t add_kernels(pipeline_t *pipeline, const tensor_request_t *request,
+                            kernel_range_t range, const verifier_t *verifier,
+                            tensor_result_t *tensor) {
+    const request_list_t *requests = &pipeline->requests;
+    for (size_t i = range.first; i < range.last;) {
+        tuner_t *tuner = kernel_tuner(requests, i);
+        worker_set_fixture(&tuner->worker, &verifier->fixture);
+        for (; i < range.last && kernel_tuner(requests, i) == tuner; i++) {
+            const kernel_request_t kernel =
+                kernel_request(requests, request, &tensor->format->choice, i);
+            TRY(add_kernel(pipeline, &kernel, verifier,
+                           &tensor->kernels[i - request->kernels.first]));
+        }
+        if (pipeline->tuning.tuner_count > 1) /* a worker holds many copies of the weights */
+            worker_stop(&tuner->worker);
+    }
+    return pipeline->writer ? add_fallback(&pipeline->tuning, &verifier->fixture, &pipeline->plans)
+                            : OK;
+}
+
+static status_t add_target(pipeline_t *pipeline, const tensor_request_t *request,
+                           const target_t *target, source_tensor_t *source, encoded_t *quantized,
+                           tensor_result_t *tensor) {
+    const kernel_range_t range = target_kernels(&pipeline->requests, request, target);
+    const bool has_kernels = range.first < range.last;
+    if (!has_kernels && !pipeline->options->weights_only)
         return OK;
-    for (size_t i = 0; i < state->tensors.count; i++) {
-        const choice_options_t wanted = tensor_options(state, i);
-        lock_record_tensor(&state->lock, state->tensors.layers[i], state->hashes[i],
-                           options_name(&wanted).text, state->calibration_digest);
+    const problem_t problem =
+        target_problem(&pipeline->requests, request, &tensor->format->choice, target);
+    SCOPED(packed_weights_free) packed_weights_t packed = {0};
+    TRY(stage_pack(request, &problem, target->packer, quantized, &packed));
+    if (has_kernels) {
+        SCOPED(verifier_free) verifier_t verifier = {0};
+        TRY(verifier_create(source, quantized, &packed, problem.io_type, &verifier));
+        if (range.last == request->kernels.last) { /* the last target: make room for the worker */
+            encoded_free(quantized);
+            source_tensor_free(source);
+        }
+        TRY(add_kernels(pipeline, request, range, &verifier, tensor));
     }
-    tuning_context_t *shop = &state->shop;
-    lock_settings_t asked = {.batches = options->batches,
-                             .batch_count = options->batch_count,
-                             .has_bundle_name = options->bundle_name};
+    return pipeline->writer ? stage_write(pipeline->writer, &packed) : OK;
+}
+
+static status_t add_tensor(pipeline_t *pipeline, const tensor_request_t *request,
+                           tensor_result_t *tensor) {
+    SCOPED(source_tensor_free) source_tensor_t source = {0};
+    SCOPED(encoded_free) encoded_t quantized = {0};
+    TRY(stage_read(&pipeline->model, request->layer, &source));
+    TRY(choose_and_quantize(pipeline, request, &source, tensor->format, &quantized));
     for (size_t i = 0; i < TARGET_COUNT; i++)
-        asked.io_types[i] = shop->targets[i] ? io_type_for(state, shop->targets[i]) : OPSCOPE_F32;
-    TRY(lock_record_devices(&state->lock, shop->tunings, shop->tuning_count, &asked, &where->name));
-    return lock_require_no_drift(&state->lock);
-}
-
-/* A folder's name is taken whole, since one such as "Qwen2.5-0.5B" has no extension. A link lends
- * its own name, as one to a file does; only "." and ".." are looked up. */
-static void model_stem(const char *name, path_t *stem) {
-    struct stat facts;
-    path_t given, full;
-    if (stat(name, &facts) != 0 || !S_ISDIR(facts.st_mode) ||
-        path_printf(&given, "%s", name) != OK) {
-        path_stem(name, stem);
-        return;
-    }
-    const char *last = basename(given.text);
-    if (!last[strspn(last, "./")] && realpath(name, full.text))
-        last = strrchr(full.text, '/') + 1;
-    path_printf(stem, "%s", last);
-}
-
-status_t pipeline_destination(const pipeline_options_t *options, destination_t *out) {
-    path_t stem;
-    model_stem(options->weights.path, &stem);
-    return destination_find(stem.text, options->output, options->bundle_name, out);
-}
-
-/* Kernels of one architecture have the same remark, and stand together. */
-static void warn_of_remarks(const json_t *tensor) {
-    if (*json_text_of(tensor, "remark"))
-        log_warning("%s: %s", json_text_of(tensor, "name"), json_text_of(tensor, "remark"));
-    const char *last = "";
-    size_t i;
-    const json_t *kernel;
-    json_array_foreach(json_object_get(tensor, "kernels"), i, kernel) {
-        const char *arch = json_text_of(kernel, "arch"), *remark = json_text_of(kernel, "remark");
-        if (*remark && strcmp(arch, last) != 0)
-            log_warning("%s on %s: %s", json_text_of(tensor, "name"), arch, remark);
-        last = arch;
-    }
-}
-
-static void warn_of_losses(const job_t *state, const json_t *tensors) {
-    size_t i;
-    const json_t *tensor;
-    json_array_foreach(tensors, i, tensor) {
-        if (!json_is_object(tensor))
-            continue;
-        warn_of_remarks(tensor);
-        const double error = json_number_of(tensor, "budgeted_error");
-        const choice_options_t wanted = tensor_options(state, i);
-        if (error > error_budget_of(&wanted))
-            log_warning("%s: %s has an error of %.3g, past the default budget of %g",
-                        json_text_of(tensor, "name"), json_text_of(tensor, "format"), error,
-                        DEFAULT_ERROR_BUDGET);
-    }
-}
-
-static status_t run_shard(job_t *state, json_t *tensors, json_t *report) {
-    const shard_t own = state->options->shard;
-    TRY(cache_require_writable(&state->shop.cache));
-    TRY(build_shard(state, tensors));
-    json_object_set_new(
-        report, "shard",
-        json_pack("{s:I, s:I}", "index", (json_int_t)own.index, "count", (json_int_t)own.count));
+        if (pipeline->tuning.targets[i])
+            TRY(add_target(pipeline, request, pipeline->tuning.targets[i], &source, &quantized,
+                           tensor));
+    tensor->status = TENSOR_BUILT;
     return OK;
 }
 
-static status_t run_whole(job_t *state, const destination_t *where, json_t *tensors,
-                          json_t *report) {
-    const pipeline_options_t *options = state->options;
+/* A whole run. */
+
+static tensor_work_t work_left(const pipeline_t *pipeline, tensor_status_t status) {
+    if (status == TENSOR_CACHED) /* a shard has nothing to add to it, but for a baseline's times */
+        return pipeline->writer || pipeline->options->baseline ? WORK_WITHOUT_SEARCHES : WORK_NONE;
+    return status == TENSOR_PENDING ? WORK_WITH_SEARCHES : WORK_NONE;
+}
+
+static status_t add_tensors(pipeline_t *pipeline) {
+    schedule_t *schedule = &pipeline->schedule;
+    tensor_result_t *tensors = pipeline->result->tensors;
+    for (size_t i = 0; i < pipeline->result->tensor_count; i++)
+        schedule->work[i] = work_left(pipeline, tensors[i].status);
+    for (schedule_begin(schedule); schedule_current(schedule); schedule_end_tensor(schedule)) {
+        const size_t i = schedule_current(schedule)->index;
+        log_progress(schedule_progress(schedule), "%s: converting, %zu of %zu", tensors[i].name,
+                     schedule->position + 1, schedule->count);
+        TRY(with_context(tensors[i].name,
+                         add_tensor(pipeline, &pipeline->requests.tensors[i], &tensors[i])));
+        schedule_skip_searches(schedule, kernels_per_tensor(&pipeline->requests) -
+                                             tensors[i].kernel_count); /* other shards' */
+    }
+    return OK;
+}
+
+static status_t build_bundle(pipeline_t *pipeline) {
+    SCOPED(bundle_writer_free) bundle_writer_t writer = {0};
+    TRY(bundle_writer_open(&pipeline->result->bundle, &writer));
+    pipeline->writer = &writer;
+    const status_t status = add_tensors(pipeline);
+    pipeline->writer = NULL;
+    TRY(status);
+    return bundle_writer_finish(&writer, &pipeline->requests, &pipeline->plans.library,
+                                pipeline->result);
+}
+
+static status_t update_bundle(pipeline_t *pipeline) {
+    const pipeline_options_t *options = pipeline->options;
+    pipeline_result_t *result = pipeline->result;
     const bool must_build =
-        options->baseline || options->is_locked || !lock_is_complete(&state->lock);
-    const bool was_up_to_date = !must_build && is_up_to_date(state, where, tensors);
-    if (!was_up_to_date)
-        TRY(build_bundle(state, where, tensors));
-    json_object_set_new(report, "bundle", bundle_entry(state, where, was_up_to_date));
-    if (!options->lock_path)
-        return OK;
-    bool has_changed;
-    TRY(lock_save(&state->lock, &has_changed));
-    json_object_set_new(report, "lock",
-                        json_pack("{s:o, s:b}", "path", json_from_text(options->lock_path),
-                                  "changed", has_changed));
-    return OK;
+        options->baseline || options->is_locked || !lock_is_complete(&pipeline->lock);
+    result->bundle.was_up_to_date = !must_build && reuse_bundle(&pipeline->requests, result);
+    if (!result->bundle.was_up_to_date)
+        TRY(build_bundle(pipeline));
+    result->bundle.is_in_place = true;
+    return options->lock_path ? lock_save(&pipeline->lock, &result->has_lock_changed) : OK;
 }
 
-static status_t add_probe_results(const job_t *state, const json_t *tensors, json_t *report) {
-    json_t *own = json_array(), *tensor;
-    size_t i;
-    json_array_foreach(tensors, i, tensor) {
-        if (json_is_object(tensor))
-            json_array_append(own, tensor);
-    }
-    json_t *findings =
-        json_pack("{s:I, s:O, s:O, s:o, s:o*}", "compiled",
-                  (json_int_t)tuning_context_compilations(&state->shop), "gates",
-                  state->shop.selftests, "skipped", state->tensors.skipped, "tensors", own,
-                  "searches", state->searches ? json_values_of(state->searches) : NULL);
-    return json_object_update_new(report, findings) == 0 ? OK : FAIL(SYSTEM_ERROR, "out of memory");
+static status_t run_shard(pipeline_t *pipeline) {
+    TRY(cache_require_writable(&pipeline->tuning.cache));
+    return add_tensors(pipeline);
 }
 
-status_t job_run(const pipeline_options_t *options, json_t **report) {
-    const double start = clock_seconds();
-    SCOPED(job_free) job_t state = {.options = options,
-                                    .searches = options->lists_candidates ? json_object() : NULL};
-    destination_t where;
-    TRY(pipeline_destination(options, &where));
-    TRY(open_inputs(&state));
-    TRY(set_up_tuning(&state, start));
-    TRY(hash_tensors(&state));
-    TRY(begin_lock(&state, &where));
-    json_auto_t *tensors = json_array();
-    TRY(with_context(options->weights.path, recall_tensors(&state, tensors)));
-    *report = json_pack("{s:i, s:s}", "version", REPORT_VERSION, "generator", PACKAGE_STRING);
-    TRY(options->shard.count ? run_shard(&state, tensors, *report)
-                             : run_whole(&state, &where, tensors, *report));
-    warn_of_losses(&state, tensors);
-    return add_probe_results(&state, tensors, *report);
+/* Bad input is refused before the devices are found and tested, which takes longer. */
+static status_t set_up(pipeline_t *pipeline, double start) {
+    const pipeline_options_t *options = pipeline->options;
+    tuning_context_t *tuning = &pipeline->tuning;
+    request_list_t *requests = &pipeline->requests;
+    destination_t destination;
+    TRY(pipeline_destination(options, &destination));
+    TRY(model_open(&options->weights, options->calibration, &pipeline->model));
+    TRY(request_list_open(options, &pipeline->model, tuning, requests));
+    TRY(lock_open(options->lock_path, options->is_locked, &pipeline->lock));
+
+    TRY(tuning_context_open(&options->tuning, tuning));
+    if (!options->weights_only)
+        TRY(tuning_context_find_devices(&options->tuning, tuning));
+    TRY(tuning_context_run_selftests(tuning));
+
+    TRY(request_list_fill(requests));
+    const bool may_search = !options->cache_only && !options->is_locked;
+    const search_limits_t limits = {may_search ? options->effort : EFFORT_NONE,
+                                    .deadline = start + options->time_limit};
+    TRY(schedule_create(&pipeline->model.tensors, requests->override_numbers,
+                        kernels_per_tensor(requests), start, limits, &pipeline->schedule));
+    TRY(record_requests(&pipeline->lock, requests, &destination.name));
+    return pipeline_result_create(requests, &destination, pipeline->result);
+}
+
+status_t pipeline_run(const pipeline_options_t *options, pipeline_result_t *out) {
+    SCOPED(pipeline_free) pipeline_t pipeline = {.options = options, .result = out};
+    TRY(set_up(&pipeline, clock_seconds()));
+    TRY(with_context(options->weights.path,
+                     lookup_tensors(&pipeline.requests, &pipeline.lock, &pipeline.schedule, out)));
+    out->status = RUN_FAILED;
+    TRY(options->shard.count ? run_shard(&pipeline) : update_bundle(&pipeline));
+    out->status = RUN_FINISHED;
+    out->compilations = tuning_context_compilations(&pipeline.tuning);
+    return warn_about_result(out);
 }

@@ -1,29 +1,20 @@
 /* Keeps a library's plans under their keys. */
 #include "pipeline/plans.h"
 
-static status_t add_blank(plan_list_t *list, const char *key) {
-    const size_t place = list->library.count;
-    TRY(GROW(list->library.plans, place));
-    TRY(GROW(list->results, place));
-    if (!list->places)
-        list->places = json_object();
-    if (json_object_set_new(list->places, key, json_integer((json_int_t)place)) != 0)
-        return FAIL(SYSTEM_ERROR, "out of memory");
-    list->library.count++;
+status_t plan_set_entry(plan_set_t *plans, short_name_t key, library_plan_t **out, bool *is_new) {
+    kernel_library_t *library = &plans->library;
+    size_t *position;
+    TRY(MAP_ENTRY(&plans->positions, key.text, position));
+    *is_new = plans->positions.count > library->count;
+    if (*is_new) {
+        TRY(GROW(library->plans, library->count));
+        *position = library->count++;
+    }
+    *out = &library->plans[*position];
     return OK;
 }
 
-status_t plan_list_claim(plan_list_t *list, short_name_t key, listed_plan_t *out, bool *is_new) {
-    *is_new = !json_object_get(list->places, key.text);
-    if (*is_new)
-        TRY(add_blank(list, key.text));
-    const json_int_t place = json_integer_value(json_object_get(list->places, key.text));
-    *out = (listed_plan_t){&list->library.plans[place], &list->results[place]};
-    return OK;
-}
-
-void plan_list_free(plan_list_t *list) {
-    kernel_library_free(&list->library);
-    free(list->results);
-    json_decref(list->places);
+void plan_set_free(plan_set_t *plans) {
+    kernel_library_free(&plans->library);
+    string_map_free(&plans->positions);
 }

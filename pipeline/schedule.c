@@ -4,167 +4,188 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "tuner/search/tuner.h"
+#include "pipeline/string_map.h"
 
-/* However short of time, a search compiles and verifies its best guess and the untuned kernel. */
-static const double min_candidates = 2;
-/* A kernel a tenth slower, on less of the weights than this, costs the model under 1%. */
-static const double light_share = 1.0 / 12;
+/* However short of time, a search tries the cost model's best and the untuned kernel. */
+static const double min_trials = 2;
+/* A kernel that is 10% slower, on less than this share of the weights, costs the model under 1%. */
+static const double low_priority_share = 1.0 / 12;
 
-static double seconds_each(pace_t measured) {
-    return measured.seconds / measured.units;
+static double seconds_per_unit(work_rate_t rate) {
+    return rate.seconds / rate.units;
 }
 
-static int compare_turns(const void *a, const void *b) {
-    const turn_t *left = a, *right = b;
-    if (left->leads != right->leads)
-        return left->leads ? -1 : 1;
-    if (left->leads && left->class_weights != right->class_weights)
+static int compare_tensors(const void *a, const void *b) {
+    const scheduled_tensor_t *left = a, *right = b;
+    if (left->is_first_of_class != right->is_first_of_class)
+        return left->is_first_of_class ? -1 : 1;
+    if (left->is_first_of_class && left->class_weights != right->class_weights)
         return left->class_weights > right->class_weights ? -1 : 1;
-    return left->tensor < right->tensor ? -1 : 1;
+    return left->index < right->index ? -1 : 1;
 }
 
-/* Adds weights to the sum under a key, and returns the sum so far. */
-static double add_to(json_t *sums, short_name_t key, double weights) {
-    weights += json_real_value(json_object_get(sums, key.text));
-    json_object_set_new_nocheck(sums, key.text, json_real(weights));
-    return weights;
+typedef struct {
+    double *of_class, *of_shape;
+} weight_sums_t;
+
+static status_t find_sums(string_map_t *all, const layer_t *layer, size_t override_number,
+                          weight_sums_t *out) {
+    short_name_t key = shape_name(layer->rows, layer->cols);
+    TRY(MAP_ENTRY(all, key.text, out->of_shape));
+    name_append(&key, " %zu %s", override_number, layer->origin);
+    return MAP_ENTRY(all, key.text, out->of_class);
 }
 
-static short_name_t shape_key(const layer_t *subject) {
-    return shape_name(subject->rows, subject->cols);
-}
-
-static short_name_t class_key(const layer_t *subject, size_t override) {
-    short_name_t key = shape_key(subject);
-    name_append(&key, " %zu %s", override, subject->origin);
-    return key;
-}
-
-/* Classes of one shape may turn out to share a search, so they are light or not together. */
-static void weigh(const selection_t *tensors, const size_t *overrides, schedule_t *out) {
-    json_auto_t *sums = json_object();
+/* Classes of one shape may turn out to share a search, so priority goes by shape. */
+static status_t sum_weights(const selection_t *tensors, const size_t *override_numbers,
+                            schedule_t *out) {
+    SCOPED(string_map_free) string_map_t all = {0};
+    weight_sums_t sums;
     for (size_t i = 0; i < out->count; i++) {
-        const layer_t *each = tensors->layers[i];
-        const double weights = (double)each->rows * (double)each->cols;
-        out->turns[i] = (turn_t){
-            i, weights, .leads = add_to(sums, class_key(each, overrides[i]), weights) == weights};
-        add_to(sums, shape_key(each), weights);
+        const layer_t *layer = tensors->layers[i];
+        const double weights = (double)layer->rows * (double)layer->cols;
+        TRY(find_sums(&all, layer, override_numbers[i], &sums));
+        out->order[i] = (scheduled_tensor_t){i, weights, .is_first_of_class = *sums.of_class == 0};
+        *sums.of_class += weights;
+        *sums.of_shape += weights;
         out->weights_left += weights;
     }
     for (size_t i = 0; i < out->count; i++) {
-        const layer_t *each = tensors->layers[i];
-        out->turns[i].class_weights = add_to(sums, class_key(each, overrides[i]), 0);
-        out->is_light[i] = add_to(sums, shape_key(each), 0) < light_share * out->weights_left;
+        TRY(find_sums(&all, tensors->layers[i], override_numbers[i], &sums));
+        out->order[i].class_weights = *sums.of_class;
+        out->is_low_priority[i] = *sums.of_shape < low_priority_share * out->weights_left;
     }
-}
-
-status_t schedule_create(const selection_t *tensors, const size_t *overrides, size_t searches_each,
-                         double start, double deadline, schedule_t *out) {
-    *out = (schedule_t){.count = tensors->count,
-                        .searches_each = searches_each,
-                        .start = start,
-                        .deadline = deadline,
-                        .converting = {0.5, 1 << 24},
-                        .searching = {3, 1},
-                        .trying = {0.25, 1}};
-    TRY(ALLOCATE(out->turns, out->count));
-    TRY(ALLOCATE(out->is_light, out->count));
-    weigh(tensors, overrides, out);
-    qsort(out->turns, out->count, sizeof *out->turns, compare_turns);
     return OK;
 }
 
-void schedule_free(schedule_t *subject) {
-    free(subject->turns);
-    free(subject->is_light);
-    *subject = (schedule_t){0};
+status_t schedule_create(const selection_t *tensors, const size_t *override_numbers,
+                         size_t searches_per_tensor, double start, search_limits_t limits,
+                         schedule_t *out) {
+    *out = (schedule_t){.count = tensors->count,
+                        .searches_per_tensor = searches_per_tensor,
+                        .start = start,
+                        .limits = limits,
+                        .per_weight = {0.5, 1 << 24},
+                        .per_search = {3, 1},
+                        .per_trial = {0.25, 1}};
+    TRY(ALLOCATE(out->order, out->count));
+    TRY(ALLOCATE(out->work, out->count));
+    TRY(ALLOCATE(out->is_low_priority, out->count));
+    TRY(sum_weights(tensors, override_numbers, out));
+    qsort(out->order, out->count, sizeof *out->order, compare_tensors);
+    return OK;
 }
 
-static void drop_turns(schedule_t *subject, const json_t *recalled) {
+void schedule_free(schedule_t *schedule) {
+    free(schedule->order);
+    free(schedule->work);
+    free(schedule->is_low_priority);
+    *schedule = (schedule_t){0};
+}
+
+search_limits_t schedule_limits(const schedule_t *schedule, size_t tensor) {
+    search_limits_t limits = schedule->limits;
+    if (schedule->is_low_priority[tensor] && limits.effort == EFFORT_NORMAL)
+        limits.effort = EFFORT_QUICK;
+    limits.seconds_per_trial = seconds_per_unit(schedule->per_trial);
+    return limits;
+}
+
+static void drop_finished_tensors(schedule_t *schedule) {
     size_t kept = 0;
-    for (const turn_t *each = subject->turns; each < subject->turns + subject->count; each++) {
-        if (json_is_false(json_array_get(recalled, each->tensor)))
-            subject->weights_left -= each->own_weights;
+    for (size_t i = 0; i < schedule->count; i++) {
+        const scheduled_tensor_t tensor = schedule->order[i];
+        if (schedule->work[tensor.index] == WORK_NONE)
+            schedule->weights_left -= tensor.weights;
         else
-            subject->turns[kept++] = *each;
+            schedule->order[kept++] = tensor;
     }
-    subject->count = kept;
+    schedule->count = kept;
 }
 
-void schedule_begin(schedule_t *subject, const json_t *recalled) {
-    drop_turns(subject, recalled);
-    subject->turn_start = clock_seconds();
-    for (turn_t *each = subject->turns; each < subject->turns + subject->count; each++) {
-        each->expects_searches =
-            each->leads && !json_is_object(json_array_get(recalled, each->tensor));
-        subject->follower_weights += each->leads ? 0 : each->own_weights;
-        if (each->expects_searches) {
-            subject->class_weights_left += each->class_weights;
-            subject->searches_left += (double)subject->searches_each;
+void schedule_begin(schedule_t *schedule) {
+    drop_finished_tensors(schedule);
+    schedule->tensor_start = clock_seconds();
+    for (size_t i = 0; i < schedule->count; i++) {
+        scheduled_tensor_t *tensor = &schedule->order[i];
+        tensor->expects_searches =
+            tensor->is_first_of_class && schedule->work[tensor->index] == WORK_WITH_SEARCHES;
+        schedule->follower_weights += tensor->is_first_of_class ? 0 : tensor->weights;
+        if (tensor->expects_searches) {
+            schedule->class_weights_left += tensor->class_weights;
+            schedule->searches_left += (double)schedule->searches_per_tensor;
         }
     }
 }
 
-void schedule_end_turn(schedule_t *subject) {
-    const turn_t *ended = schedule_turn(subject);
-    const double now = clock_seconds();
-    subject->converting.seconds += now - subject->turn_start - subject->turn_search_seconds;
-    subject->converting.units += ended->own_weights;
-    subject->weights_left -= ended->own_weights;
-    subject->turn_start = now;
-    subject->turn_search_seconds = 0;
-    subject->current++;
+void schedule_end_tensor(schedule_t *schedule) {
+    const double weights = schedule_current(schedule)->weights, now = clock_seconds();
+    schedule->per_weight.seconds += now - schedule->tensor_start - schedule->tensor_search_seconds;
+    schedule->per_weight.units += weights;
+    schedule->weights_left -= weights;
+    schedule->tensor_start = now;
+    schedule->tensor_search_seconds = 0;
+    schedule->position++;
 }
 
-/* A tensor is converted before its searches begin. */
-static double conversion_left(const schedule_t *subject, bool is_searching) {
-    const double done = is_searching ? schedule_turn(subject)->own_weights : 0;
-    return (subject->weights_left - done) * seconds_each(subject->converting);
+/* A tensor is quantized before its searches begin. */
+static double quantizing_seconds_left(const schedule_t *schedule, bool is_searching) {
+    const double done = is_searching ? schedule_current(schedule)->weights : 0;
+    return (schedule->weights_left - done) * seconds_per_unit(schedule->per_weight);
 }
 
-double schedule_begin_search(schedule_t *subject) {
-    const turn_t *current = schedule_turn(subject);
-    subject->search_start = clock_seconds();
-    const double spare = subject->deadline - subject->search_start -
-                         conversion_left(subject, true) -
-                         subject->searches_left * min_candidates * seconds_each(subject->trying);
-    /* A follower whose format differs from its leader's needs a search that nothing foretells, so
-     * leaders leave some time over; and it can speak only for itself. */
-    const double share =
-        current->expects_searches
-            ? current->class_weights / (subject->class_weights_left + subject->follower_weights / 2)
-            : current->own_weights / subject->weights_left;
-    return subject->search_start + spare * share / (double)subject->searches_each;
+static double min_search_seconds_left(const schedule_t *schedule) {
+    return schedule->searches_left * min_trials * seconds_per_unit(schedule->per_trial);
 }
 
-void schedule_end_search(schedule_t *subject, size_t tried) {
-    const turn_t *current = schedule_turn(subject);
-    if (current->expects_searches) {
-        subject->class_weights_left -= current->class_weights / (double)subject->searches_each;
-        subject->searches_left--;
+search_limits_t schedule_begin_search(schedule_t *schedule) {
+    const scheduled_tensor_t *tensor = schedule_current(schedule);
+    schedule->search_start = clock_seconds();
+    const double spare = schedule->limits.deadline - schedule->search_start -
+                         quantizing_seconds_left(schedule, true) -
+                         min_search_seconds_left(schedule);
+    /* A later tensor of a class may get another format, and so need a search that was not planned.
+     * The first tensors leave time over for that, and its share follows its own weights alone. */
+    const double share = tensor->expects_searches
+                             ? tensor->class_weights /
+                                   (schedule->class_weights_left + schedule->follower_weights / 2)
+                             : tensor->weights / schedule->weights_left;
+    search_limits_t limits = schedule_limits(schedule, tensor->index);
+    limits.deadline =
+        schedule->search_start + spare * share / (double)schedule->searches_per_tensor;
+    return limits;
+}
+
+void schedule_skip_searches(schedule_t *schedule, size_t count) {
+    const scheduled_tensor_t *tensor = schedule_current(schedule);
+    for (size_t i = 0; tensor->expects_searches && i < count; i++) {
+        schedule->class_weights_left -=
+            tensor->class_weights / (double)schedule->searches_per_tensor;
+        schedule->searches_left--;
     }
-    if (!tried)
+}
+
+void schedule_end_search(schedule_t *schedule, size_t trials) {
+    schedule_skip_searches(schedule, 1);
+    if (!trials)
         return;
-    const double seconds = clock_seconds() - subject->search_start;
-    subject->turn_search_seconds += seconds;
-    subject->searching.seconds += seconds;
-    subject->searching.units++;
-    /* A candidate's cost follows its tensor's size, so earlier searches soon cease to count. */
-    subject->trying =
-        (pace_t){subject->trying.seconds / 2 + seconds, subject->trying.units / 2 + (double)tried};
+    const double seconds = clock_seconds() - schedule->search_start;
+    schedule->tensor_search_seconds += seconds;
+    schedule->per_search.seconds += seconds;
+    schedule->per_search.units++;
+    /* A trial's cost follows its tensor's size, so each search halves the weight of earlier ones.
+     */
+    schedule->per_trial = (work_rate_t){schedule->per_trial.seconds / 2 + seconds,
+                                        schedule->per_trial.units / 2 + (double)trials};
 }
 
-double schedule_candidate_seconds(const schedule_t *subject) {
-    return seconds_each(subject->trying);
-}
-
-double schedule_progress(const schedule_t *subject) {
+double schedule_progress(const schedule_t *schedule) {
     const double now = clock_seconds();
-    const double converting = conversion_left(subject, subject->turn_search_seconds > 0);
-    const double least =
-        converting + subject->searches_left * min_candidates * seconds_each(subject->trying);
-    const double most = converting + subject->searches_left * seconds_each(subject->searching);
-    const double left = fmin(most, fmax(least, subject->deadline - now));
-    return (now - subject->start) / (now - subject->start + left);
+    const double quantizing =
+        quantizing_seconds_left(schedule, schedule->tensor_search_seconds > 0);
+    const double min_left = quantizing + min_search_seconds_left(schedule);
+    const double max_left =
+        quantizing + schedule->searches_left * seconds_per_unit(schedule->per_search);
+    const double left = fmin(max_left, fmax(min_left, schedule->limits.deadline - now));
+    return (now - schedule->start) / (now - schedule->start + left);
 }

@@ -1,67 +1,75 @@
-/* The order in which a job converts its tensors, and how its time is shared among their searches.
+/* The order in which a run takes its tensors, and how its time is shared among their searches.
  *
- * Tensors of one shape, stored alike and asked the same of, form a class, and nearly always get
- * one format. A model's time goes where its weights are, so a class counts for as many as its
- * tensors have. The first tensor of each class goes first, heaviest class foremost: what a search
- * leaves of its share then passes to lighter ones, and once they are done the rest is only
- * conversion. */
+ * Tensors with the same shape, source type and options form a class, and nearly always get one
+ * format. A model's time goes where its weights are, so a class's share of the time follows its
+ * number of weights. The first tensor of each class goes first, largest class first: time that a
+ * search leaves unused then passes to smaller classes, and after those only quantizing is left. */
 #ifndef PIPELINE_SCHEDULE_H
 #define PIPELINE_SCHEDULE_H
 
+#include "tuner/search/search.h"
 #include "weights/import/selection.h"
 
-typedef struct {
-    size_t tensor;
-    double own_weights, class_weights;
-    bool leads;            /* its class */
-    bool expects_searches; /* as a leader does, unless the cache has them */
-} turn_t;
+typedef enum { WORK_WITH_SEARCHES, WORK_WITHOUT_SEARCHES, WORK_NONE } tensor_work_t;
 
-/* Seconds spent on some units of work, which begin at a guess that measurements soon outweigh. */
+typedef struct {
+    size_t index;
+    double weights, class_weights;
+    bool is_first_of_class;
+    bool expects_searches; /* the first of a class does, unless they are cached */
+} scheduled_tensor_t;
+
+/* Seconds spent on some units of work. Both start at an estimate that measurements soon outweigh.
+ */
 typedef struct {
     double seconds, units;
-} pace_t;
+} work_rate_t;
 
 typedef struct {
-    size_t count, current;
-    turn_t *turns;
-    bool *is_light;          /* by tensor: its shape is too little of the model to search long */
-    size_t searches_each;    /* for each tensor */
-    double follower_weights; /* of those that lead no class */
-    double start, deadline;
+    size_t count, position;
+    scheduled_tensor_t *order;
+    tensor_work_t *work; /* by tensor; the caller may set it before schedule_begin() */
+    bool
+        *is_low_priority; /* by tensor: its shape is too small a part of the model to search long */
+    size_t searches_per_tensor;
+    double follower_weights; /* of the tensors that are not the first of their class */
+    double start;
+    search_limits_t limits; /* of the whole run */
 
-    /* Of the current turn and those after it. */
+    /* Of the current tensor and those after it. */
     double weights_left;
     double class_weights_left, searches_left; /* of those that expect searches */
 
-    double turn_start, search_start, turn_search_seconds;
-    pace_t converting, searching, trying; /* by weights, searches and candidates */
+    double tensor_start, search_start, tensor_search_seconds;
+    work_rate_t per_weight, per_search, per_trial;
 } schedule_t;
 
-/* Layers of which the same is asked have equal `overrides`. The times are on clock_seconds(); a
- * deadline may be infinite. */
-status_t schedule_create(const selection_t *tensors, const size_t *overrides, size_t searches_each,
-                         double start, double deadline, schedule_t *out);
-void schedule_free(schedule_t *subject);
+/* Tensors with the same options have equal `override_numbers`. Times are on clock_seconds(). */
+status_t schedule_create(const selection_t *tensors, const size_t *override_numbers,
+                         size_t searches_per_tensor, double start, search_limits_t limits,
+                         schedule_t *out);
+void schedule_free(schedule_t *schedule);
 
-/* Before the first turn. `recalled` has an object for each tensor whose searches are in the cache,
- * and false for each that is to have no turn. */
-void schedule_begin(schedule_t *subject, const json_t *recalled);
+/* The run's limits, with less effort for a tensor of low priority. */
+search_limits_t schedule_limits(const schedule_t *schedule, size_t tensor);
 
-static inline const turn_t *schedule_turn(const schedule_t *subject) {
-    return subject->current < subject->count ? &subject->turns[subject->current] : NULL;
+void schedule_begin(schedule_t *schedule);
+
+/* NULL after the last. */
+static inline const scheduled_tensor_t *schedule_current(const schedule_t *schedule) {
+    return schedule->position < schedule->count ? &schedule->order[schedule->position] : NULL;
 }
 
-void schedule_end_turn(schedule_t *subject);
+void schedule_end_tensor(schedule_t *schedule);
 
-/* Gives the time by which the current tensor's next search should end. */
-double schedule_begin_search(schedule_t *subject);
-/* `tried` is 0 if the search was not needed. */
-void schedule_end_search(schedule_t *subject, size_t tried);
+/* Gives the limits of the current tensor's next search. */
+search_limits_t schedule_begin_search(schedule_t *schedule);
+/* `trials` is 0 if no search was needed. */
+void schedule_end_search(schedule_t *schedule, size_t trials);
+/* For those of the current tensor's searches that this run does not make. */
+void schedule_skip_searches(schedule_t *schedule, size_t count);
 
-double schedule_candidate_seconds(const schedule_t *subject);
-
-/* The share of the job's expected time that has passed. */
-double schedule_progress(const schedule_t *subject);
+/* The fraction of the run's expected time that has passed. */
+double schedule_progress(const schedule_t *schedule);
 
 #endif

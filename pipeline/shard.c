@@ -1,65 +1,61 @@
-/* Divides a job among shards. Formats are not known until the weights have been read, so the unit
- * is one kernel of one shape, whatever formats its tensors turn out to have. The units are laid end
- * to end, shape by shape, and cut into lengths of equal expected time. A shard converts every
- * tensor of the shapes that it touches, so only a shape that is cut is converted twice. */
-#include "pipeline/state.h"
+/* Cuts a run into shards of equal expected time. Formats are not known until the weights have been
+ * read, so the unit is one kernel of one shape, whatever formats its tensors turn out to have. The
+ * units are laid end to end, shape by shape, and cut into equal lengths. A shard quantizes every
+ * tensor of the shapes that it touches, so only a shape that is cut is quantized twice. */
+#include "pipeline/shard.h"
 
-/* Converting this many weights takes about as long as a search. */
+#include "pipeline/string_map.h"
+
+/* Quantizing this many weights takes about as long as a search. */
 static const double weights_per_search = 1 << 23;
 
-static size_t shard_at(double place, double whole, size_t count) {
-    return 1 + (size_t)(place / whole * (double)count);
+/* One shape's part of the run, in searches. */
+typedef struct {
+    double start, length;
+} span_t;
+
+/* Gives each shape its span, in the order of their first tensors. */
+static status_t lay_out(const selection_t *tensors, size_t kernels, string_map_t *spans,
+                        double *total) {
+    for (size_t i = 0; i < tensors->count; i++) {
+        const layer_t *layer = tensors->layers[i];
+        span_t *span;
+        TRY(MAP_ENTRY(spans, shape_name(layer->rows, layer->cols).text, span));
+        if (span->length == 0)
+            span->length = (double)kernels;
+        span->length += (double)layer->rows * (double)layer->cols / weights_per_search;
+    }
+    *total = 0;
+    for (size_t i = 0; i < spans->count; i++) {
+        span_t *span = spans->values[i];
+        span->start = *total;
+        *total += span->length;
+    }
+    return OK;
 }
 
-/* A kernel goes to the shard in which its middle falls. */
-static kernel_range_t range_of(const job_t *state, double start, double length, double whole) {
-    const shard_t own = state->options->shard;
-    const size_t kernels = kernels_per_tensor(state);
+/* A kernel goes to the shard in which its midpoint falls. */
+static kernel_range_t range_of(shard_t shard, size_t kernels, const span_t *span, double total) {
     kernel_range_t range = {0};
     for (size_t i = 0; i < kernels; i++) {
-        const size_t owner =
-            shard_at(start + length * ((double)i + 0.5) / (double)kernels, whole, own.count);
-        range.first += owner < own.index;
-        range.last += owner <= own.index;
+        const double midpoint = span->start + span->length * ((double)i + 0.5) / (double)kernels;
+        const size_t owner = 1 + (size_t)(midpoint / total * (double)shard.count);
+        range.first += owner < shard.index;
+        range.last += owner <= shard.index;
     }
     return range;
 }
 
-/* Gives each shape its [start, length], in the order of first tensors, and returns the end. */
-static double lay_out(const job_t *state, json_t *spans) {
-    for (size_t i = 0; i < state->tensors.count; i++) {
-        const layer_t *each = state->tensors.layers[i];
-        const short_name_t shape = shape_name(each->rows, each->cols);
-        if (!json_object_get(spans, shape.text))
-            json_object_set_new(spans, shape.text,
-                                json_pack("[f, f]", 0.0, (double)kernels_per_tensor(state)));
-        json_t *length = json_array_get(json_object_get(spans, shape.text), 1);
-        json_real_set(length, json_real_value(length) +
-                                  (double)each->rows * (double)each->cols / weights_per_search);
-    }
-    double end = 0;
-    const char *shape;
-    json_t *span;
-    json_object_foreach(spans, shape, span) {
-        json_real_set(json_array_get(span, 0), end);
-        end += json_real_value(json_array_get(span, 1));
-    }
-    return end;
-}
-
-status_t share_out(job_t *state) {
-    TRY(ALLOCATE(state->shares, state->tensors.count));
-    json_auto_t *spans = json_object();
-    const double whole = lay_out(state, spans);
-    for (size_t i = 0; i < state->tensors.count; i++) {
-        const layer_t *each = state->tensors.layers[i];
-        double start, length;
-        if (json_unpack(json_object_get(spans, shape_name(each->rows, each->cols).text), "[f, f]",
-                        &start, &length) != 0)
-            return FAIL(SYSTEM_ERROR, "out of memory");
-        state->shares[i] = state->options->shard.count
-                               ? range_of(state, start, length, whole)
-                               : (kernel_range_t){0, kernels_per_tensor(state)};
+status_t shard_kernels(shard_t shard, const selection_t *tensors, size_t kernels_per_tensor,
+                       kernel_range_t *ranges) {
+    SCOPED(string_map_free) string_map_t spans = {0};
+    double total;
+    TRY(lay_out(tensors, kernels_per_tensor, &spans, &total));
+    for (size_t i = 0; i < tensors->count; i++) {
+        const layer_t *layer = tensors->layers[i];
+        const span_t *span = string_map_find(&spans, shape_name(layer->rows, layer->cols).text);
+        ranges[i] = shard.count ? range_of(shard, kernels_per_tensor, span, total)
+                                : (kernel_range_t){0, kernels_per_tensor};
     }
     return OK;
 }

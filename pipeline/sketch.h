@@ -8,11 +8,23 @@
 #ifndef PIPELINE_SKETCH_H
 #define PIPELINE_SKETCH_H
 
+#include "base/json.h"
+#include "runtime/opscope.h"
 #include "weights/import/layer.h"
 
+enum { SKETCH_LANES = 8, SKETCH_TYPES = OPSCOPE_BF16 + 1 };
+
+typedef struct {
+    double sums[SKETCH_TYPES][SKETCH_LANES]; /* of the weights rounded to each opscope_type */
+    char stored_type[16];                    /* the file's type: one of those, or "quantized" */
+} sketch_t;
+
+status_t sketch_layer(const opened_layer_t *opened, sketch_t *out);
+
 /* An object whose "f32" holds the sums, as the 16 hex digits of each. "bf16" and "f16" hold those
- * of the weights rounded so, where they are finite and differ. "stored" names the file's type: one
- * of those three, or "quantized" if the values had to be computed. */
-status_t sketch_layer(const opened_layer_t *opened, json_t **out);
+ * of the weights rounded so, where they are finite and differ. "stored" is the stored type. NULL if
+ * memory ran out. */
+json_t *sketch_to_json(const sketch_t *sketch);
+bool sketch_from_json(const json_t *entry, sketch_t *out);
 
 #endif

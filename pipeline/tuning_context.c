@@ -224,8 +224,8 @@ static status_t add_target(const tuning_options_t *options, tuning_context_t *sh
     TRY(tools->backend->identify_compiler(&tools->compiler));
     for (const architecture_t *arch = subject->generator->architectures; arch->name; arch++) {
         if (is_wanted(&here, names, arch)) {
-            TRY(GROW(shop->tunings, shop->tuning_count));
-            TRY(set_up_tuning(shop, &here, arch, &shop->tunings[shop->tuning_count++]));
+            TRY(GROW(shop->tuners, shop->tuner_count));
+            TRY(set_up_tuning(shop, &here, arch, &shop->tuners[shop->tuner_count++]));
         } else if (is_portable(arch) && arch->cpu->family == here.family) {
             TRY(set_up_tuning(shop, &here, arch, &shop->fallback));
         }
@@ -253,8 +253,8 @@ status_t tuning_context_find_devices(const tuning_options_t *options, tuning_con
 
 status_t tuning_context_run_selftests(tuning_context_t *shop) {
     shop->selftests = json_array();
-    for (size_t i = 0; i < shop->tuning_count; i++)
-        TRY(run_selftests(&shop->tunings[i], shop->selftests));
+    for (size_t i = 0; i < shop->tuner_count; i++)
+        TRY(run_selftests(&shop->tuners[i], shop->selftests));
     return OK;
 }
 
@@ -264,9 +264,9 @@ static void tuning_free(tuner_t *run) {
 }
 
 void tuning_context_close(tuning_context_t *shop) {
-    for (size_t i = 0; i < shop->tuning_count; i++)
-        tuning_free(&shop->tunings[i]);
-    free(shop->tunings);
+    for (size_t i = 0; i < shop->tuner_count; i++)
+        tuning_free(&shop->tuners[i]);
+    free(shop->tuners);
     tuning_free(&shop->fallback);
     json_decref(shop->selftests);
     template_folder_free(&shop->templates);

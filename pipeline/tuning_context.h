@@ -26,8 +26,8 @@ typedef struct {
 
     template_folder_t templates;
     toolchain_t toolchains[TARGET_COUNT];
-    size_t tuning_count;
-    tuner_t *tunings;  /* one for each architecture, by target, and each target's best first */
+    size_t tuner_count;
+    tuner_t *tuners;   /* one for each architecture, by target, and each target's best first */
     tuner_t fallback;  /* the CPU's; it has no architecture if it is among those, or not needed */
     json_t *selftests; /* their outcomes */
 } tuning_context_t;

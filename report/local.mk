@@ -11,6 +11,7 @@ libtools_a_SOURCES += \
     report/html.c \
     report/junit.c \
     report/markdown.c \
+    report/pipeline_json.c report/pipeline_json.h \
     report/plot.c report/plot.h \
     report/plot_errors.c \
     report/plot_roofline.c \

@@ -61,8 +61,8 @@ status_t cache_command_key(cache_command_t *self, json_t *report) {
     short_name_t key = {"opscope-" PACKAGE_VERSION};
     digest_t all = {0};
     json_t *parts = json_array();
-    for (const tuner_t *run = shop.tunings; run < shop.tunings + shop.tuning_count; run++) {
-        if (run == shop.tunings || run->target != run[-1].target)
+    for (const tuner_t *run = shop.tuners; run < shop.tuners + shop.tuner_count; run++) {
+        if (run == shop.tuners || run->target != run[-1].target)
             name_append(&key, "-%s", run->arch->name);
         all = key_with_environment(run, digest_with_text(all, run->arch->name));
         json_array_append_new(

@@ -102,9 +102,9 @@ static status_t add_fallback(export_state_t *state, const stored_search_t *any) 
     if (!any->problem.arch->cpu || is_portable(state->library.plans[state->library.count - 1].arch))
         return OK;
     tuner_t *run = &shop->fallback;
-    for (size_t i = 0; i < shop->tuning_count; i++)
-        if (is_portable(shop->tunings[i].arch))
-            run = &shop->tunings[i];
+    for (size_t i = 0; i < shop->tuner_count; i++)
+        if (is_portable(shop->tuners[i].arch))
+            run = &shop->tuners[i];
     problem_t subject = any->problem;
     subject.arch = run->arch;
     const candidate_t point = run->target->generator->fallback(&subject);

@@ -22,7 +22,7 @@ static void borrowed_lists_free(tuning_options_t *options) {
 
 static void place_search(tuning_context_t *shop, stored_search_t *search) {
     search->tuner = NULL;
-    for (tuner_t *run = shop->tunings; run < shop->tunings + shop->tuning_count; run++) {
+    for (tuner_t *run = shop->tuners; run < shop->tuners + shop->tuner_count; run++) {
         if (run->arch != search->problem.arch)
             continue;
         search->tuner = run;
@@ -87,8 +87,8 @@ static status_t examine(winner_verifier_t *tester, const tuner_t *run, const pro
     TRY(test_fixture_create_synthetic(subject, run->target->packer, &tester->fixture));
     tester->fixture_key = wanted;
     tuning_context_t *shop = &tester->context;
-    for (size_t i = 0; i < shop->tuning_count; i++)
-        worker_set_fixture(&shop->tunings[i].worker, &tester->fixture);
+    for (size_t i = 0; i < shop->tuner_count; i++)
+        worker_set_fixture(&shop->tuners[i].worker, &tester->fixture);
     worker_set_fixture(&shop->fallback.worker, &tester->fixture);
     return OK;
 }

@@ -1,4 +1,4 @@
-/* The index of globs misses no match, and spares nearly all the others. */
+/* A set of globs finds the last match, as trying each in turn would. */
 #include "pipeline/globs.h"
 
 #include <fnmatch.h>
@@ -8,28 +8,6 @@
 
 enum { GLOBS = 1200 };
 
-static json_t *candidates_of(const short_name_t *texts, const short_name_t *names,
-                             size_t name_count) {
-    const char *globs[GLOBS];
-    for (size_t i = 0; i < GLOBS; i++)
-        globs[i] = texts[i].text;
-    SCOPED(glob_index_free) glob_index_t index = {0};
-    assert_ok(glob_index_create(globs, GLOBS, &index));
-    json_t *lists = json_array();
-    for (size_t i = 0; i < name_count; i++) {
-        json_array_append_new(lists, json_array());
-        assert_ok(glob_candidates(&index, names[i].text, json_array_get(lists, i)));
-    }
-    return lists;
-}
-
-static bool holds(const json_t *places, size_t place) {
-    for (size_t i = 0; i < json_array_size(places); i++)
-        if ((size_t)json_integer_value(json_array_get(places, i)) == place)
-            return true;
-    return false;
-}
-
 static short_name_t random_text(rng_t *random, const char *letters) {
     short_name_t text = {0};
     for (size_t left = random_below(random, 7); left > 0; left--)
@@ -37,41 +15,41 @@ static short_name_t random_text(rng_t *random, const char *letters) {
     return text;
 }
 
-static void every_glob_that_matches_is_a_candidate(void **state) {
+static void the_last_glob_that_matches_or_equals_a_name_is_found(void **state) {
     static short_name_t globs[GLOBS], names[200];
+    size_t expected[COUNT_OF(names)] = {0}, matches = 0;
     rng_t random = {1};
     for (size_t i = 0; i < GLOBS; i++)
-        globs[i] = random_text(&random, "aabb**?[]!\\");
+        globs[i] = random_text(&random, i % 2 ? "ab" : "aabb**?[]!\\");
     for (size_t i = 0; i < COUNT_OF(names); i++)
         names[i] = i % 4 ? random_text(&random, "aaabbb*]") : globs[i];
-    json_auto_t *found = candidates_of(globs, names, COUNT_OF(names));
-    size_t matches = 0;
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        for (size_t j = 0; j < GLOBS; j++) {
-            if (fnmatch(globs[j].text, names[i].text, 0) != 0 &&
-                strcmp(globs[j].text, names[i].text) != 0)
-                continue;
-            matches++;
-            if (!holds(json_array_get(found, i), j))
-                fail_msg("'%s' matches '%s'", globs[j].text, names[i].text);
+    SCOPED(glob_set_free) glob_set_t set = {0};
+    for (size_t i = 0; i < GLOBS; i++) {
+        assert_ok(glob_set_add(&set, globs[i].text));
+        for (size_t j = 0; j < COUNT_OF(names); j++) {
+            if (fnmatch(globs[i].text, names[j].text, 0) == 0 ||
+                strcmp(globs[i].text, names[j].text) == 0) {
+                expected[j] = i + 1;
+                matches++;
+            }
+            assert_int_equal(glob_set_last_match(&set, names[j].text), expected[j]);
         }
     }
     assert_true(matches > GLOBS);
 }
 
-static void a_line_for_each_layer_leaves_few_candidates(void **state) {
-    static const char *const around[][2] = {{"model.layers.", ".mlp.gate_proj.weight"},
-                                            {"*.layers.", ".*"},
-                                            {"model.*.", ".*.gate_proj.weight"}};
-    static short_name_t globs[GLOBS];
-    for (size_t i = 0; i < GLOBS; i++)
-        name_append(&globs[i], "%s%zu%s", around[i % 3][0], i / 3, around[i % 3][1]);
-    json_auto_t *found =
-        candidates_of(globs, &(short_name_t){"model.layers.17.mlp.gate_proj.weight"}, 1);
-    assert_int_equal(json_array_size(json_array_get(found, 0)), COUNT_OF(around));
+static void plain_names_are_never_scanned(void **state) {
+    static short_name_t names[GLOBS];
+    SCOPED(glob_set_free) glob_set_t set = {0};
+    for (size_t i = 0; i < GLOBS; i++) {
+        name_append(&names[i], "model.layers.%zu.mlp.gate_proj.weight", i);
+        assert_ok(glob_set_add(&set, names[i].text));
+    }
+    assert_int_equal(set.wildcard_count, 0);
+    assert_int_equal(glob_set_last_match(&set, names[17].text), 18);
 }
 
 const struct CMUnitTest glob_tests[] = {
-    cmocka_unit_test(every_glob_that_matches_is_a_candidate),
-    cmocka_unit_test(a_line_for_each_layer_leaves_few_candidates),
+    cmocka_unit_test(the_last_glob_that_matches_or_equals_a_name_is_found),
+    cmocka_unit_test(plain_names_are_never_scanned),
     {0}};

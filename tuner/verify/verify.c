@@ -54,21 +54,34 @@ status_t test_fixture_create_synthetic(const problem_t *problem, const packer_t 
     return add_synthetic(out);
 }
 
-status_t test_fixture_create(const encoded_t *tensor, const packer_t *packer,
-                             const activations_t *activations, opscope_type type, const matrix_t *x,
-                             test_fixture_t *out) {
+status_t test_fixture_create_unpacked(const encoded_t *tensor, const packer_t *packer,
+                                      const activations_t *activations, opscope_type type,
+                                      const matrix_t *x, test_fixture_t *out) {
     *out = blank_fixture(
         &(problem_t){tensor->format, tensor->rows, tensor->cols, *activations, .io_type = type},
         packer);
     if (!is_for_cpu(out))
         TRY(add_synthetic(out));
-    TRY(add_weights(out, REAL_WEIGHTS, tensor));
     return expected_outputs_for_inputs(tensor, activations, type, x, &out->expected[REAL_WEIGHTS]);
+}
+
+status_t test_fixture_create(const encoded_t *tensor, const packer_t *packer,
+                             const activations_t *activations, opscope_type type, const matrix_t *x,
+                             test_fixture_t *out) {
+    TRY(test_fixture_create_unpacked(tensor, packer, activations, type, x, out));
+    return add_weights(out, REAL_WEIGHTS, tensor);
+}
+
+void test_fixture_borrow_weights(test_fixture_t *fixture, const buffer_t *packed, int descriptor) {
+    fixture->packed[REAL_WEIGHTS] = *packed;
+    fixture->descriptors[REAL_WEIGHTS] = descriptor;
+    fixture->borrows_real_weights = true;
 }
 
 void test_fixture_free(test_fixture_t *fixture) {
     for (size_t i = 0; i < WEIGHT_SETS; i++) {
-        shared_weights_release(&fixture->packed[i], fixture->descriptors[i]);
+        if (i != REAL_WEIGHTS || !fixture->borrows_real_weights)
+            shared_weights_release(&fixture->packed[i], fixture->descriptors[i]);
         expected_outputs_free(&fixture->expected[i]);
     }
 }

@@ -13,6 +13,7 @@ typedef struct {
     size_t n, k;
     buffer_t packed[WEIGHT_SETS]; /* from shared_weights_pack() */
     int descriptors[WEIGHT_SETS];
+    bool borrows_real_weights;
     expected_outputs_t expected[WEIGHT_SETS];
     problem_t problem;
     const packer_t *packer;
@@ -23,6 +24,11 @@ typedef struct {
 status_t test_fixture_create(const encoded_t *tensor, const packer_t *packer,
                              const activations_t *activations, opscope_type type, const matrix_t *x,
                              test_fixture_t *out);
+/* The same, for a caller that has packed the tensor itself, and lends the bytes with the second. */
+status_t test_fixture_create_unpacked(const encoded_t *tensor, const packer_t *packer,
+                                      const activations_t *activations, opscope_type type,
+                                      const matrix_t *x, test_fixture_t *out);
+void test_fixture_borrow_weights(test_fixture_t *fixture, const buffer_t *packed, int descriptor);
 /* With no real weights, for a problem that stands in for another. */
 status_t test_fixture_create_synthetic(const problem_t *problem, const packer_t *packer,
                                        test_fixture_t *out);

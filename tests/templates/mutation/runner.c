@@ -140,21 +140,21 @@ static status_t serve(int argc, char **argv) {
 
     problem_t problem;
     candidate_t candidate;
-    TRY(read_problem(spec, context.tunings, &problem));
-    TRY(find_kernel(spec, context.tunings, &problem, &candidate));
+    TRY(read_problem(spec, context.tuners, &problem));
+    TRY(find_kernel(spec, context.tuners, &problem, &candidate));
     const bool bitcode_only = json_is_true(json_object_get(spec, "bitcode_only"));
     SCOPED(library_plan_free) library_plan_t plan = {.arch = problem.arch};
     TRY(bitcode_only
-            ? cpu_generator.emit(&problem, &candidate, context.tunings->templates, &plan.generated)
-            : build_plan(context.tunings, &problem, &candidate, &plan));
+            ? cpu_generator.emit(&problem, &candidate, context.tuners->templates, &plan.generated)
+            : build_plan(context.tuners, &problem, &candidate, &plan));
     if (argc == 2)
-        return describe(context.tunings, candidate.name, &plan, bitcode_only);
+        return describe(context.tuners, candidate.name, &plan, bitcode_only);
 
     SCOPED(file_unmap) mapped_file_t x = {0};
     SCOPED(buffer_free) buffer_t y = {0};
     TRY(file_map(argv[2], &x));
     for (size_t seed = 0; seed < count_of(spec, "seeds"); seed++)
-        TRY(try_weights(spec, context.tunings, &problem, &plan, seed, (const float *)x.bytes, &y));
+        TRY(try_weights(spec, context.tuners, &problem, &plan, seed, (const float *)x.bytes, &y));
     return file_write(argv[3], y.data, y.size);
 }
 

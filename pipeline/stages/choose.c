@@ -1,0 +1,32 @@
+/* Runs the format search of probes/select/ on one tensor. */
+#include "pipeline/stages/choose.h"
+
+status_t stage_choose(const request_list_t *requests, const tensor_request_t *request,
+                      source_tensor_t *source, cache_t *cache, tensor_format_t *format,
+                      encoded_t *quantized) {
+    const layer_t *layer = request->layer;
+    choice_options_t options = request->options;
+    AUTO_FREE available_format_t *available = NULL;
+    TRY(available_formats_of_layer(&requests->available_formats, layer, &available,
+                                   &options.available_format_count));
+    options.available_formats = available;
+
+    format_choice_t *choice = &format->choice;
+    choice_free(choice);
+    encoded_free(quantized);
+    TRY(choose_format(&source->quant_source, source_calibration(source), &options, choice,
+                      quantized));
+    format->budgeted_error = budgeted_error(&choice->error);
+    TRY(sketch_layer(&source->layer, &format->sketch));
+    format->is_known = true;
+
+    json_auto_t *entry =
+        tensor_format_to_json(format, layer->rows, layer->cols, advised_io_type(requests));
+    cache_put_json(cache, CACHED_CHOICE, choice_cache_key(requests, request), entry);
+    if (!format->keeps_candidates) {
+        free(choice->results);
+        choice->results = NULL;
+        choice->result_count = 0;
+    }
+    return OK;
+}

@@ -1,0 +1,35 @@
+/* Stage 1: opens a model, and reads its tensors one at a time. */
+#ifndef PIPELINE_STAGES_READ_H
+#define PIPELINE_STAGES_READ_H
+
+#include "probes/select/choice.h"
+#include "weights/import/selection.h"
+
+/* It starts as zeros, and must not be moved. */
+typedef struct {
+    selection_t tensors;
+    opscope_type float_type;      /* that the model computes in */
+    const char *calibration_path; /* NULL if there is no calibration data */
+    tensor_file_t calibration;
+    digest_t calibration_digest;
+} model_t;
+
+status_t model_open(const weights_request_t *weights, const char *calibration_path, model_t *out);
+void model_close(model_t *model);
+
+/* It points into itself, so it must not be moved. */
+typedef struct {
+    opened_layer_t layer; /* its rows are the original weights */
+    calibration_t calibration;
+    quant_source_t quant_source; /* both, as a quantizer takes them */
+} source_tensor_t;
+
+status_t stage_read(const model_t *model, const layer_t *layer, source_tensor_t *out);
+void source_tensor_free(source_tensor_t *source);
+
+/* NULL if the tensor has no calibration data. */
+static inline const calibration_t *source_calibration(const source_tensor_t *source) {
+    return source->calibration.importance ? &source->calibration : NULL;
+}
+
+#endif

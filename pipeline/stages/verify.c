@@ -1,0 +1,37 @@
+/* Computes a tensor's expected outputs, and holds its plans to them. */
+#include "pipeline/stages/verify.h"
+
+#include <math.h>
+
+status_t verifier_create(const source_tensor_t *source, const encoded_t *quantized,
+                         const packed_weights_t *packed, opscope_type io_type, verifier_t *out) {
+    const calibration_t *calibration = source_calibration(source);
+    SCOPED(matrix_free) matrix_t default_x = {0};
+    if (!calibration)
+        TRY(default_activations(quantized->cols, &default_x));
+    TRY(test_fixture_create_unpacked(quantized, packed->record.packer, &packed->record.activations,
+                                     io_type, calibration ? &calibration->x : &default_x,
+                                     &out->fixture));
+    test_fixture_borrow_weights(&out->fixture, &packed->bytes, packed->descriptor);
+    const expected_outputs_t *expected = &out->fixture.expected[REAL_WEIGHTS];
+    if (expected->overflows_f16)
+        return FAIL(BAD_INPUT, "its outputs overflow f16 on %s; use --io-type bf16 or f32",
+                    calibration ? "the calibration data" : "inputs of ordinary size");
+    return reference_gemm_original(&source->layer.rows, &expected->x, &out->original_products);
+}
+
+void verifier_free(verifier_t *verifier) {
+    test_fixture_free(&verifier->fixture);
+    free(verifier->original_products);
+}
+
+status_t stage_verify(const verifier_t *verifier, const kernel_request_t *request,
+                      const library_plan_t *plan, double *output_error) {
+    *output_error = NAN;
+    if (request->tuner->device.is_absent)
+        return OK;
+    runner_t runner;
+    TRY(worker_prepare(&request->tuner->worker, &request->problem, plan, &runner));
+    return measure_output_error(&verifier->fixture, &runner, verifier->original_products,
+                                output_error);
+}
