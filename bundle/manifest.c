@@ -150,7 +150,8 @@ static bool is_same_state(const struct stat *a, const struct stat *b) {
            a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
 }
 
-/* Another run may swap the folder meanwhile, so a refusal counts only if it has stood still. */
+/* Another run may swap the folder meanwhile, so a refusal counts only if the folder did not change.
+ */
 status_t require_replaceable(const char *folder, bundle_contents_t successor) {
     enum { MAX_TRIES = 16 };
     for (int tries = 1;; tries++) {

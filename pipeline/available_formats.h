@@ -1,4 +1,4 @@
-/* The formats that an existing kernel library has plans for, to which new weights can be held. */
+/* The formats that a kernel library has plans for. With --kernels, weights must use one of them. */
 #ifndef PIPELINE_AVAILABLE_FORMATS_H
 #define PIPELINE_AVAILABLE_FORMATS_H
 
@@ -17,8 +17,8 @@ status_t available_formats_read(const char *folder, const target_t *const *targe
                                 available_formats_t *out);
 void available_formats_free(available_formats_t *subject);
 
-/* Those that serve every target, with the activations of the first; for the caller to free. A
- * library that has none is bad input. */
+/* The layer's formats that every target has plans for, with the first target's activations. The
+ * caller frees them. A library that has none is bad input. */
 status_t available_formats_of_layer(const available_formats_t *library, const layer_t *subject,
                                     available_format_t **offers, size_t *count);
 
@@ -26,8 +26,8 @@ status_t available_formats_of_layer(const available_formats_t *library, const la
 digest_t digest_with_available_formats(const available_formats_t *library, const layer_t *subject,
                                        digest_t key);
 
-/* Replaces `rounding` if the library has this format only with other activations. False if it does
- * not have the format. */
+/* Replaces `activations` if the library has this format only with others. False if it does not have
+ * the format. */
 bool available_activations(const available_formats_t *library, const layer_t *subject,
                            const format_t *stored, const target_t *wanted, activations_t *rounding);
 

@@ -1,4 +1,4 @@
-/* Turns --target, --arch and --device into tunings. */
+/* Turns --target, --arch and --device into tuners. */
 #include "pipeline/tuning_context.h"
 
 #include <stdio.h>
@@ -84,7 +84,7 @@ typedef struct {
     const target_t *target;
     const compiler_info_t *compiler;
     device_t hardware;
-    char absence[256];          /* why */
+    char absence[256];          /* why there is no hardware */
     const cpu_family_t *family; /* that the bundle is for */
 } site_t;
 

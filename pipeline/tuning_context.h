@@ -8,7 +8,7 @@
 #include "weights/import/selection.h"
 
 /* Where every kernel must have been verified. By default that is REQUIRE_ANY, unless the platform
- * `ships_untried`. */
+ * allows kernels that never ran. */
 typedef enum { REQUIRE_DEFAULT, REQUIRE_DEVICE, REQUIRE_ANY, REQUIRE_NONE } required_verification_t;
 
 typedef struct {
@@ -32,7 +32,7 @@ typedef struct {
     json_t *selftests; /* their outcomes */
 } tuning_context_t;
 
-/* Three stages, of which a caller takes as many as it needs. The first sets the cache and the
+/* Three steps, of which a caller takes as many as it needs. The first sets the cache and the
  * targets, and needs no compiler. The second runs nothing on a device. */
 status_t tuning_context_open(const tuning_options_t *options, tuning_context_t *out);
 status_t tuning_context_find_devices(const tuning_options_t *options, tuning_context_t *shop);

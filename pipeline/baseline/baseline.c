@@ -15,7 +15,7 @@ static bool is_kernel(const json_t *entry) {
            json_is_integer(json_object_get(entry, "batch"));
 }
 
-/* Only what names things must be there. A measure that is not makes its comparison fail. */
+/* Only the identifying members must be there. A missing measure makes its comparison fail. */
 static bool is_tensor(const json_t *entry) {
     const json_t *kernels = json_object_get(entry, "kernels");
     for (size_t i = 0; i < json_array_size(kernels); i++)

@@ -42,7 +42,7 @@ static bool tensors_differ(report_entries_t before, report_entries_t now, short_
            differs(before.tensor, now.tensor, "cols", note);
 }
 
-/* Another format, or another way to round X, is just what this is to catch. */
+/* The formats and activations need not match: a change in them is what this is meant to catch. */
 static comparison_t judge_error(comparison_t out, double tolerance, double allowance) {
     if (one_lacks(out.before >= 0, out.now >= 0, "such error", &out.note))
         return out;
@@ -108,8 +108,8 @@ static bool problems_differ(report_entries_t before, report_entries_t now, short
            differs(before.kernel, now.kernel, "threads", note);
 }
 
-/* Runners are drawn from several CPU models, so those are compared, with a note. GPUs of one
- * architecture differ many times over in their processors and their bandwidth. */
+/* CI runners have several CPU models, so those are compared, with a note. GPUs of one architecture
+ * differ several-fold in multiprocessors and bandwidth, so they are not. */
 static bool gpus_differ(report_entries_t before, report_entries_t now, short_name_t *note) {
     return differs(before.kernel, now.kernel, "device", note) &&
            strcmp(json_text_of(now.kernel, "target"), "cpu") != 0;

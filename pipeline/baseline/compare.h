@@ -20,7 +20,7 @@ typedef struct {
     short_name_t note; /* may be empty, if it passed */
 } comparison_t;
 
-/* An infinite tolerance leaves it unjudged. */
+/* An infinite tolerance gives UNJUDGED. */
 comparison_t compare_weight_errors(report_entries_t before, report_entries_t now, double tolerance);
 comparison_t compare_output_errors(report_entries_t before, report_entries_t now, double tolerance);
 comparison_t compare_speeds(report_entries_t before, report_entries_t now, double tolerance);

@@ -1,4 +1,4 @@
-/* Times a plan afresh, so that the gate never compares a remembered number with itself. */
+/* Times a plan again, so that a baseline check never compares a cached time with itself. */
 #include <stdio.h>
 #include <time.h>
 
@@ -8,7 +8,7 @@
 #include "tuner/search/reference.h"
 
 enum { MAX_RETRIES = 4, FIRST_PAUSE_NANOSECONDS = 100000000 };
-/* No neighbour leaves a kernel with less of its gain than this, twice running. */
+/* A speedup that is twice under this share of the expected one is not other programs' doing. */
 static const double hopeless_share = 0.5;
 
 /* NaN if the baseline has none. */
@@ -19,9 +19,9 @@ static double earlier_gain(const baseline_t *earlier, const tuner_t *run, const 
                                     run->target->name, run->arch->name, (double)batch));
 }
 
-/* A neighbour that takes the memory's bandwidth slows a tuned kernel more than the reference, and
- * for a while. So a gain that falls short is measured again, later, for longer and in a new worker,
- * whose code and weights lie elsewhere. The best stands. */
+/* Another program that takes memory bandwidth slows a tuned kernel more than the reference, and for
+ * a while. So a speedup that falls short is measured again: later, for longer, and in a new worker,
+ * whose code and weights are at other addresses. The best counts. */
 static status_t best_gain(tuner_t *run, const problem_t *subject, size_t batch,
                           const library_plan_t *plan, double wanted, double *best) {
     TRY(measure_speedup(run, subject, batch, plan, SPEEDUP_SECONDS_PER_KERNEL, best));
@@ -44,7 +44,7 @@ status_t baseline_retime(const baseline_t *earlier, tuner_t *run, const char *te
                          search_result_t *result) {
     if (isinf(earlier->tolerances.speed))
         return OK;
-    result->measured_on[0] = '\0'; /* a simulator may have recalled what a GPU measured */
+    result->measured_on[0] = '\0'; /* on a simulator, the cached time may be a GPU's */
     if (!is_timed(&run->device))
         return OK;
     timing_t whole;

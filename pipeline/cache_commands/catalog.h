@@ -31,7 +31,7 @@ typedef struct {
     bool is_result, was_measured;
     const char *winner;
 
-    /* Set by an assay. */
+    /* Set by winner_verifier_open(). */
     tuner_t *tuner;           /* NULL if it has none for this search */
     bool is_current;          /* made with this generator, compiler and templates */
     bool is_from_this_device; /* and on this device, with as many threads */
@@ -50,7 +50,7 @@ status_t search_catalog_read(const cache_t *store, const inventory_t *files,
                              const search_filter_t *filter, search_catalog_t *out);
 void search_catalog_free(search_catalog_t *subject);
 
-/* A fact under the entry's "subject". */
+/* A member of the entry's "subject", which says what was searched. */
 const char *stored_search_text(const stored_search_t *search, const char *member);
 
 /* For a report; docs/reference/cache.md describes it. */

@@ -12,7 +12,7 @@ typedef struct {
     bool removes_bad; /* verify */
 
     bool prunes_all, prunes_stale, is_dry_run;
-    double min_days;  /* unused; NaN for any */
+    double min_days;  /* since an entry was used; NaN for any */
     size_t max_bytes; /* SIZE_MAX for any */
 
     text_list_t sources; /* merge */

@@ -21,7 +21,7 @@ static void export_state_free(export_state_t *state) {
     json_decref(state->plans);
 }
 
-/* No program can link two. "portable" goes with either, and the host's comes first. */
+/* No program can link two CPU families. "portable" goes with either, and the host's comes first. */
 static const cpu_family_t *choose_family(const search_catalog_t *searches) {
     const cpu_family_t *chosen = NULL;
     for (size_t i = 0; i < searches->count; i++) {
@@ -59,7 +59,7 @@ static status_t keep_usable(search_catalog_t *searches, size_t *count) {
     return OK;
 }
 
-/* Among searches of one problem and batch size. */
+/* Which to prefer, among searches of one problem and batch size. */
 static size_t merit(const stored_search_t *search) {
     return (size_t)(search->was_measured << 4 | search->is_current << 3 |
                     search->is_from_this_device << 2) |
@@ -96,7 +96,7 @@ static status_t add_winner(export_state_t *state, const stored_search_t *search,
                                                             : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
-/* Portable kernels, unless some were tuned. Those stand last. */
+/* Adds portable kernels, unless some were tuned, which would be the last plans added. */
 static status_t add_fallback(export_state_t *state, const stored_search_t *any) {
     tuning_context_t *shop = &state->tester.context;
     if (!any->problem.arch->cpu || is_portable(state->library.plans[state->library.count - 1].arch))
@@ -116,7 +116,8 @@ static bool have_same_problem(const stored_search_t *a, const stored_search_t *b
            a->problem.io_type == b->problem.io_type;
 }
 
-/* The catalog's order is the table's, so this need only take the best of each run of rivals. */
+/* The catalog is in the table's order, so searches of one problem and batch size are adjacent. This
+ * takes the best of each such group. */
 static status_t add_winners(export_state_t *state, const stored_search_t *first,
                             const stored_search_t *end) {
     const stored_search_t *best = first;

@@ -1,6 +1,6 @@
-/* Takes in what other caches know. No code crosses, and no device's word that an instruction works:
- * a merged search only names its winner, which is compiled here from this program's templates, and
- * verified before it is used. So a source may be anyone's, as any input may. */
+/* Merges other caches into this one. It copies neither compiled objects nor self-test results: a
+ * merged search only names its winner, which is compiled here from this program's templates, and
+ * verified before it is used. So a source cache need not be trusted. */
 #include <sys/stat.h>
 
 #include "base/log.h"
@@ -10,7 +10,8 @@ typedef struct {
     json_int_t added, replaced, kept, unreadable;
 } merge_counts_t;
 
-/* More effort wins, and then more trials. A tie leaves what is there, and so the bundles too. */
+/* More effort wins, and then more trials. A tie keeps the present entry, so bundles stay the same.
+ */
 static bool knows_more(const buffer_t *incoming, const buffer_t *present) {
     json_auto_t *ours = json_loadb(buffer_text(present), present->size, 0, NULL);
     json_auto_t *theirs = json_loadb(buffer_text(incoming), incoming->size, 0, NULL);

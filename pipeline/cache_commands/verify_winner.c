@@ -1,4 +1,4 @@
-/* A workshop for whatever a cache holds, and the patterns for one problem at a time. */
+/* Sets up tuners for whatever a cache holds, and a synthetic fixture for one problem at a time. */
 #include "pipeline/cache_commands/verify_winner.h"
 
 #include <string.h>

@@ -11,14 +11,14 @@ typedef struct {
     short_name_t fixture_key; /* the signature and I/O type that it is for */
 } winner_verifier_t;
 
-/* Sets up for the architectures that the searches are of, and fills in each search's `run`,
- * `is_current` and `is_own`. One workshop serves one family of CPUs; the GPUs go with it if
- * `with_gpus` is set. The options' targets and architectures are not used. */
+/* Sets up for the searches' architectures, and fills in each search's `tuner`, `is_current` and
+ * `is_from_this_device`. One verifier serves one family of CPUs, and the GPUs too if `with_gpus` is
+ * set. The options' targets and architectures are not used. */
 status_t winner_verifier_open(const tuning_options_t *options, search_catalog_t *searches,
                               const cpu_family_t *family, bool with_gpus, winner_verifier_t *out);
 void winner_verifier_close(winner_verifier_t *subject);
 
-/* Opens an assay for each family in turn, and visits the searches that it serves. */
+/* Opens a verifier for each CPU family in turn, and visits the searches that it serves. */
 typedef status_t search_visitor_t(winner_verifier_t *tester, const stored_search_t *search,
                                   void *context);
 status_t visit_stored_searches(const tuning_options_t *options, search_catalog_t *searches,

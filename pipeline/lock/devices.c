@@ -67,8 +67,8 @@ static bool tunes_alike(const json_t *a, const json_t *b) {
     return true;
 }
 
-/* A run that can time finds winners of its own. One that cannot, or may not, takes any device's:
- * best those that were made as it would make them, then those that were measured, then its own. */
+/* A run that can time kernels tunes its own. One that cannot, or may not, takes another device's
+ * winners. It prefers those made with the same settings, then measured ones, then this device's. */
 static void choose_source(lock_file_t *lock, const tuner_t *run, json_t *setting) {
     const short_name_t own = device_key(run), arch = arch_key(run);
     int best_rank = -1;

@@ -5,7 +5,7 @@
 #include "pipeline/lock/drift.h"
 #include "pipeline/lock/lock.h"
 
-/* The winners that the run takes from the file, or NULL; and those that it notes. */
+/* The winners that the run takes from the file, or NULL; and those that it records. */
 const json_t *locked_winners(const lock_file_t *lock, const tuner_t *run);
 json_t *recorded_winners(const lock_file_t *lock, const tuner_t *run);
 

@@ -18,7 +18,7 @@ bool agrees_with(const json_t *locked, json_t *now);
 /* Adds each text among the members of `now` that `locked` has otherwise. */
 void drift_compare(drift_t *found, const char *subject, const json_t *locked, json_t *now);
 
-/* CHECK_FAILED if there is any. It frees `found`. */
+/* CHECK_FAILED if there is any. It frees `drift`. */
 status_t drift_require_none(drift_t *found, const char *lock_path);
 
 #endif

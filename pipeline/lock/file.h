@@ -5,7 +5,7 @@
 #include "base/digest.h"
 #include "base/json.h"
 
-/* Leaves `out` NULL if there is no such file. Anything else than a lock file is bad input. */
+/* Leaves `out` NULL if there is no such file. Anything but a lock file is bad input. */
 status_t lock_file_read(const char *name, json_t **out);
 
 /* Writes these tensors and devices, and keeps what the file has for other devices as far as it

@@ -1,4 +1,4 @@
-/* Notes a run's tensors and winners, and holds them to the lock file's. */
+/* Records a run's tensors and winners, and compares them with the lock file's. */
 #include "pipeline/lock/lock.h"
 
 #include <string.h>
@@ -49,7 +49,7 @@ void lock_record_tensor(lock_file_t *lock, const layer_t *subject, digest_t hash
                                   calibration.hex[0] ? calibration.hex : NULL));
 }
 
-/* With `noted`, which this releases, as the later word on `subject`. */
+/* Under --locked, fails if `recorded` differs from `locked`. It releases `recorded`. */
 static status_t require_same(const lock_file_t *lock, const char *subject, const json_t *locked,
                              json_t *noted) {
     drift_t found = {0};
@@ -59,7 +59,7 @@ static status_t require_same(const lock_file_t *lock, const char *subject, const
     return drift_require_none(&found, lock->path);
 }
 
-/* Of each part's values, which no target's layout bears on. */
+/* Of each part's dequantized values, so it is the same for every target's layout. */
 static status_t encoded_digest(const encoded_t *tensor, digest_t *out) {
     *out = (digest_t){0};
     for (const part_t *each = tensor->parts; each < tensor->parts + tensor->part_count; each++) {

@@ -1,9 +1,9 @@
 /* A lock file: what a bundle was made from, and which kernels won on each device.
  * docs/reference/ci.md gives its layout.
  *
- * A run notes what it finds. When it is strict, whatever differs from the file has drifted, and
- * that is CHECK_FAILED; otherwise the notes replace what the file says of this run's tensors and
- * devices. With no path, nothing here has any effect. */
+ * A run records what it finds. If the lock is enforced (--locked), any difference from the file is
+ * drift, and CHECK_FAILED. Otherwise the records replace what the file says of this run's tensors
+ * and devices. With no path, nothing here has any effect. */
 #ifndef PIPELINE_LOCK_LOCK_H
 #define PIPELINE_LOCK_LOCK_H
 
@@ -14,7 +14,7 @@ typedef struct {
     const char *path;
     bool is_enforced;
     json_t *stored;            /* the file; NULL if there is none yet */
-    json_t *tensors, *devices; /* the notes, in the file's layout */
+    json_t *tensors, *devices; /* this run's records, in the file's layout */
     json_t *bundle;
     const char *ambiguous_name; /* a tensor whose name is spelled in JSON as an earlier one's is */
     digest_t order;             /* of the tensors' names */
@@ -36,14 +36,16 @@ typedef struct {
     bool has_bundle_name;
 } lock_settings_t;
 
-/* A strict run takes over what the devices of its winners had of failed gates and processors, and
- * the bundle's name unless the user gave one. */
+/* If the lock is enforced, each tuner takes the failed self-tests and multiprocessor count of the
+ * device that its winners come from, and the bundle takes the locked name unless the user gave one.
+ */
 status_t lock_record_devices(lock_file_t *lock, tuner_t *runs, size_t count,
                              const lock_settings_t *asked, short_name_t *bundle_name);
-/* Once every tensor and device is noted. It names all that has drifted so far. */
+/* Call it once every tensor and device is recorded. It names all drift so far. */
 status_t lock_require_no_drift(const lock_file_t *lock);
 
-/* With no `codes`, the file's word for them stands if the tensor is otherwise as it says. */
+/* With no `codes`, the file's hash of them is kept if the rest of the tensor's entry is unchanged.
+ */
 status_t lock_record_format(const lock_file_t *lock, const char *tensor, const format_t *stored,
                             const encoded_t *codes);
 /* Whether every tensor's codes are known. */

@@ -1,4 +1,4 @@
-/* Races on a made-up machine, forecasts of a made-up space, and slices of a made-up kernel. */
+/* Interleaved timing on a mock device, the surrogate on a made-up space, and partial calls. */
 #include <math.h>
 #include <time.h>
 
@@ -20,7 +20,7 @@ static const opscope_step step = {mark_tasks, .output.buffer = OPSCOPE_Y,
 static const opscope_plan plan = {
     .row_multiple = 1, .step_count = 1, .steps = (const opscope_step *const[]){&step}};
 static const opscope_plan *const plans[] = {&plan};
-/* As that of a low-rank format, its last step takes fewer rows at a time. */
+/* As in a low-rank format's plan, its last step takes fewer tokens at a time. */
 static const opscope_plan uneven_plan = {
     .row_multiple = 1,
     .step_count = 2,
@@ -34,7 +34,7 @@ typedef struct {
 } pace_t;
 
 static size_t samples_taken;
-static double next_row; /* of W, where the last slice ended */
+static double next_row; /* as a share of N: where the last partial call ended */
 
 /* The machine halves its speed and regains it every seven samples. */
 static double drifting_seconds(const opscope_op *op, size_t m) {
@@ -67,7 +67,7 @@ static void race_paces(pace_t *paces, size_t m, timing_options_t terms, timing_t
     for (size_t i = 0; i < RACERS; i++)
         ops[i] = (opscope_op){.n = SIDE, .k = SIDE, uneven_plans, 1, &paces[i], .threads = 1};
     weight_copies_t only = {.bytes = (uint8_t[1]){0}, .count = 1};
-    terms.seconds_per_kernel = 1e4; /* so long that only the count of laps ends it */
+    terms.seconds_per_kernel = 1e4; /* so long that only the count of repetitions ends it */
     assert_ok(time_interleaved(&(device_context_t){.platform = &made_up}, ops, RACERS, &only, m,
                                terms, results));
 }
@@ -201,7 +201,7 @@ static void a_race_that_lost_a_core_is_run_again(void **state) {
     race_scripts(scripts, 0, terms, results);
     const size_t laps = scripts[0].samples;
     race_scripts(scripts, RACERS, terms, results);
-    assert_int_equal(scripts[0].samples - laps, 1 + laps); /* one lap was thrown away */
+    assert_int_equal(scripts[0].samples - laps, 1 + laps); /* one repetition was discarded */
     expect_true_times(scripts, results, false);
 }
 
@@ -264,7 +264,7 @@ static void time_off_a_core_is_lost_and_not_counted(void **state) {
 
 enum { TILES = 12, DEPTHS = 4, POINTS = 2 * TILES * DEPTHS, TRIALS = 10 };
 
-/* The model is right about the tile, blind to the depth, and wrong about the switch. */
+/* The cost model is right about the tile, blind to the depth, and wrong about the switch. */
 static double true_seconds(const candidate_t *point) {
     return (1 + 0.1 * point->tile_family) * (point->parameters[1] == 8 ? 1 : 1.05) *
            (point->parameters[2] ? 1.2 : 1);

@@ -6,15 +6,15 @@
 
 typedef struct {
     size_t initial_trials, further_trials;
-    size_t trials_per_round; /* challengers in a round */
+    size_t trials_per_round; /* of the further trials */
     double seconds_per_kernel;
-    double final_seconds_per_kernel; /* with none, there is no final */
-    bool uses_surrogate;             /* in choosing challengers, and not only the model */
+    double final_seconds_per_kernel; /* 0 for no final round */
+    bool uses_surrogate;             /* to propose further trials, and not the cost model alone */
 } search_budget_t;
 
 search_budget_t search_budget_for_effort(const tuner_t *tuner, effort_t effort);
 
-/* In place of one that follows times, for a search that opens with the best of a like one. */
+/* The smaller budget of a search that is warm-started. It replaces one that uses the surrogate. */
 search_budget_t search_budget_for_warm_start(similarity_t similarity);
 
 #endif

@@ -1,4 +1,4 @@
-/* Chooses entrants. */
+/* Chooses the candidates for a search's next round. */
 #include "tuner/search/propose.h"
 
 #include <math.h>
@@ -46,7 +46,7 @@ void propose_family_bests(search_t *search, size_t count) {
             propose(search, &search->space.candidates[i]);
 }
 
-/* Each parameter that differs counts as a tenth more cost. */
+/* Each parameter that differs from the leader's adds 10% to a candidate's cost. */
 static double distance(const candidate_t *from, const candidate_t *to) {
     double differences = from->tile_family != to->tile_family ? 0.5 : 0;
     for (size_t i = 0; i < MAX_PARAMETERS; i++)
@@ -67,8 +67,8 @@ void propose_neighbours(search_t *search, size_t count) {
     }
 }
 
-/* The fastest in the space, of those that are untried here if that is asked; NULL if none has a
- * time. */
+/* The fastest by these trials, or if asked the fastest that this search has not tried. NULL if none
+ * has a time. */
 static const candidate_t *fastest_of(const search_t *search, const json_t *trials,
                                      bool must_be_untried) {
     const candidate_t *fastest = NULL;
@@ -87,7 +87,7 @@ void propose_warm_start(search_t *search, size_t count) {
         propose(search, fastest_of(search, search->warm_start_trials, true));
 }
 
-/* A rejection counts as an endless time. */
+/* A rejected candidate counts as infinitely slow. */
 static void observe_trials(surrogate_t *surrogate, const search_t *search, const json_t *trials) {
     const candidate_t *fastest = fastest_of(search, trials, false);
     for (size_t i = 0; fastest && i < search->space.count; i++) {

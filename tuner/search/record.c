@@ -29,7 +29,7 @@ static digest_t problem_digest(const tuner_t *tuner, const problem_t *problem, s
                             setting.text);
 }
 
-/* A driver may compile the kernels, so another version's results are only a seed. */
+/* A driver may compile the kernels, so another version's winner is only worth trying first. */
 digest_t key_with_environment(const tuner_t *tuner, digest_t key) {
     return key_with_tools(tuner,
                           digest_with(key_with_device(tuner, key), &tuner->device.driver_version,
@@ -60,7 +60,7 @@ static void make_keys(const tuner_t *tuner, const problem_t *problem, size_t bat
         key_with_environment(tuner, problem_digest(tuner, &without_outliers, batch));
 }
 
-/* One that is unknown counts as none, so that the search is done again. */
+/* An unknown effort counts as none, so that the search is done again. */
 static effort_t stored_effort(const json_t *entry) {
     const json_int_t level = json_integer_value(json_object_get(entry, "effort"));
     return level > EFFORT_NONE && level <= EFFORT_EXHAUSTIVE ? (effort_t)level : EFFORT_NONE;
@@ -101,8 +101,8 @@ void record_load_for_this_device(const tuner_t *tuner, search_record_t *record) 
     read_record(tuner, record->key, record);
 }
 
-/* A device speaks for an architecture only if that is the best that it runs, and a lesser search
- * does not replace a greater one. */
+/* A measurement is shared only if its architecture is the best that the device runs, and it does
+ * not replace one that had more effort. */
 static bool is_worth_sharing(const tuner_t *tuner, const search_record_t *record) {
     const platform_t *platform = tuner->target->platform;
     if (!record->measured_on[0] || !platform->find_simulator)
@@ -155,7 +155,8 @@ static digest_t checkpoint_key(const search_record_t *record) {
     return digest_with_text(record->key, "unfinished");
 }
 
-/* A search that borrowed tries few, and must not displace the trials that it learned from. */
+/* A warm-started search tries few candidates, and must not replace the trials that it started from.
+ */
 static void save_for_similar_searches(cache_t *store, const search_record_t *record) {
     for (size_t i = 0; i < SIMILARITY_COUNT; i++) {
         json_auto_t *earlier =
@@ -167,7 +168,7 @@ static void save_for_similar_searches(cache_t *store, const search_record_t *rec
 }
 
 void record_save(const tuner_t *tuner, const search_record_t *record) {
-    /* With no winner, nothing is learned that the next run should believe. */
+    /* A search with no winner is not saved, so the next run starts again. */
     if (!record_finalist(record, 0))
         return;
     cache_t *store = tuner->tools->store;
@@ -246,7 +247,7 @@ void record_rescale(search_record_t *record, double factor) {
     const char *name;
     json_t *outcome;
     json_object_foreach(record->trials, name, outcome) {
-        json_real_set(outcome, factor * json_real_value(outcome)); /* a rejection is no real */
+        json_real_set(outcome, factor * json_real_value(outcome)); /* a rejection is a string */
     }
     record->reference_seconds *= factor;
 }

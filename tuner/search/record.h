@@ -10,13 +10,13 @@
 
 enum { MAX_FINALISTS = 3 };
 
-/* What an entry is: a search's result, that again under no device's name, or its rounds so far. */
+/* What an entry is: a search's result, its copy under no device's name, or a checkpoint. */
 #define ROLE_RESULT "result"
 #define ROLE_COPY "copy"
 #define ROLE_UNFINISHED "unfinished"
 
-/* How a search can differ from another of its problem and still learn from it, nearest first. Both
- * batches must be large for the second. */
+/* How a search can differ from another of its problem and still be warm-started from it, nearest
+ * first. For the second, both batch sizes must be large. */
 typedef enum { SIMILAR_BUT_THREADS, SIMILAR_BUT_BATCH, SIMILARITY_COUNT } similarity_t;
 
 typedef struct {
@@ -30,7 +30,7 @@ typedef struct {
     json_t *trials;    /* candidate name to microseconds, or to why it was rejected */
     json_t *finalists; /* names, the winner first */
     double seconds, reference_seconds;
-    bool was_contended;    /* as in `timing` */
+    bool was_contended;    /* as in timing_t */
     char measured_on[128]; /* the device; empty if the seconds are estimates */
 } search_record_t;
 
@@ -46,8 +46,8 @@ void record_load(const tuner_t *tuner, const problem_t *problem, size_t batch,
 /* Replaces a measurement from elsewhere with this device's own record. */
 void record_load_for_this_device(const tuner_t *tuner, search_record_t *record);
 void record_save(const tuner_t *tuner, const search_record_t *record);
-/* Between rounds. A leader that has raced by slices, and passed only a brief check, is no result
- * yet. So it is kept apart, where only record_resume() looks. */
+/* Between rounds. A leader that was timed by partial calls and passed only the quick test is no
+ * result yet, so it is saved under another key, which only record_resume() reads. */
 void record_save_checkpoint(const tuner_t *tuner, const search_record_t *record);
 void record_resume(const tuner_t *tuner, search_record_t *record);
 void record_clear(search_record_t *record);
@@ -66,14 +66,14 @@ void record_rescale(search_record_t *record, double factor);
 /* The name of finalist number `place`, or NULL. */
 const char *record_finalist(const search_record_t *record, size_t place);
 
-/* What leads the search of another of its kin, and the effort that this has completed. A model's
- * layers differ in how many outlier columns they have, and those hardly bear on the best tile.
- * Empty if nothing does. */
+/* The leader of a search in the same format family, and the effort that it completed; or an empty
+ * name. A model's layers differ in how many outlier columns they have, which hardly changes the
+ * best tile. */
 short_name_t record_format_family_winner(const tuner_t *tuner, const search_record_t *record,
                                          effort_t *completed);
 
-/* The trials of the most like search that was finished with at least normal effort, for the caller
- * to release. NULL if there is none. */
+/* The trials of the most similar search that was finished with at least normal effort, for the
+ * caller to release. NULL if there is none. */
 json_t *record_similar_search_trials(const tuner_t *tuner, const search_record_t *record,
                                      similarity_t *similarity);
 

@@ -23,7 +23,7 @@ static status_t compile_trials(void *context, size_t first, size_t last) {
     return OK;
 }
 
-/* At the real shape, in the run's own worker. */
+/* At the real shape, in the tuner's worker. */
 static status_t verify_trial(const round_t *round, trial_t *trial, verify_level_t level) {
     worker_t *worker = &round->tuner->worker;
     runner_t runner;
@@ -39,7 +39,7 @@ static status_t verify_trial(const round_t *round, trial_t *trial, verify_level_
     return trial_reject_on_failure(trial, outcome);
 }
 
-/* The long calls of a full verification would cost a large problem more than all the rest. */
+/* On a large problem, full verification would cost more than the rest of the search. */
 static verify_level_t level_before_timing(const round_t *round) {
     enum { MIN_LARGE_WEIGHTS = 1 << 20 }; /* weights */
     const bool is_large = round->problem->n * round->problem->k >= MIN_LARGE_WEIGHTS;
@@ -48,7 +48,7 @@ static verify_level_t level_before_timing(const round_t *round) {
                : VERIFY_FULL;
 }
 
-/* One at a time has the worker, while the other threads compile. */
+/* One thread at a time uses the worker, while the others compile. */
 static status_t compile_and_verify_trials(void *context, size_t first, size_t last) {
     static pthread_mutex_t worker_lock = PTHREAD_MUTEX_INITIALIZER;
     round_t *round = context;
@@ -65,7 +65,7 @@ static status_t compile_and_verify_trials(void *context, size_t first, size_t la
     return outcome;
 }
 
-/* Races the survivors among entrants first to last - 1. */
+/* Times those of trials first to last - 1 that were not rejected. */
 static status_t time_trials(round_t *round, size_t first, size_t last, timing_options_t options) {
     const library_plan_t *plans[MAX_TIMED_PLANS];
     timing_t times[MAX_TIMED_PLANS];
@@ -86,7 +86,7 @@ static status_t time_trials(round_t *round, size_t first, size_t last, timing_op
 static double rank_of(const trial_t *trial, bool is_incumbent) {
     if (trial->rejection)
         return INFINITY;
-    /* However noisy the race, a leader that measured far behind has lost. */
+    /* However noisy the timing, a leader that measured far behind has lost. */
     const double incumbent_margin = fmin(fmax(trial->time.noise, 0.005), 0.05);
     return trial->time.seconds * (is_incumbent ? 1 - incumbent_margin : 1);
 }
@@ -112,14 +112,14 @@ static status_t run_on_device(round_t *round, timing_options_t options) {
     const status_t joint_outcome = time_trials(round, 0, round->count, options);
     if (joint_outcome != OK && joint_outcome != CHECK_FAILED)
         return joint_outcome;
-    /* One of them failed only under timing; racing each alone shows which. */
+    /* One of them failed only while it was timed; timing each alone shows which. */
     for (size_t i = 0; joint_outcome != OK && i < round->count; i++)
         TRY(trial_reject_on_failure(&round->trials[i], time_trials(round, i, i + 1, options)));
     rank_trials(round);
     return OK;
 }
 
-/* Nothing is timed, so each entrant has a worker of its own, and all cores can be busy. */
+/* Nothing is timed, so each trial has a worker of its own, and all cores can be busy. */
 static status_t estimate_trial(const round_t *round, trial_t *trial) {
     const tuner_t *tuner = round->tuner;
     SCOPED(worker_stop) worker_t worker = {
@@ -148,8 +148,8 @@ static status_t run_on_simulator(round_t *round) {
     return OK;
 }
 
-/* With nothing to time on, the generator's own guess ranks them. Only the leader is compiled, and
- * verified if there is an emulator. */
+/* With no device to time on, the cost model ranks them. Only the leader is compiled, and verified
+ * if there is an emulator. */
 static status_t run_on_cost_model(round_t *round) {
     for (trial_t *trial = round->trials; trial < round->trials + round->count; trial++)
         trial->time.seconds = trial->candidate.cost;

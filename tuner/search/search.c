@@ -1,5 +1,6 @@
-/* The search: first the model's best guess from each of its best families, or the best of a like
- * search; then rounds of challengers. The finalists of each round race again in the next. */
+/* The search. Its first round has the cost model's best from each of the best tile families, or the
+ * fastest of a similar search. Each later round times the finalists so far against new candidates.
+ */
 #include "tuner/search/search.h"
 
 #include <math.h>
@@ -72,7 +73,8 @@ static status_t search_begin(const tuner_t *tuner, const problem_t *problem, siz
     TRY(tuner->target->generator->search_space(problem, batch, &search->space));
     if (!is_measured_elsewhere(tuner, &search->record))
         return OK;
-    /* One GPU's winner may not fit the others that a bundle made without any must serve. */
+    /* A bundle made with no GPU must fit every GPU of its architecture; one GPU's winner may not.
+     */
     TRY(drop_oversized(tuner, problem, &search->space));
     if (!find_candidate(search, record_finalist(&search->record, 0)))
         record_load_for_this_device(tuner, &search->record);
@@ -109,8 +111,8 @@ static void record_trial(search_t *search, const trial_t *trial, search_result_t
     }
 }
 
-/* A machine's speed drifts. Entrants that raced before tell by how much, and the earlier times are
- * brought into line with theirs. */
+/* A machine's speed drifts. Candidates that were timed before show by how much, and the earlier
+ * times are rescaled to match. */
 static void correct_for_drift(search_t *search, size_t count) {
     double sum = 0, retimed = 0;
     for (const trial_t *trial = search->round.trials; trial < search->round.trials + count;
@@ -147,18 +149,17 @@ static status_t run_round(search_t *search, double seconds_per_kernel, search_re
     if (is_timed(&round->tuner->device))
         memcpy(search->record.measured_on, round->tuner->device.name,
                sizeof search->record.measured_on);
-    /* First, so that no time that was shown is lost. */
+    /* Before the log, so that no time that was shown is lost. */
     record_save_checkpoint(round->tuner, &search->record);
     for (const trial_t *trial = round->trials; trial < round->trials + round->count; trial++)
-        if (!trial->rejection &&
-            !ranks_by_cost_model(round->tuner)) /* a model's costs are not times */
+        if (!trial->rejection && !ranks_by_cost_model(round->tuner)) /* costs are not times */
             log_verbose("%-44s %10.2f us%s", trial->candidate.name, 1e6 * trial->time.seconds,
                         is_timed(&round->tuner->device) ? "" : ", estimated");
     round_truncate(round, json_array_size(search->record.finalists));
     return OK;
 }
 
-/* How many of `wanted` more candidates there is time for. */
+/* How many of `count` more trials there is time for. */
 static size_t trials_within_deadline(const search_limits_t *limits, size_t count) {
     const double seconds = limits->deadline - clock_seconds();
     return seconds >= (double)count * limits->seconds_per_trial
@@ -184,7 +185,7 @@ static status_t run_rounds(search_t *search, const search_budget_t *budget,
     const size_t initial_trials =
         budget->initial_trials ? 1 + trials_within_deadline(limits, budget->initial_trials - 1) : 0;
     propose_family_bests(search, initial_trials);
-    if (is_timed(&tuner->device)) /* no model can tell that it would win */
+    if (is_timed(&tuner->device)) /* the cost model cannot predict when it wins */
         propose(search, &search->untuned);
     TRY(run_round(search, budget->seconds_per_kernel, out));
 
@@ -213,8 +214,8 @@ static status_t run_rounds(search_t *search, const search_budget_t *budget,
     return run_round(search, budget->final_seconds_per_kernel, out);
 }
 
-/* A leader that fails only now may share its fault with any other, so all that passed is forgotten,
- * and the round is left empty and wary. */
+/* A leader that fails only now may share its fault with other candidates. So every pass is
+ * forgotten, the round is emptied, and later trials are verified in full before they are timed. */
 static status_t confirm_leader(search_t *search, double seconds_per_kernel, search_result_t *out) {
     const trial_t *leader = &search->round.trials[0];
     TRY(round_confirm_leader(&search->round, seconds_per_kernel));
@@ -241,7 +242,7 @@ static status_t time_reference(search_t *search, effort_t effort) {
     return OK;
 }
 
-/* Enters what earlier searches recommend, and says how much is left to do. */
+/* Proposes what earlier searches found, and gives the budget for the rest. */
 static search_budget_t warm_start(search_t *search, effort_t effort, bool ignores_cache) {
     const tuner_t *tuner = search->round.tuner;
     const search_budget_t default_budget = search_budget_for_effort(tuner, effort);
@@ -287,8 +288,7 @@ status_t search_run(tuner_t *tuner, const problem_t *problem, size_t batch,
                         out->rejected, batch, search.last_rejection);
         TRY(confirm_leader(
             &search, fmax(budget.seconds_per_kernel, budget.final_seconds_per_kernel / 2), out));
-        budget =
-            search_budget_for_effort(tuner, effort); /* for another try, with nothing inherited */
+        budget = search_budget_for_effort(tuner, effort); /* for a retry, with no warm start */
     } while (search.round.count == 0);
     TRY(time_reference(&search, effort));
     if (is_complete && effort > search.record.completed)

@@ -7,10 +7,10 @@
 typedef struct {
     candidate_t winner;
     double seconds;
-    double reference_seconds; /* `seconds` times the gain in reference.h; 0 if unknown */
+    double reference_seconds; /* `seconds` times the speedup in reference.h; 0 if unknown */
     char measured_on[128];    /* the device; empty if the seconds are estimates */
     size_t tried, rejected;   /* in this run */
-    bool was_contended;       /* as in `timing` */
+    bool was_contended;       /* as in timing_t */
     bool was_cached, was_locked;
     effort_t completed;
     json_t *trials; /* candidate name to microseconds, or to why it was rejected; may be NULL */

@@ -1,4 +1,4 @@
-/* Runs the generator's gates. */
+/* Runs the generator's self-test of each instruction. */
 #include "tuner/search/selftests.h"
 
 #include "base/log.h"
@@ -6,7 +6,7 @@
 #include "tuner/search/record.h"
 #include "tuner/search/round.h"
 
-enum { MAX_SELFTESTS = 32 }; /* the bits of problem.failed_gates */
+enum { MAX_SELFTESTS = 32 }; /* the bits of problem_t.failed_selftests */
 
 typedef struct {
     selftest_t selftest;

@@ -4,8 +4,8 @@
 
 #include "tuner/search/tuner.h"
 
-/* Sets run->failed_gates, warns of each failure, and appends every gate's outcome to `report`.
- * The cache remembers a pass. A failure is tried again next time, in case it was the moment's. */
+/* Sets the tuner's failed_selftests, warns of each failure, and appends every outcome to `report`.
+ * A pass is cached. A failure is not, since it may be transient. */
 status_t run_selftests(tuner_t *tuner, json_t *report);
 
 #endif

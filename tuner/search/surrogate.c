@@ -12,7 +12,7 @@ static const double measurement_noise = 0.012, warm_start_noise = 0.025;
 static const double cost_power = 0.6, cost_power_spread = 0.2;
 /* How many deviations better than expected a candidate might be. */
 static const double exploration_deviations = 2.5;
-/* One that is far behind has some fault of its own, and says no more of others than that. */
+/* A candidate that is far behind has some fault of its own, so its slowdown is capped. */
 static const double max_log_slowdown = 0.25;
 
 struct posterior {
@@ -33,7 +33,7 @@ static double covariance(const surrogate_t *surrogate, size_t i, size_t j) {
         sum += axis_similarity;
         product *= axis_similarity;
     }
-    return 1 /* for the level of them all */ +
+    return 1 /* for an offset that all candidates share */ +
            pow(cost_power_spread, 2) * surrogate->posteriors[i].cost *
                surrogate->posteriors[j].cost +
            pow(parameter_spread, 2) * sum +
@@ -96,7 +96,7 @@ const candidate_t *surrogate_propose(surrogate_t *surrogate) {
     }
     if (best == SIZE_MAX)
         return NULL;
-    /* As if it came out as expected, so that the next to be taken asks another question. */
+    /* Observed at its mean, so that the next proposal explores elsewhere. */
     condition(surrogate, best, surrogate->posteriors[best].mean, measurement_noise);
     surrogate->posteriors[best].is_tried = true;
     return &surrogate->space->candidates[best];

@@ -1,9 +1,9 @@
-/* Says which candidate to try next, from the generator's costs and the times measured so far.
+/* The surrogate model: proposes the next candidate from the cost model and the times so far.
  *
- * The logarithm of a candidate's time is taken to be a Gaussian process around that of its cost,
- * with an effect for each parameter, one for the family, and one for how they all combine. So a
- * time also speaks for the candidates that share a value with it, and a value that nothing has
- * tried stays uncertain, and so worth a trial, whatever the model thinks of it. */
+ * A candidate's log time is a Gaussian process around its log cost, with an effect for each
+ * parameter, one for the tile family, and one for how they all combine. So a time also informs the
+ * candidates that share a parameter value with it, and a value that nothing has tried stays
+ * uncertain, and so worth a trial, whatever its cost. */
 #ifndef TUNER_SEARCH_SURROGATE_H
 #define TUNER_SEARCH_SURROGATE_H
 
@@ -15,10 +15,11 @@ typedef struct {
     const search_space_t *space;
     size_t observation_count, max_observations;
     posterior_t *posteriors; /* one for each candidate */
-    double *cholesky;        /* `room` for each candidate: what each lesson explained of it */
+    double *cholesky;        /* the factor: `max_observations` for each candidate */
 } surrogate_t;
 
-/* Costs must be positive. `room` is the most calls of the next two functions together. */
+/* Costs must be positive. `max_observations` limits the calls of the next two functions together.
+ */
 status_t surrogate_create(const search_space_t *space, size_t max_observations, surrogate_t *out);
 void surrogate_free(surrogate_t *surrogate);
 

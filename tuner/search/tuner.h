@@ -20,19 +20,18 @@ typedef struct {
     unsigned failed_selftests;
     toolchain_t *tools;
     const template_set_t *templates;
-    digest_t templates_digest; /* of the target's own */
+    digest_t templates_digest; /* of this target's templates only */
     worker_t worker;
     /* How thoroughly each binary has passed the synthetic tests; NULL remembers nothing. */
     json_t *verified_binaries;
 } tuner_t;
 
-/* Whether a long call can be timed by a slice, which makes a sample far cheaper than a candidate.
- */
+/* Whether a long call can be timed in part, which makes a sample far cheaper than compiling. */
 static inline bool can_time_partial_calls(const tuner_t *tuner) {
     return is_timed(&tuner->device) && tuner->target->platform->time_partial_call;
 }
 
-/* Whether there is nothing to rank candidates by but the generator's model. */
+/* Whether there is nothing to rank candidates by but the cost model. */
 static inline bool ranks_by_cost_model(const tuner_t *tuner) {
     return tuner->device.is_absent || tuner->device.is_emulated;
 }

@@ -8,7 +8,7 @@
 status_t find_candidate_by_name(const tuner_t *tuner, const problem_t *problem, size_t batch,
                                 const char *name, candidate_t *out);
 
-/* Builds a plan and verifies it on the patterns, which the run's worker must have been given. */
+/* Builds a plan and runs the synthetic tests on it. The tuner's worker must have a test fixture. */
 status_t build_and_verify_plan(tuner_t *tuner, const problem_t *problem, const candidate_t *winner,
                                library_plan_t *out);
 

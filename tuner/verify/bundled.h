@@ -5,9 +5,9 @@
 #include "base/json.h"
 #include "device/target.h"
 
-/* Holds the operation's plans to the checks that they passed when they were made: those of its I/O
- * type and every architecture that runs here, which `count` tells. `outcomes` gets true under the
- * name of each, and under the name of any other the reason why it does not run. */
+/* Runs the tests that the operation's plans passed when they were made, on those of its I/O type
+ * and of every architecture that runs here; `count` says how many. `outcomes` gets true under each
+ * such architecture's name, and under any other the reason why it does not run. */
 status_t verify_bundled_plans(const target_t *target, const device_context_t *device_context,
                               const opscope_kernel_table *table, const opscope_op *op,
                               size_t *count, json_t *outcomes);

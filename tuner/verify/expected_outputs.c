@@ -26,8 +26,8 @@ static double type_limit(opscope_type type) {
     return (type == OPSCOPE_F16 ? F16_MAX : 0x1p120) / (2 * MAX_CYCLE_FACTOR);
 }
 
-/* Shrinks X by a power of two if `worst`, which is in proportion to it, would overflow on some lap.
- */
+/* Shrinks X by a power of two if `worst`, which is proportional to it, would overflow in some
+ * cycle. */
 static bool shrink_x(expected_outputs_t *out, double worst) {
     const double limit = type_limit(out->type);
     const float factor = worst > limit ? ldexpf(1, ilogb(limit / worst)) : 1;
@@ -106,7 +106,7 @@ static status_t find_integral_cases(const encoded_t *tensor, const activations_t
     for (size_t j = 0; j < out->outputs.count; j++)
         integral[j] = output_is_integral(tensor, j, scratch);
     for (size_t i = 0; i < out->x.rows; i++) {
-        /* The first one-hot row may round to an integer, but by a scale that is not exact. */
+        /* The first one-hot token may round to an integer, but by a scale that is not exact. */
         const bool token_is_integral =
             i != out->x.rows - out->one_hot_tokens &&
             input_is_integral(out, i, &tensor->parts[0], activations, scratch);
@@ -172,14 +172,14 @@ static double ulp(double value) {
     return 0x1p-23 * fabs(value) + 0x1p-133;
 }
 
-/* What all outputs in one row of Y share. */
+/* What all outputs of one token share. */
 typedef struct {
     size_t token, base_token, terms;
     double factor;
 } token_info_t;
 
 static token_info_t token_info_of(const expected_outputs_t *expected, size_t token) {
-    /* A product may be several, of the pieces that a matrix instruction takes its operands in. */
+    /* A matrix instruction may take its operands in pieces, which makes one product several. */
     enum { TERMS_OF_ONE_PRODUCT = 48 };
     const size_t base_token = token % expected->x.rows;
     const bool is_one_hot = base_token >= expected->x.rows - expected->one_hot_tokens;
@@ -189,11 +189,11 @@ static token_info_t token_info_of(const expected_outputs_t *expected, size_t tok
                           cycle_factor(expected, token)};
 }
 
-/* How far a product may be from answer number `at`, before it is stored. */
+/* How far a sum may be from expected output number `at`, before it is stored. */
 static double sum_tolerance(const expected_outputs_t *expected, size_t index, size_t terms,
                             unsigned sum_bits) {
-    /* Integers add exactly, in any order and on any lap, while their magnitudes sum to less than
-     * this. A dropped term of 4096 would hide within any rounding bound, so none is allowed. */
+    /* Integers add exactly, in any order and in any cycle, while their magnitudes sum to less than
+     * this. A dropped term of 4096 would hide within any rounding bound, so no error is allowed. */
     const double magnitudes = expected->magnitudes[index],
                  exact_below = (double)(1L << (sum_bits - 1));
     if (expected->is_integral[index] && magnitudes < exact_below * expected->unit)
@@ -209,7 +209,7 @@ static double sum_tolerance(const expected_outputs_t *expected, size_t index, si
     return rounding_error + cut * magnitudes < cap ? rounding_error + cut * magnitudes : cap;
 }
 
-/* `slot` is the place of output `col` in the stripe. */
+/* `slot` is the output channel's place in the sample. */
 static status_t compare_output(const expected_outputs_t *expected, const test_call_t *call,
                                unsigned sum_bits, token_info_t info, size_t channel, size_t slot,
                                float actual) {

@@ -1,4 +1,4 @@
-/* Rows of X with the oracle's answers for them, and how far from those a kernel may be. */
+/* Tokens of X with the oracle's outputs for them, and how far from those a kernel may be. */
 #ifndef TUNER_VERIFY_EXPECTED_OUTPUTS_H
 #define TUNER_VERIFY_EXPECTED_OUTPUTS_H
 
@@ -9,9 +9,9 @@ typedef struct {
     opscope_type type;
     size_t n; /* of W */
     matrix_t x;
-    size_t one_hot_tokens, non_finite_tokens; /* each the last of x */
+    size_t one_hot_tokens, non_finite_tokens; /* each counted from the end of x */
     channel_sample_t outputs;
-    bool is_periodic; /* outputs past the stripe repeat it; otherwise they are only checked for
+    bool is_periodic; /* channels outside the sample repeat it; else they are only checked for
                          poison */
     /* Each is x.rows by outputs.count. */
     double *products;
@@ -20,8 +20,8 @@ typedef struct {
     size_t inner;       /* the terms that a second part adds to each sum */
     double largest;
     float unit;         /* the power of two that X was shrunk by, to keep products in range */
-    float x_scale;      /* on every lap: 1, or in a copy another power of two, or 0 */
-    bool overflows_f16; /* as the outputs would, but for that */
+    float x_scale;      /* on every cycle: 1, or in a copy another power of two, or 0 */
+    bool overflows_f16; /* the outputs would, if X were not shrunk */
 } expected_outputs_t;
 
 /* For weights from synthetic_weights(). */
@@ -31,18 +31,18 @@ status_t expected_outputs_for_inputs(const encoded_t *tensor, const activations_
                                      opscope_type type, const matrix_t *x, expected_outputs_t *out);
 void expected_outputs_free(expected_outputs_t *expected);
 
-/* Fills m rows of X by cycling through the known ones. Each lap is scaled by another power of two,
- * which every rounding rule passes through exactly. */
+/* Fills m tokens of X by cycling through the known ones. Each cycle is scaled by another power of
+ * two, which every rounding rule passes through exactly. */
 void expected_outputs_make_x(const expected_outputs_t *expected, size_t m, float *x);
 
-/* The largest gain that leaves the first lap of X within f16. */
+/* The largest x_scale that leaves the first cycle of X within f16. */
 float expected_outputs_max_x_scale(const expected_outputs_t *expected);
 
-/* CHECK_FAILED names the first output that is wrong. `sum_bits` is the plan's, from `arithmetic`.
+/* CHECK_FAILED names the first output that is wrong. `sum_bits` is the plan's, from numerics_of().
  */
 status_t expected_outputs_compare(const expected_outputs_t *expected, const test_call_t *call,
                                   unsigned sum_bits, const float *y);
-/* The same where `y` is one row. */
+/* The same where `y` is one token's outputs. */
 status_t expected_outputs_compare_token(const expected_outputs_t *expected, const test_call_t *call,
                                         unsigned sum_bits, size_t token, const float *y);
 

@@ -71,8 +71,8 @@ static const float *fill_addends(unsigned flags, size_t row, size_t cols, float 
     return values;
 }
 
-/* Y can be as large as the weights, so it is never copied where the machine's memory is ours. Its
- * gaps are poisoned, and unless it is accumulated into, so is the rest. */
+/* Y can be as large as the weights, so it is never copied if the device uses host memory. Its gaps
+ * are poisoned, and unless it is accumulated into, so is the rest. */
 static status_t create_y(const device_context_t *device_context, const strided_matrix_t *shape,
                          bool accumulates, float *scratch, guarded_buffer_t *out) {
     AUTO_FREE uint8_t *image = NULL;

@@ -1,5 +1,5 @@
-/* Calls an operation in hostile surroundings: every buffer is guarded, and the output and workspace
- * start poisoned. */
+/* Calls an operation so that memory errors show: every buffer is guarded, and the output and
+ * workspace start poisoned. */
 #ifndef TUNER_VERIFY_HARNESS_H
 #define TUNER_VERIFY_HARNESS_H
 
@@ -22,14 +22,14 @@ typedef struct {
     size_t m;
     const float *x; /* m x K, each value one that the I/O type holds */
     unsigned flags;
-    tile_subset_t subset; /* the columns of Y to compute; the rest stay as they began */
-    /* If set, it gets the rows of Y in turn once nothing else can fail, and the caller's Y need
-     * hold only one. */
+    tile_subset_t subset; /* the output channels to compute; the rest stay as they began */
+    /* If set, it gets each token's outputs in turn once nothing else can fail, and the caller's Y
+     * need hold only one token. */
     y_row_callback_t *on_y_row;
     void *user_data;
 } test_call_t;
 
-/* Where in the caller's Y a row of `cols` outputs goes. */
+/* Where in the caller's Y a token's outputs go. */
 static inline float *test_call_y_row(const test_call_t *call, float *y, size_t token, size_t n) {
     return call->on_y_row ? y : y + token * n;
 }

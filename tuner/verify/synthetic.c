@@ -1,4 +1,4 @@
-/* Builds the patterned weights and activations. */
+/* Builds the synthetic weights and activations. */
 #include "tuner/verify/synthetic.h"
 
 #include "base/random.h"

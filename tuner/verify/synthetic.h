@@ -6,25 +6,25 @@
 #include "weights/formats/activations.h"
 #include "weights/formats/encoded.h"
 
-/* Rows repeat with this period, so the oracle need only multiply this many to check them all. It
- * is prime, so that no tile's misplacement goes unseen. */
+/* Output channels repeat with this period, so the oracle need only compute this many to check them
+ * all. It is prime, so that every misplaced tile shows. */
 enum { SYNTHETIC_PERIOD = 67 };
 
-/* Rows of small integers, of the largest and of the least value, and of any codes at all, some of
- * them tiny. */
+/* Output channels of small integers, of the largest and of the least value, and of random codes,
+ * some of them tiny. */
 status_t synthetic_weights(const format_t *format, size_t n, size_t k, encoded_t *out);
-/* The same, holding only one period of the rows. */
+/* The same, holding only one period of the output channels. */
 status_t periodic_synthetic_weights(const format_t *format, size_t n, size_t k, encoded_t *out);
 
 typedef struct {
     matrix_t x;
     size_t one_hot_tokens; /* the last */
-    /* The last of those, which stand for rows with a NaN or an infinity in that place. */
+    /* The last of those, which stand for tokens with a NaN or an infinity in that place. */
     size_t non_finite_tokens;
 } synthetic_inputs_t;
 
-/* Rows of small integers that rounding leaves alone, of extremes, of Gaussians, of ties, and
- * one-hot at the ends of the row and of its tiles. */
+/* Tokens of small integers that rounding leaves alone, of extremes, of Gaussians, of ties, and
+ * one-hot at the ends of K and of its tiles. */
 status_t synthetic_activations(size_t k, const activations_t *activations, synthetic_inputs_t *out);
 
 #endif

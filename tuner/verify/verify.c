@@ -9,7 +9,7 @@
 enum {
     MAX_REAL_TOKENS = 130,
     ALL_CALL_FLAGS = CALL_BIAS | CALL_ACCUMULATE | CALL_UNALIGNED_STRIDES | CALL_REVERSED_TASKS,
-    SUBSET_WORK = 1 << 24 /* the multiply-adds of a sampled call, unless three tiles are more */
+    SUBSET_WORK = 1 << 24 /* the multiply-adds of a call on a subset, unless three tiles are more */
 };
 
 static bool is_for_cpu(const test_fixture_t *fixture) {
@@ -115,12 +115,12 @@ static tile_subset_t subset_for(const test_fixture_t *fixture, const runner_t *r
                           SUBSET_WORK / round_up(m, runner->m_per_task) / fixture->k);
 }
 
-/* Outputs are judged a row at a time, because all of them can be as large as the weights. */
+/* Outputs are checked a token at a time, because all of them can be as large as the weights. */
 typedef struct {
     const test_fixture_t *fixture;
     const runner_t *runner;
     weight_set_t weights;
-    const expected_outputs_t *expected; /* if not those of the examination */
+    const expected_outputs_t *expected; /* if not those of the fixture */
     test_call_t call;
     const double *original_products; /* if set, `gap` gets the outputs' distance from them */
     error_sums_t gap;
@@ -162,7 +162,7 @@ status_t verify_synthetic_quick(const test_fixture_t *fixture, const runner_t *r
 /* A 16-bit output may round away all that is added to a product, so here the products are zero.
  * And f16 must overflow where it should. */
 static status_t verify_narrow_outputs(const test_fixture_t *fixture, const runner_t *runner) {
-    enum { TOKENS = 4 }; /* those of integers and of extremes */
+    enum { TOKENS = 4 }; /* the tokens of integers and of extremes */
     expected_outputs_t scaled = fixture->expected[SYNTHETIC_WEIGHTS];
     test_case_t test_case = {fixture, runner, SYNTHETIC_WEIGHTS, .expected = &scaled};
     scaled.x_scale = 0;
@@ -177,10 +177,11 @@ status_t verify_synthetic_full(const test_fixture_t *fixture, const runner_t *ru
     test_case_t test_case = {fixture, runner, .weights = SYNTHETIC_WEIGHTS};
     const size_t tile = runner->m_multiple,
                  known_tokens = fixture->expected[SYNTHETIC_WEIGHTS].x.rows;
-    /* Every way to fill a tile, and each extra without the others. */
+    /* Every way to fill a tile, and each call flag without the others. */
     static const unsigned flags[] = {0, CALL_BIAS | CALL_REVERSED_TASKS, CALL_ACCUMULATE,
                                      CALL_UNALIGNED_STRIDES};
-    /* A plan that is sampled has passed all of this on its miniature, and each call is slow. */
+    /* A plan that runs on a subset has passed all this on its proxy problem, and each call is slow.
+     */
     const bool is_subset = runner->subset_tile_n;
     for (size_t m = 1; m <= (is_subset ? 1 : max_size(tile, COUNT_OF(flags))); m++)
         TRY(run_test_case(&test_case, m, flags[(m - 1) % COUNT_OF(flags)]));

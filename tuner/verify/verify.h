@@ -8,7 +8,7 @@
 
 typedef enum { SYNTHETIC_WEIGHTS, REAL_WEIGHTS, WEIGHT_SETS } weight_set_t;
 
-/* Everything that is known about one tensor before any kernel runs. */
+/* One tensor's test weights, inputs and expected outputs. */
 typedef struct {
     size_t n, k;
     buffer_t packed[WEIGHT_SETS]; /* from shared_weights_pack() */
@@ -19,8 +19,9 @@ typedef struct {
     const packer_t *packer;
 } test_fixture_t;
 
-/* `x` is what the real weights are tried on. Most of a model's tensors reuse plans that have passed
- * the patterns, so for the CPU those are left to test_fixture_ensure_synthetic(). */
+/* `x` is what the real weights are tested on. Most of a model's tensors reuse plans that have
+ * passed the synthetic tests, so for the CPU their data is left to test_fixture_ensure_synthetic().
+ */
 status_t test_fixture_create(const encoded_t *tensor, const packer_t *packer,
                              const activations_t *activations, opscope_type type, const matrix_t *x,
                              test_fixture_t *out);
@@ -32,7 +33,7 @@ void test_fixture_borrow_weights(test_fixture_t *fixture, const buffer_t *packed
 /* With no real weights, for a problem that stands in for another. */
 status_t test_fixture_create_synthetic(const problem_t *problem, const packer_t *packer,
                                        test_fixture_t *out);
-/* Makes the patterns if that is still to do, on any thread. Verifying and workers call it. */
+/* Makes the synthetic data if that is still to do, on any thread. Verifying and workers call it. */
 status_t test_fixture_ensure_synthetic(const test_fixture_t *fixture);
 void test_fixture_free(test_fixture_t *fixture);
 
@@ -41,11 +42,13 @@ typedef struct {
     status_t (*run)(void *context, weight_set_t weights, const test_call_t *call, float *y);
     void *context;
     size_t m_multiple, m_per_task; /* where its edge cases lie */
-    unsigned sum_bits;             /* from `arithmetic` */
-    size_t subset_tile_n; /* if it is too slow to run whole, the tile to sample by; else 0 */
+    unsigned sum_bits;             /* from numerics_of() */
+    size_t
+        subset_tile_n; /* if it is too slow to run whole, the tile to choose channels by; else 0 */
 } runner_t;
 
-/* Fills in what a plan's steps tell. On a simulator it samples; clear subset_tile_n not to. */
+/* Fills in what a plan's steps tell. On a simulator only a subset of the output channels is
+ * computed; clear subset_tile_n to compute all. */
 void runner_describe(runner_t *out, const device_t *device, const opscope_step *const *steps,
                      size_t step_count, size_t m_multiple);
 
@@ -58,16 +61,16 @@ typedef struct {
 
 runner_t local_runner(local_plan_t *plan, unsigned sum_bits);
 
-/* CHECK_FAILED says what was wrong. The first is one call on every row of the patterns, with every
- * extra: enough to rank a plan by, and not to ship it. */
+/* CHECK_FAILED says what was wrong. The quick test is one call on every synthetic token, with every
+ * call flag: enough to rank a plan by, and not to ship it. */
 status_t verify_synthetic_quick(const test_fixture_t *fixture, const runner_t *runner);
 status_t verify_synthetic_full(const test_fixture_t *fixture, const runner_t *runner);
 status_t verify_on_real_weights(const test_fixture_t *fixture, const runner_t *runner,
                                 size_t batch);
 
-/* The plan's output against the product of the weights as they were before encoding, which
- * `original_products` holds for exam->known[REAL_WEIGHTS]'s x. Outputs that did not run do not
- * count. */
+/* The plan's error against the product of the weights before quantization, which
+ * `original_products` holds for the X of the fixture's real weights. Outputs that were not computed
+ * do not count. */
 status_t measure_output_error(const test_fixture_t *fixture, const runner_t *runner,
                               const double *original_products, double *error);
 

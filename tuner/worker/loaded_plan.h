@@ -1,4 +1,4 @@
-/* A compiled plan, loaded into this process and dressed as the runtime expects. */
+/* A compiled plan, loaded into this process as an operation that the runtime can call. */
 #ifndef TUNER_WORKER_LOADED_PLAN_H
 #define TUNER_WORKER_LOADED_PLAN_H
 
@@ -16,8 +16,8 @@ typedef struct {
     opscope_op op; /* the caller sets its weights */
 } loaded_plan_t;
 
-/* Needs only the plan's architecture, outline and objects. W is `rows` by `cols`. A plan that
- * failed to load must still be freed. */
+/* Needs only the plan's architecture, descriptor and objects. A plan that failed to load must still
+ * be freed. */
 status_t loaded_plan_create(const device_context_t *device_context, const backend_t *loader,
                             const library_plan_t *compiled, size_t n, size_t k, loaded_plan_t *out);
 void loaded_plan_free(loaded_plan_t *plan);

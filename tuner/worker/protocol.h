@@ -9,8 +9,8 @@
 typedef enum {
     OPEN_DEVICE, /* a device; this comes first */
     SET_WEIGHTS, /* a descriptor of `count` shared bytes, for weight set `weights` */
-    /* `count` times an architecture's number, a plan_outline, and each part's object after its
-     * size */
+    /* For each of `count` plans: its architecture's number, its descriptor, and each part's object
+       after its size. */
     LOAD_PLANS,
     RUN_PLAN,     /* X as floats; answers Y as floats */
     TIME_PLANS,   /* answers a timing for each plan */

@@ -16,13 +16,13 @@ typedef struct {
     const backend_t *loader;
     device_context_t device_context;
     buffer_t shared[WEIGHT_SETS];
-    guarded_buffer_t uploaded[WEIGHT_SETS]; /* where kernels cannot read those */
+    guarded_buffer_t uploaded[WEIGHT_SETS]; /* on a device that cannot read host memory */
     weight_copies_t copies;
     size_t plan_count;
     library_plan_t received[MAX_TIMED_PLANS];
     loaded_plan_t plans[MAX_TIMED_PLANS];
     int replies;
-    bool has_replied; /* to the request in hand */
+    bool has_replied; /* to the current request */
 } server_t;
 
 static status_t tuner_is_gone(void) {

@@ -144,12 +144,13 @@ static status_t load_plans(worker_t *worker, const library_plan_t *const *plans,
     return await_reply(worker, setup_timeout, NULL, 0);
 }
 
-/* How long m rows by some columns may take, at a rate far below any real kernel's. */
+/* The longest that m tokens by some output channels may take, at a rate far below any real
+ * kernel's. */
 static double call_seconds(const worker_t *worker, size_t m, size_t n) {
     return (double)m * (double)n * (double)worker->fixture->k / worker->device.slowest_rate;
 }
 
-/* A low-rank format's first factor runs whole however few columns are sampled. */
+/* A low-rank format's first factor runs whole, however few output channels are computed. */
 static size_t channels_computed(const worker_t *worker, const tile_subset_t *subset) {
     return worker->inner +
            (subset->tile_n ? subset->tile_n * subset->selected : worker->fixture->n);
@@ -164,7 +165,7 @@ static status_t receive_outputs(worker_t *worker, const test_call_t *call, float
         const status_t outcome =
             call->on_y_row ? call->on_y_row(call->user_data, token, outputs) : OK;
         if (outcome != OK) {
-            stop(worker); /* it has more to say */
+            stop(worker); /* the rest of Y is still in the channel */
             return outcome;
         }
     }
@@ -215,7 +216,7 @@ status_t worker_verify_small_problem(worker_t *worker, const problem_t *problem,
     return outcome;
 }
 
-/* On the patterns, so that the estimate holds for any weights of this format and shape. */
+/* On the synthetic weights, so that the estimate holds for any of this format and shape. */
 status_t worker_estimate(worker_t *worker, const library_plan_t *plan, size_t m, double *seconds) {
     TRY(load_plans(worker, &plan, 1));
     TRY(share_weights(worker, SYNTHETIC_WEIGHTS));

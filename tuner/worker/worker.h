@@ -1,5 +1,5 @@
-/* Runs candidates in another process, so that a crash or a hang costs that candidate alone. The
- * oracle's answers stay in this one, out of a stray write's reach. */
+/* Runs candidates in another process, so that a crash or a hang costs only that candidate. The
+ * expected outputs stay in this process, where a stray write cannot reach them. */
 #ifndef TUNER_WORKER_WORKER_H
 #define TUNER_WORKER_WORKER_H
 
@@ -25,18 +25,18 @@ typedef struct {
     size_t inner; /* of the prepared plan's format */
 } worker_t;
 
-/* `exam` must outlive its use. */
+/* `fixture` must outlive its use. */
 void worker_set_fixture(worker_t *worker, const test_fixture_t *fixture);
 
-/* Loads a plan that was made for `subject`, and gives the way to call it. */
+/* Loads a plan that was made for `problem`, and gives the way to call it. */
 status_t worker_prepare(worker_t *worker, const problem_t *problem, const library_plan_t *plan,
                         runner_t *out);
 
-/* Verifies a plan on patterns, leaving no output out, for a small problem of its own. */
+/* Runs the synthetic tests of a small problem on a plan, and checks every output. */
 status_t worker_verify_small_problem(worker_t *worker, const problem_t *problem,
                                      const library_plan_t *plan);
 
-/* On a simulator, in place of a race. */
+/* On a simulator, in place of timing. */
 status_t worker_estimate(worker_t *worker, const library_plan_t *plan, size_t m, double *seconds);
 
 status_t worker_time_plans(worker_t *worker, const library_plan_t *const *plans, size_t count,
