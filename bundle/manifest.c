@@ -123,22 +123,23 @@ static status_t require_no_loss(const char *folder, const json_t *manifest,
     return OK;
 }
 
-static status_t judge_folder(const char *folder, bundle_contents_t successor) {
-    struct stat facts, here;
-    if (lstat(folder, &facts) != 0)
+static status_t check_folder(const char *folder, bundle_contents_t successor) {
+    struct stat info, working_folder;
+    if (lstat(folder, &info) != 0)
         return errno == ENOENT
                    ? OK
                    : FAIL(BAD_INPUT, "cannot use %s: %s; give another -o", folder, strerror(errno));
-    if (stat(folder, &facts) != 0 || !S_ISDIR(facts.st_mode))
+    if (stat(folder, &info) != 0 || !S_ISDIR(info.st_mode))
         return FAIL(BAD_INPUT, "%s exists and is not a folder; give another -o", folder);
-    if (stat(".", &here) == 0 && here.st_dev == facts.st_dev && here.st_ino == facts.st_ino)
+    if (stat(".", &working_folder) == 0 && working_folder.st_dev == info.st_dev &&
+        working_folder.st_ino == info.st_ino)
         return FAIL(BAD_INPUT,
                     "a bundle cannot replace the working folder; give -o a folder of its own");
     json_auto_t *manifest = NULL;
-    const status_t outcome = manifest_read(folder, &manifest);
+    const status_t status = manifest_read(folder, &manifest);
     if (is_too_new(manifest))
-        return outcome;
-    const bool is_bundle = outcome == OK;
+        return status;
+    const bool is_bundle = status == OK;
     if (is_bundle)
         TRY(require_no_loss(folder, manifest, successor));
     return folder_walk(folder, require_listed,
@@ -157,9 +158,9 @@ status_t require_replaceable(const char *folder, bundle_contents_t successor) {
     for (int tries = 1;; tries++) {
         struct stat before = {0}, after = {0};
         stat(folder, &before);
-        const status_t outcome = judge_folder(folder, successor);
+        const status_t status = check_folder(folder, successor);
         stat(folder, &after);
-        if (outcome == OK || tries == MAX_TRIES || (after.st_ino && is_same_state(&before, &after)))
-            return outcome;
+        if (status == OK || tries == MAX_TRIES || (after.st_ino && is_same_state(&before, &after)))
+            return status;
     }
 }

@@ -14,17 +14,17 @@ static status_t run_pipeline(const pipeline_options_t *options, json_t **report)
     return status;
 }
 
-static status_t make_report(const gen_arguments_t *given, json_t **report) {
-    pipeline_options_t job = given->job;
-    SCOPED(baseline_free) baseline_t earlier = {0};
-    if (given->baseline_file) {
-        TRY(baseline_read(given->baseline_file, given->tolerances, &earlier));
-        job.baseline = &earlier;
+static status_t make_report(const gen_arguments_t *arguments, json_t **report) {
+    pipeline_options_t options = arguments->job;
+    SCOPED(baseline_free) baseline_t baseline = {0};
+    if (arguments->baseline_file) {
+        TRY(baseline_read(arguments->baseline_file, arguments->tolerances, &baseline));
+        options.baseline = &baseline;
     }
-    TRY(run_pipeline(&job, report));
-    if (!job.shard.count) /* its tensors have only some of their kernels */
+    TRY(run_pipeline(&options, report));
+    if (!options.shard.count) /* its tensors have only some of their kernels */
         add_totals(*report);
-    return job.baseline ? baseline_check(&earlier, *report) : OK;
+    return options.baseline ? baseline_check(&baseline, *report) : OK;
 }
 
 static status_t print_report(const json_t *report, bool explains, bool as_json) {
@@ -38,29 +38,29 @@ static status_t print_report(const json_t *report, bool explains, bool as_json) 
 
 /* A run that fails is reported like any other, since that is when a report is most wanted. */
 static status_t run(int argc, char **argv, bool *owes_json) {
-    SCOPED(gen_arguments_free) gen_arguments_t given = {0};
-    TRY(gen_arguments_read(argc, argv, &given));
-    if (given.list_devices)
-        return print_devices(&given.job.tuning.targets, *owes_json);
+    SCOPED(gen_arguments_free) gen_arguments_t arguments = {0};
+    TRY(gen_arguments_read(argc, argv, &arguments));
+    if (arguments.list_devices)
+        return print_devices(&arguments.job.tuning.targets, *owes_json);
     json_auto_t *report = NULL;
-    status_t outcome = make_report(&given, &report);
-    if (outcome != OK)
+    status_t status = make_report(&arguments, &report);
+    if (status != OK)
         add_error_to_report(&report);
-    const status_t written = report_files_write(&given.report_files, report);
-    if (written != OK && outcome == OK) {
-        outcome = written;
+    const status_t written = report_files_write(&arguments.report_files, report);
+    if (written != OK && status == OK) {
+        status = written;
         add_error_to_report(&report);
     } else if (written != OK) {
         log_warning("%s", failure_message());
     }
-    TRY(print_report(report, given.explain, *owes_json));
+    TRY(print_report(report, arguments.explain, *owes_json));
     *owes_json = false;
-    return outcome == OK ? OK : FAIL(outcome, "%s", json_text_of(report, "error"));
+    return status == OK ? OK : FAIL(status, "%s", json_text_of(report, "error"));
 }
 
 int main(int argc, char **argv) {
     serve_if_worker(argc, argv);
     bool owes_json = wants_json(argc, argv);
-    const status_t outcome = run(argc, argv, &owes_json);
-    return finish_program("opscope-gen", owes_json, outcome);
+    const status_t status = run(argc, argv, &owes_json);
+    return finish_program("opscope-gen", owes_json, status);
 }

@@ -29,7 +29,7 @@ status_t record_requests(lock_file_t *lock, const request_list_t *requests,
 
 status_t lookup_winner(const lock_file_t *lock, const kernel_request_t *request,
                        const search_limits_t *limits, tuned_kernel_t *kernel) {
-    if (has_winner_kernel(kernel))
+    if (kernel_has_winner(kernel))
         return OK;
     kernel->was_looked_up = true;
     const effort_t min_effort = effort_within_deadline(limits);
@@ -66,7 +66,7 @@ static status_t lookup_kernel(const lock_file_t *lock, const kernel_request_t *r
     if (!kernel->was_looked_up)
         TRY(lookup_winner(lock, request, limits, kernel));
     *out = kernel_result_of(kernel, false, NAN);
-    return has_winner_kernel(kernel) ? record_winner(lock, request, table, kernel) : OK;
+    return kernel_has_winner(kernel) ? record_winner(lock, request, table, kernel) : OK;
 }
 
 static status_t lookup_format(const request_list_t *requests, const tensor_request_t *request,
@@ -101,7 +101,7 @@ static status_t lookup_tensor(const request_list_t *requests, const tensor_reque
         const kernel_request_t kernel =
             kernel_request(requests, request, choice, request->kernels.first + i);
         TRY(lookup_kernel(lock, &kernel, &limits, table, &tensor->kernels[i]));
-        if (!has_winner_kernel(tensor->kernels[i].kernel))
+        if (!kernel_has_winner(tensor->kernels[i].kernel))
             tensor->status = TENSOR_PENDING;
     }
     return OK;

@@ -62,7 +62,7 @@ static status_t choose_and_quantize(pipeline_t *pipeline, const tensor_request_t
 static status_t tune_and_verify(const kernel_request_t *request, const tune_options_t *options,
                                 const verifier_t *verifier, tuned_kernel_t *kernel,
                                 library_plan_t *plan, double *output_error) {
-    const bool was_known = has_winner_kernel(kernel);
+    const bool was_known = kernel_has_winner(kernel);
     status_t status = stage_tune(request, options, kernel, plan);
     if (status == OK)
         status = stage_verify(verifier, request, plan, output_error);

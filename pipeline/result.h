@@ -23,7 +23,7 @@ typedef struct {
     bool were_trials_measured;       /* a baseline may replace the search's own times later */
 } tuned_kernel_t;
 
-static inline bool has_winner_kernel(const tuned_kernel_t *kernel) {
+static inline bool kernel_has_winner(const tuned_kernel_t *kernel) {
     return kernel->search.winner.name[0];
 }
 

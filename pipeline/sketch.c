@@ -45,10 +45,10 @@ static sketch_t sketch_row(const float *values, const double *factors, size_t co
 }
 
 static status_t sketch_block(void *context, size_t first, const matrix_t *block) {
-    const sketch_pass_t *work = context;
+    const sketch_pass_t *pass = context;
     for (size_t i = 0; i < block->rows; i++) {
-        const sketch_t row = sketch_row(matrix_row(block, i), work->column_factors, block->cols);
-        add_scaled(&work->blocks[first / work->block_rows], &row, work->row_factors[first + i]);
+        const sketch_t row = sketch_row(matrix_row(block, i), pass->column_factors, block->cols);
+        add_scaled(&pass->blocks[first / pass->block_rows], &row, pass->row_factors[first + i]);
     }
     return OK;
 }

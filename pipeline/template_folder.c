@@ -7,18 +7,18 @@
 #include "base/files.h"
 #include "base/log.h"
 
-static status_t override(const char *folder, embedded_file_t *each, buffer_t *content, bool *found,
-                         bool *is_target_folder) {
-    const char *names[] = {each->name, strchr(each->name, '/') + 1};
+static status_t override(const char *folder, embedded_file_t *file, buffer_t *content,
+                         bool *has_any, bool *is_target_folder) {
+    const char *names[] = {file->name, strchr(file->name, '/') + 1};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         path_t full;
         TRY(path_printf(&full, "%s/%s", folder, names[i]));
         if (access(full.text, F_OK) != 0)
             continue;
         TRY(file_read(full.text, content));
-        *each = (embedded_file_t){each->name, buffer_text(content), content->size};
-        *found = true;
-        *is_target_folder |= names[i] != each->name;
+        *file = (embedded_file_t){file->name, buffer_text(content), content->size};
+        *has_any = true;
+        *is_target_folder |= names[i] != file->name;
         break;
     }
     return OK;
@@ -26,8 +26,8 @@ static status_t override(const char *folder, embedded_file_t *each, buffer_t *co
 
 static bool has_template_extension(const char *name) {
     const char *extension = strrchr(name, '.');
-    for (const embedded_file_t *each = embedded_templates; extension && each->name; each++)
-        if (strcmp(extension, strrchr(each->name, '.')) == 0)
+    for (const embedded_file_t *file = embedded_templates; extension && file->name; file++)
+        if (strcmp(extension, strrchr(file->name, '.')) == 0)
             return true;
     return false;
 }
@@ -70,10 +70,10 @@ status_t template_folder_load(const char *folder, template_folder_t *out) {
     TRY(ALLOCATE(out->contents, count));
     out->count = count;
     memcpy(out->templates, embedded_templates, count * sizeof *out->templates);
-    bool found = !folder, is_target_folder = false;
+    bool has_any = !folder, is_target_folder = false;
     for (size_t i = 0; folder && i < count; i++)
-        TRY(override(folder, &out->templates[i], &out->contents[i], &found, &is_target_folder));
-    if (!found)
+        TRY(override(folder, &out->templates[i], &out->contents[i], &has_any, &is_target_folder));
+    if (!has_any)
         return FAIL(BAD_INPUT,
                     "%s holds no template of this version; lay it out like the source's templates/ "
                     "folder, as in c/gemm.c",
@@ -81,10 +81,10 @@ status_t template_folder_load(const char *folder, template_folder_t *out) {
     return folder ? folder_walk(folder, check_name, &is_target_folder) : OK;
 }
 
-void template_folder_free(template_folder_t *subject) {
-    for (size_t i = 0; i < subject->count; i++)
-        buffer_free(&subject->contents[i]);
-    free(subject->contents);
-    free(subject->templates);
-    *subject = (template_folder_t){0};
+void template_folder_free(template_folder_t *folder) {
+    for (size_t i = 0; i < folder->count; i++)
+        buffer_free(&folder->contents[i]);
+    free(folder->contents);
+    free(folder->templates);
+    *folder = (template_folder_t){0};
 }

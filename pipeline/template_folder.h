@@ -13,6 +13,6 @@ typedef struct {
 /* `folder` is laid out like templates/, or like one target's folder in it, and need hold only the
  * files that differ. NULL overrides nothing. */
 status_t template_folder_load(const char *folder, template_folder_t *out);
-void template_folder_free(template_folder_t *subject);
+void template_folder_free(template_folder_t *folder);
 
 #endif

@@ -35,15 +35,15 @@ typedef struct {
 /* Three steps, of which a caller takes as many as it needs. The first sets the cache and the
  * targets, and needs no compiler. The second runs nothing on a device. */
 status_t tuning_context_open(const tuning_options_t *options, tuning_context_t *out);
-status_t tuning_context_find_devices(const tuning_options_t *options, tuning_context_t *shop);
-status_t tuning_context_run_selftests(tuning_context_t *shop);
+status_t tuning_context_find_devices(const tuning_options_t *options, tuning_context_t *context);
+status_t tuning_context_run_selftests(tuning_context_t *context);
 
-void tuning_context_close(tuning_context_t *shop);
+void tuning_context_close(tuning_context_t *context);
 
 /* How many objects were not in the cache. */
-size_t tuning_context_compilations(const tuning_context_t *shop);
+size_t tuning_context_compilations(const tuning_context_t *context);
 
-const backend_t *backend_of(const target_t *subject);
+const backend_t *backend_of(const target_t *target);
 
 /* For main(): if this process was started as a worker, serves and exits. */
 void serve_if_worker(int argc, char **argv);

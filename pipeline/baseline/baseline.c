@@ -42,26 +42,26 @@ static status_t index_tensors(const json_t *report, json_t *by_name) {
         return FAIL(BAD_INPUT, "it has no tensors%s; %s",
                     json_object_get(report, "error") ? ", because that run failed" : "", remedy);
     size_t i;
-    json_t *each;
-    json_array_foreach(tensors, i, each) {
-        if (!is_tensor(each))
+    json_t *tensor;
+    json_array_foreach(tensors, i, tensor) {
+        if (!is_tensor(tensor))
             return FAIL(BAD_INPUT, "tensor %zu is not as a report has it; %s", i + 1, remedy);
-        const char *name = json_text_of(each, "name");
+        const char *name = json_text_of(tensor, "name");
         if (json_object_get(by_name, name))
             return FAIL(BAD_INPUT, "it has two tensors called %s; %s", name, remedy);
-        if (json_object_set(by_name, name, each) != 0)
+        if (json_object_set(by_name, name, tensor) != 0)
             return FAIL(SYSTEM_ERROR, "out of memory");
     }
     return OK;
 }
 
-status_t baseline_read(const char *name, tolerances_t allowed, baseline_t *out) {
-    *out = (baseline_t){.path = name, .tolerances = allowed, .tensors = json_object()};
-    if (allowed.speed >= 1 && isfinite(allowed.speed))
+status_t baseline_read(const char *name, tolerances_t tolerances, baseline_t *out) {
+    *out = (baseline_t){.path = name, .tolerances = tolerances, .tensors = json_object()};
+    if (tolerances.speed >= 1 && isfinite(tolerances.speed))
         return FAIL(BAD_INPUT,
                     "--speed-tolerance %g would pass any kernel; give a share below 1, such as "
                     "0.15, or off",
-                    allowed.speed);
+                    tolerances.speed);
     json_auto_t *report = NULL;
     TRY(with_context("--baseline", json_read(name, &report)));
     TRY(with_context(name, check_version(report)));
@@ -72,6 +72,6 @@ status_t baseline_read(const char *name, tolerances_t allowed, baseline_t *out) 
     return OK;
 }
 
-void baseline_free(baseline_t *subject) {
-    json_decref(subject->tensors);
+void baseline_free(baseline_t *baseline) {
+    json_decref(baseline->tensors);
 }

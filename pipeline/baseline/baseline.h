@@ -20,17 +20,17 @@ typedef struct {
 } baseline_t;
 
 /* A file that is not a report, and a tolerance that nothing could exceed, are bad input. */
-status_t baseline_read(const char *name, tolerances_t allowed, baseline_t *out);
-void baseline_free(baseline_t *subject);
+status_t baseline_read(const char *name, tolerances_t tolerances, baseline_t *out);
+void baseline_free(baseline_t *baseline);
 
 /* Replaces the times in `result`, which may be cached or absent, with times of this run. Call it
  * once for each distinct verified plan, while the tuner's worker has the first tensor that it
  * serves. */
-status_t baseline_retime(const baseline_t *earlier, tuner_t *run, const char *tensor,
-                         const problem_t *subject, size_t batch, const library_plan_t *plan,
+status_t baseline_retime(const baseline_t *baseline, tuner_t *tuner, const char *tensor,
+                         const problem_t *problem, size_t batch, const library_plan_t *plan,
                          search_result_t *result);
 
 /* Adds the report's "baseline". CHECK_FAILED names what is worse, or could not be compared. */
-status_t baseline_check(const baseline_t *earlier, json_t *report);
+status_t baseline_check(const baseline_t *baseline, json_t *report);
 
 #endif

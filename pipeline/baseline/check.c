@@ -7,53 +7,55 @@
 enum { MAX_NAMED = 3 };
 
 typedef struct {
-    report_entries_t subject;
-    comparison_t found;
-} complaint_t;
+    report_entries_t entries;
+    comparison_t comparison;
+} finding_t;
 
 /* The comparisons with one outcome. */
 typedef struct {
     size_t count;
-    complaint_t worst[MAX_NAMED];
-} complaints_t;
+    finding_t worst[MAX_NAMED];
+} finding_list_t;
 
 typedef struct {
-    tolerances_t allowed;
+    tolerances_t tolerances;
     bool is_shard;
     json_t *comparisons;
-    complaints_t failed, incomparable;
+    finding_list_t failed, incomparable;
     bool lacks_speeds, lacks_errors; /* among the incomparable */
-} hearing_t;
+} baseline_check_t;
 
-static void complain(complaints_t *list, complaint_t added) {
+static void add_finding(finding_list_t *list, finding_t added) {
     size_t place = min_size(list->count++, MAX_NAMED);
-    for (; place > 0 && list->worst[place - 1].found.worsening < added.found.worsening; place--)
+    for (; place > 0 && list->worst[place - 1].comparison.worsening < added.comparison.worsening;
+         place--)
         if (place < MAX_NAMED)
             list->worst[place] = list->worst[place - 1];
     if (place < MAX_NAMED)
         list->worst[place] = added;
 }
 
-static status_t record(hearing_t *state, report_entries_t subject, comparison_t found) {
+static status_t record(baseline_check_t *check, report_entries_t entries, comparison_t comparison) {
     static const char *const outcomes[] = {[PASSED] = "passed",
                                            [FAILED] = "failed",
                                            [INCOMPARABLE] = "incomparable",
                                            [UNJUDGED] = "unjudged"};
-    if (found.outcome == FAILED)
-        complain(&state->failed, (complaint_t){subject, found});
-    if (found.outcome == INCOMPARABLE) {
-        complain(&state->incomparable, (complaint_t){subject, found});
-        *(strcmp(found.measure, "speed") == 0 ? &state->lacks_speeds : &state->lacks_errors) = true;
+    if (comparison.outcome == FAILED)
+        add_finding(&check->failed, (finding_t){entries, comparison});
+    if (comparison.outcome == INCOMPARABLE) {
+        add_finding(&check->incomparable, (finding_t){entries, comparison});
+        *(strcmp(comparison.measure, "speed") == 0 ? &check->lacks_speeds : &check->lacks_errors) =
+            true;
     }
     json_t *entry = json_pack(
         "{s:O, s:O?, s:O?, s:O?, s:s, s:o, s:o, s:s, s:o}", "tensor",
-        json_object_get(subject.tensor, "name"), "target",
-        json_object_get(subject.kernel, "target"), "arch", json_object_get(subject.kernel, "arch"),
-        "batch", json_object_get(subject.kernel, "batch"), "measure", found.measure, "baseline",
-        json_from_number(found.before), "now", json_from_number(found.now), "outcome",
-        outcomes[found.outcome], "note",
-        found.note.text[0] ? json_from_text(found.note.text) : json_null());
-    return json_array_append_new(state->comparisons, entry) == 0
+        json_object_get(entries.tensor, "name"), "target",
+        json_object_get(entries.kernel, "target"), "arch", json_object_get(entries.kernel, "arch"),
+        "batch", json_object_get(entries.kernel, "batch"), "measure", comparison.measure,
+        "baseline", json_from_number(comparison.before), "now", json_from_number(comparison.now),
+        "outcome", outcomes[comparison.outcome], "note",
+        comparison.note.text[0] ? json_from_text(comparison.note.text) : json_null());
+    return json_array_append_new(check->comparisons, entry) == 0
                ? OK
                : FAIL(SYSTEM_ERROR, "out of memory");
 }
@@ -64,34 +66,35 @@ static report_entries_t counterpart(const json_t *tensor, const json_t *kernel) 
                                                   json_number_of(kernel, "batch"))};
 }
 
-static status_t judge_kernel(hearing_t *state, report_entries_t before, report_entries_t now) {
-    const report_entries_t subject = now.kernel ? now : before;
-    TRY(record(state, subject, compare_output_errors(before, now, state->allowed.error)));
-    return record(state, subject, compare_speeds(before, now, state->allowed.speed));
+static status_t check_kernel(baseline_check_t *check, report_entries_t before,
+                             report_entries_t now) {
+    const report_entries_t entries = now.kernel ? now : before;
+    TRY(record(check, entries, compare_output_errors(before, now, check->tolerances.error)));
+    return record(check, entries, compare_speeds(before, now, check->tolerances.speed));
 }
 
-static status_t judge_tensor(hearing_t *state, const json_t *before, const json_t *now) {
-    TRY(record(state, (report_entries_t){.tensor = now ? now : before},
+static status_t check_tensor(baseline_check_t *check, const json_t *before, const json_t *now) {
+    TRY(record(check, (report_entries_t){.tensor = now ? now : before},
                compare_weight_errors((report_entries_t){.tensor = before},
-                                     (report_entries_t){.tensor = now}, state->allowed.error)));
+                                     (report_entries_t){.tensor = now}, check->tolerances.error)));
     size_t i;
     const json_t *kernels = json_object_get(now, "kernels"), *kernel;
     json_array_foreach(kernels, i, kernel) {
-        TRY(judge_kernel(state, counterpart(before, kernel), (report_entries_t){now, kernel}));
+        TRY(check_kernel(check, counterpart(before, kernel), (report_entries_t){now, kernel}));
     }
     const bool is_weights_only = now && json_array_size(kernels) == 0;
-    if (state->is_shard || is_weights_only)
+    if (check->is_shard || is_weights_only)
         return OK;
     json_array_foreach(json_object_get(before, "kernels"), i, kernel) {
         if (!counterpart(now, kernel).kernel)
-            TRY(judge_kernel(state, (report_entries_t){before, kernel},
+            TRY(check_kernel(check, (report_entries_t){before, kernel},
                              (report_entries_t){.tensor = now}));
     }
     return OK;
 }
 
-static status_t judge_tensors(hearing_t *state, json_t *earlier, const json_t *tensors) {
-    json_auto_t *unmatched = json_copy(earlier);
+static status_t check_tensors(baseline_check_t *check, json_t *baseline, const json_t *tensors) {
+    json_auto_t *unmatched = json_copy(baseline);
     if (!unmatched)
         return FAIL(SYSTEM_ERROR, "out of memory");
     size_t i;
@@ -99,58 +102,58 @@ static status_t judge_tensors(hearing_t *state, json_t *earlier, const json_t *t
     const json_t *tensor;
     json_array_foreach(tensors, i, tensor) {
         name = json_text_of(tensor, "name");
-        TRY(judge_tensor(state, json_object_get(earlier, name), tensor));
+        TRY(check_tensor(check, json_object_get(baseline, name), tensor));
         json_object_del(unmatched, name);
     }
-    if (state->is_shard)
+    if (check->is_shard)
         return OK;
     json_object_foreach(unmatched, name, tensor) {
-        TRY(judge_tensor(state, tensor, NULL));
+        TRY(check_tensor(check, tensor, NULL));
     }
     return OK;
 }
 
-static void describe(const complaints_t *list, const char *heading, buffer_t *out) {
+static void describe(const finding_list_t *list, const char *heading, buffer_t *out) {
     if (list->count)
         buffer_printf(out, "\n%zu %s:", list->count, heading);
     for (size_t i = 0; i < min_size(list->count, MAX_NAMED); i++) {
-        const complaint_t *each = &list->worst[i];
-        const json_t *kernel = each->subject.kernel;
-        buffer_printf(out, "\n  %s of %.200s", each->found.measure,
-                      json_text_of(each->subject.tensor, "name"));
+        const finding_t *finding = &list->worst[i];
+        const json_t *kernel = finding->entries.kernel;
+        buffer_printf(out, "\n  %s of %.200s", finding->comparison.measure,
+                      json_text_of(finding->entries.tensor, "name"));
         if (kernel)
             buffer_printf(out, ", M = %.0f on %.40s", json_number_of(kernel, "batch"),
                           json_text_of(kernel, "arch"));
-        buffer_printf(out, ": %s", each->found.note.text);
+        buffer_printf(out, ": %s", finding->comparison.note.text);
     }
     if (list->count > MAX_NAMED)
         buffer_printf(out, "\n  and %zu more, which --json lists", list->count - MAX_NAMED);
 }
 
-static status_t fail_run(const hearing_t *state, const char *name) {
+static status_t fail_run(const baseline_check_t *check, const char *name) {
     SCOPED(buffer_free) buffer_t text = {0};
-    describe(&state->failed, "got worse", &text);
-    describe(&state->incomparable, "could not be compared", &text);
+    describe(&check->failed, "got worse", &text);
+    describe(&check->incomparable, "could not be compared", &text);
     buffer_printf(&text, "\nIf that is as it should be, renew the baseline with --json");
-    if (state->incomparable.count)
-        buffer_printf(&text, ", or give%s%s", state->lacks_speeds ? " --speed-tolerance off" : "",
-                      state->lacks_errors ? " --error-tolerance off" : "");
+    if (check->incomparable.count)
+        buffer_printf(&text, ", or give%s%s", check->lacks_speeds ? " --speed-tolerance off" : "",
+                      check->lacks_errors ? " --error-tolerance off" : "");
     return FAIL(CHECK_FAILED, "this run falls short of the baseline %s%s", name,
                 buffer_text(&text));
 }
 
-status_t baseline_check(const baseline_t *earlier, json_t *report) {
+status_t baseline_check(const baseline_t *baseline, json_t *report) {
     json_auto_t *comparisons = json_array();
-    hearing_t state = {.allowed = earlier->tolerances,
-                       .is_shard = json_is_object(json_object_get(report, "shard")),
-                       .comparisons = comparisons};
-    TRY(judge_tensors(&state, earlier->tensors, json_object_get(report, "tensors")));
-    const bool passed = state.failed.count + state.incomparable.count == 0;
-    json_t *section = json_pack("{s:o, s:o, s:o, s:b, s:O}", "path", json_from_text(earlier->path),
-                                "speed_tolerance", json_from_number(earlier->tolerances.speed),
-                                "error_tolerance", json_from_number(earlier->tolerances.error),
+    baseline_check_t check = {.tolerances = baseline->tolerances,
+                              .is_shard = json_is_object(json_object_get(report, "shard")),
+                              .comparisons = comparisons};
+    TRY(check_tensors(&check, baseline->tensors, json_object_get(report, "tensors")));
+    const bool passed = check.failed.count + check.incomparable.count == 0;
+    json_t *section = json_pack("{s:o, s:o, s:o, s:b, s:O}", "path", json_from_text(baseline->path),
+                                "speed_tolerance", json_from_number(baseline->tolerances.speed),
+                                "error_tolerance", json_from_number(baseline->tolerances.error),
                                 "passed", passed, "comparisons", comparisons);
     if (json_object_set_new(report, "baseline", section) != 0)
         return FAIL(SYSTEM_ERROR, "out of memory");
-    return passed ? OK : fail_run(&state, earlier->path);
+    return passed ? OK : fail_run(&check, baseline->path);
 }

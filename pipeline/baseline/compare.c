@@ -29,10 +29,10 @@ static bool differs(const json_t *before, const json_t *now, const char *member,
     return true;
 }
 
-static bool one_lacks(bool before_has, bool now_has, const char *what, short_name_t *note) {
+static bool one_lacks(bool before_has, bool now_has, const char *missing, short_name_t *note) {
     if (before_has && now_has)
         return false;
-    name_append(note, "%s has no %s", now_has ? "the baseline" : "this run", what);
+    name_append(note, "%s has no %s", now_has ? "the baseline" : "this run", missing);
     return true;
 }
 
@@ -43,7 +43,7 @@ static bool tensors_differ(report_entries_t before, report_entries_t now, short_
 }
 
 /* The formats and activations need not match: a change in them is what this is meant to catch. */
-static comparison_t judge_error(comparison_t out, double tolerance, double allowance) {
+static comparison_t compare_errors(comparison_t out, double tolerance, double allowance) {
     if (one_lacks(out.before >= 0, out.now >= 0, "such error", &out.note))
         return out;
     out.outcome = out.now > out.before * (1 + tolerance) + allowance ? FAILED : PASSED;
@@ -73,8 +73,9 @@ comparison_t compare_weight_errors(report_entries_t before, report_entries_t now
     comparison_t out = begin_with_member("weight_error", before.tensor, now.tensor);
     if (isinf(tolerance))
         return unjudged(out, "--error-tolerance is off");
-    return tensors_differ(before, now, &out.note) ? out
-                                                  : judge_error(out, tolerance, printing_allowance);
+    return tensors_differ(before, now, &out.note)
+               ? out
+               : compare_errors(out, tolerance, printing_allowance);
 }
 
 /* Every kernel of a target meets the same X, so any of them can stand in for another. */
@@ -93,11 +94,11 @@ comparison_t compare_output_errors(report_entries_t before, report_entries_t now
         return out;
     if (isnan(out.before) && strcmp(json_text_of(now.kernel, "verified"), "none") == 0)
         return unjudged(out, "neither run could call the kernel");
-    return judge_error(out, tolerance, summing_allowance);
+    return compare_errors(out, tolerance, summing_allowance);
 }
 
-static bool is_measured(report_entries_t each) {
-    return strcmp(json_text_of(each.kernel, "timing"), "measured") == 0;
+static bool is_measured(report_entries_t entries) {
+    return strcmp(json_text_of(entries.kernel, "timing"), "measured") == 0;
 }
 
 /* Each of these changes the reference kernel too. */

@@ -11,21 +11,21 @@
 static inline const json_t *find_kernel(const json_t *tensor, const char *target_name,
                                         const char *arch, double batch) {
     size_t i;
-    const json_t *each;
-    json_array_foreach(json_object_get(tensor, "kernels"), i, each) {
-        if (strcmp(json_text_of(each, "target"), target_name) == 0 &&
-            (!arch || (strcmp(json_text_of(each, "arch"), arch) == 0 &&
-                       json_number_of(each, "batch") == batch)))
-            return each;
+    const json_t *kernel;
+    json_array_foreach(json_object_get(tensor, "kernels"), i, kernel) {
+        if (strcmp(json_text_of(kernel, "target"), target_name) == 0 &&
+            (!arch || (strcmp(json_text_of(kernel, "arch"), arch) == 0 &&
+                       json_number_of(kernel, "batch") == batch)))
+            return kernel;
     }
     return NULL;
 }
 
 /* How many times faster than the reference it is; NaN unless it has both times. */
 static inline double kernel_speed(const json_t *kernel) {
-    const double own = json_number_of(kernel, "microseconds");
+    const double microseconds = json_number_of(kernel, "microseconds");
     const double reference = json_number_of(kernel, "reference_microseconds");
-    return own > 0 && reference > 0 ? reference / own : NAN;
+    return microseconds > 0 && reference > 0 ? reference / microseconds : NAN;
 }
 
 #endif

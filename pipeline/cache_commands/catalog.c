@@ -63,7 +63,7 @@ bool filter_is_empty(const search_filter_t *filter) {
              filter->batch_count || filter->threads);
 }
 
-static bool admits(const text_list_t *globs, const char *name, const char *other_name) {
+static bool matches_any(const text_list_t *globs, const char *name, const char *other_name) {
     for (size_t i = 0; i < globs->count; i++)
         if (fnmatch(globs->items[i], name, 0) == 0 ||
             (other_name && fnmatch(globs->items[i], other_name, 0) == 0))
@@ -72,7 +72,7 @@ static bool admits(const text_list_t *globs, const char *name, const char *other
 }
 
 static bool passes(const search_filter_t *filter, const stored_search_t *search) {
-    const problem_t *subject = &search->problem;
+    const problem_t *problem = &search->problem;
     bool has_key = !filter->keys.count, has_batch = !filter->batch_count;
     for (size_t i = 0; i < filter->keys.count; i++)
         has_key |= strncmp(search->item.key.hex, filter->keys.items[i],
@@ -82,12 +82,12 @@ static bool passes(const search_filter_t *filter, const stored_search_t *search)
     return has_key && has_batch &&
            (!filter->threads || (filter->includes_gpus && !search->threads) ||
             filter->threads == search->threads) &&
-           admits(&filter->targets, search->target->name, search->target->alias) &&
-           admits(&filter->architectures, subject->arch->name, NULL) &&
-           admits(&filter->formats, format_name(&subject->format).text,
-                  format_storage_name(&subject->format).text) &&
-           admits(&filter->shapes, shape_name(subject->n, subject->k).text, NULL) &&
-           admits(&filter->io_types, io_type_name(subject->io_type), NULL);
+           matches_any(&filter->targets, search->target->name, search->target->alias) &&
+           matches_any(&filter->architectures, problem->arch->name, NULL) &&
+           matches_any(&filter->formats, format_name(&problem->format).text,
+                       format_storage_name(&problem->format).text) &&
+           matches_any(&filter->shapes, shape_name(problem->n, problem->k).text, NULL) &&
+           matches_any(&filter->io_types, io_type_name(problem->io_type), NULL);
 }
 
 static int compare_searches(const void *a, const void *b) {
@@ -129,11 +129,11 @@ status_t search_catalog_read(const cache_t *store, const inventory_t *files,
     return OK;
 }
 
-void search_catalog_free(search_catalog_t *subject) {
-    for (size_t i = 0; i < subject->count; i++)
-        json_decref(subject->items[i].entry);
-    free(subject->items);
-    *subject = (search_catalog_t){0};
+void search_catalog_free(search_catalog_t *catalog) {
+    for (size_t i = 0; i < catalog->count; i++)
+        json_decref(catalog->items[i].entry);
+    free(catalog->items);
+    *catalog = (search_catalog_t){0};
 }
 
 static json_t *microseconds(const stored_search_t *search, const char *member) {
@@ -142,7 +142,7 @@ static json_t *microseconds(const stored_search_t *search, const char *member) {
 }
 
 json_t *stored_search_to_json(const stored_search_t *search, bool with_candidates) {
-    const problem_t *subject = &search->problem;
+    const problem_t *problem = &search->problem;
     json_t *trials = json_object_get(search->entry, "trials");
     char used[32] = "";
     struct tm parts;
@@ -152,10 +152,10 @@ json_t *stored_search_to_json(const stored_search_t *search, bool with_candidate
         "{s:s, s:s, s:s, s:s, s:s, s:s, s:I, s:I, s:s, s:s, s:I, s:s, s:o, s:s, s:s, s:s, s:o, "
         "s:o, s:I, s:s, s:s, s:s, s:o*}",
         "key", search->item.key.hex, "role", json_text_of(search->entry, "role"), "target",
-        search->target->name, "arch", subject->arch->name, "format",
-        format_name(&subject->format).text, "storage", format_storage_name(&subject->format).text,
-        "rows", (json_int_t)subject->n, "cols", (json_int_t)subject->k, "activations",
-        activations_name(&subject->activations).text, "io_type", io_type_name(subject->io_type),
+        search->target->name, "arch", problem->arch->name, "format",
+        format_name(&problem->format).text, "storage", format_storage_name(&problem->format).text,
+        "rows", (json_int_t)problem->n, "cols", (json_int_t)problem->k, "activations",
+        activations_name(&problem->activations).text, "io_type", io_type_name(problem->io_type),
         "batch", (json_int_t)search->batch, "device", stored_search_text(search, "device"),
         "threads", search->threads ? json_integer((json_int_t)search->threads) : json_null(),
         "effort", effort_name(search->completed_effort), "kernel", search->winner, "timing",

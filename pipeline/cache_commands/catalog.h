@@ -48,7 +48,7 @@ typedef struct {
 /* Reading an entry here does not count as using it. */
 status_t search_catalog_read(const cache_t *store, const inventory_t *files,
                              const search_filter_t *filter, search_catalog_t *out);
-void search_catalog_free(search_catalog_t *subject);
+void search_catalog_free(search_catalog_t *catalog);
 
 /* A member of the entry's "subject", which says what was searched. */
 const char *stored_search_text(const stored_search_t *search, const char *member);

@@ -11,9 +11,9 @@ status_t cache_command_open(const cache_command_options_t *options, cache_comman
     return search_catalog_read(&out->cache, &out->files, &options->filter, &out->searches);
 }
 
-void cache_command_close(cache_command_t *subject) {
-    search_catalog_free(&subject->searches);
-    inventory_free(&subject->files);
+void cache_command_close(cache_command_t *command) {
+    search_catalog_free(&command->searches);
+    inventory_free(&command->files);
 }
 
 static json_t *sizes_by_kind(const inventory_t *files) {
@@ -30,47 +30,50 @@ static json_t *sizes_by_kind(const inventory_t *files) {
     return kinds;
 }
 
-status_t cache_command_list(cache_command_t *self, json_t *report) {
+status_t cache_command_list(cache_command_t *command, json_t *report) {
     json_t *listed = json_array();
-    for (size_t i = 0; i < self->searches.count; i++)
-        if (!json_has_text(self->searches.items[i].entry, "role", ROLE_COPY))
-            json_array_append_new(listed, stored_search_to_json(&self->searches.items[i], false));
+    for (size_t i = 0; i < command->searches.count; i++)
+        if (!json_has_text(command->searches.items[i].entry, "role", ROLE_COPY))
+            json_array_append_new(listed,
+                                  stored_search_to_json(&command->searches.items[i], false));
     json_object_set_new(report, "searches", listed);
     json_object_set_new(report, "unknown_searches",
-                        json_integer((json_int_t)self->searches.unknown_count));
-    json_object_set_new(report, "entries", sizes_by_kind(&self->files));
+                        json_integer((json_int_t)command->searches.unknown_count));
+    json_object_set_new(report, "entries", sizes_by_kind(&command->files));
     return OK;
 }
 
-status_t cache_command_show(cache_command_t *self, json_t *report) {
-    if (!self->searches.count)
+status_t cache_command_show(cache_command_t *command, json_t *report) {
+    if (!command->searches.count)
         return FAIL(BAD_INPUT, "%s has no such search; opscope-cache list gives those that it has",
-                    self->cache.folder.text);
+                    command->cache.folder.text);
     json_t *shown = json_array();
-    for (size_t i = 0; i < self->searches.count; i++)
-        json_array_append_new(shown, stored_search_to_json(&self->searches.items[i], true));
+    for (size_t i = 0; i < command->searches.count; i++)
+        json_array_append_new(shown, stored_search_to_json(&command->searches.items[i], true));
     json_object_set_new(report, "searches", shown);
     return OK;
 }
 
 /* It changes exactly when the keys of the searches that a run would look for do. */
-status_t cache_command_key(cache_command_t *self, json_t *report) {
-    SCOPED(tuning_context_close) tuning_context_t shop = {0};
-    TRY(tuning_context_open(&self->options->tuning, &shop));
-    TRY(tuning_context_find_devices(&self->options->tuning, &shop));
+status_t cache_command_key(cache_command_t *command, json_t *report) {
+    SCOPED(tuning_context_close) tuning_context_t context = {0};
+    TRY(tuning_context_open(&command->options->tuning, &context));
+    TRY(tuning_context_find_devices(&command->options->tuning, &context));
     short_name_t key = {"opscope-" PACKAGE_VERSION};
     digest_t all = {0};
     json_t *parts = json_array();
-    for (const tuner_t *run = shop.tuners; run < shop.tuners + shop.tuner_count; run++) {
-        if (run == shop.tuners || run->target != run[-1].target)
-            name_append(&key, "-%s", run->arch->name);
-        all = key_with_environment(run, digest_with_text(all, run->arch->name));
+    for (const tuner_t *tuner = context.tuners; tuner < context.tuners + context.tuner_count;
+         tuner++) {
+        if (tuner == context.tuners || tuner->target != tuner[-1].target)
+            name_append(&key, "-%s", tuner->arch->name);
+        all = key_with_environment(tuner, digest_with_text(all, tuner->arch->name));
         json_array_append_new(
-            parts, json_pack("{s:s, s:s, s:o, s:o, s:o}", "target", run->target->name, "arch",
-                             run->arch->name, "device", json_from_text(run->device.name), "threads",
-                             run->device.threads ? json_integer((json_int_t)run->device.threads)
-                                                 : json_null(),
-                             "compiler", json_from_text(run->tools->compiler.version)));
+            parts,
+            json_pack("{s:s, s:s, s:o, s:o, s:o}", "target", tuner->target->name, "arch",
+                      tuner->arch->name, "device", json_from_text(tuner->device.name), "threads",
+                      tuner->device.threads ? json_integer((json_int_t)tuner->device.threads)
+                                            : json_null(),
+                      "compiler", json_from_text(tuner->tools->compiler.version)));
     }
     name_append(&key, "-%.16s", all.hex);
     json_object_set_new(report, "key", json_string(key.text));

@@ -29,14 +29,14 @@ typedef struct {
 } cache_command_t;
 
 status_t cache_command_open(const cache_command_options_t *options, cache_command_t *out);
-void cache_command_close(cache_command_t *subject);
+void cache_command_close(cache_command_t *command);
 
-status_t cache_command_list(cache_command_t *self, json_t *report);
-status_t cache_command_show(cache_command_t *self, json_t *report);
-status_t cache_command_key(cache_command_t *self, json_t *report);
-status_t cache_command_verify(cache_command_t *self, json_t *report);
-status_t cache_command_prune(cache_command_t *self, json_t *report);
-status_t cache_command_merge(cache_command_t *self, json_t *report);
-status_t cache_command_export(cache_command_t *self, json_t *report);
+status_t cache_command_list(cache_command_t *command, json_t *report);
+status_t cache_command_show(cache_command_t *command, json_t *report);
+status_t cache_command_key(cache_command_t *command, json_t *report);
+status_t cache_command_verify(cache_command_t *command, json_t *report);
+status_t cache_command_prune(cache_command_t *command, json_t *report);
+status_t cache_command_merge(cache_command_t *command, json_t *report);
+status_t cache_command_export(cache_command_t *command, json_t *report);
 
 #endif

@@ -12,13 +12,13 @@ typedef struct {
 
 /* More effort wins, and then more trials. A tie keeps the present entry, so bundles stay the same.
  */
-static bool knows_more(const buffer_t *incoming, const buffer_t *present) {
-    json_auto_t *ours = json_loadb(buffer_text(present), present->size, 0, NULL);
-    json_auto_t *theirs = json_loadb(buffer_text(incoming), incoming->size, 0, NULL);
-    if (json_number_of(theirs, "effort") != json_number_of(ours, "effort"))
-        return json_number_of(theirs, "effort") > json_number_of(ours, "effort");
-    return json_object_size(json_object_get(theirs, "trials")) >
-           json_object_size(json_object_get(ours, "trials"));
+static bool is_more_complete(const buffer_t *incoming, const buffer_t *present) {
+    json_auto_t *present_search = json_loadb(buffer_text(present), present->size, 0, NULL);
+    json_auto_t *incoming_search = json_loadb(buffer_text(incoming), incoming->size, 0, NULL);
+    if (json_number_of(incoming_search, "effort") != json_number_of(present_search, "effort"))
+        return json_number_of(incoming_search, "effort") > json_number_of(present_search, "effort");
+    return json_object_size(json_object_get(incoming_search, "trials")) >
+           json_object_size(json_object_get(present_search, "trials"));
 }
 
 static status_t merge_item(const cache_t *from, const cache_item_t *item, const cache_t *into,
@@ -31,11 +31,11 @@ static status_t merge_item(const cache_t *from, const cache_item_t *item, const 
         counts->unreadable++;
         return OK;
     }
-    const entry_state_t found = cache_inspect(into, item->kind, item->key, &present);
-    if (found == ENTRY_MISSING || found == ENTRY_DAMAGED) {
+    const entry_state_t entry_state = cache_inspect(into, item->kind, item->key, &present);
+    if (entry_state == ENTRY_MISSING || entry_state == ENTRY_DAMAGED) {
         counts->added++;
-    } else if (found == ENTRY_VALID && item->kind == CACHED_SEARCH &&
-               knows_more(&incoming, &present)) {
+    } else if (entry_state == ENTRY_VALID && item->kind == CACHED_SEARCH &&
+               is_more_complete(&incoming, &present)) {
         counts->replaced++;
     } else {
         counts->kept++;
@@ -57,18 +57,18 @@ static status_t merge_cache(const char *folder, const cache_t *into, merge_count
     return OK;
 }
 
-status_t cache_command_merge(cache_command_t *self, json_t *report) {
-    const text_list_t *sources = &self->options->sources;
+status_t cache_command_merge(cache_command_t *command, json_t *report) {
+    const text_list_t *sources = &command->options->sources;
     for (size_t i = 0; i < sources->count; i++) {
-        struct stat facts;
-        if (stat(sources->items[i], &facts) != 0 || !S_ISDIR(facts.st_mode))
+        struct stat info;
+        if (stat(sources->items[i], &info) != 0 || !S_ISDIR(info.st_mode))
             return FAIL(BAD_INPUT, "%s is not a folder; name the caches to take entries from",
                         sources->items[i]);
     }
-    TRY(cache_require_writable(&self->cache));
+    TRY(cache_require_writable(&command->cache));
     merge_counts_t counts = {0};
     for (size_t i = 0; i < sources->count; i++)
-        TRY(merge_cache(sources->items[i], &self->cache, &counts));
+        TRY(merge_cache(sources->items[i], &command->cache, &counts));
     json_object_update_new(report, json_pack("{s:I, s:I, s:I, s:I}", "added", counts.added,
                                              "replaced", counts.replaced, "kept", counts.kept,
                                              "unreadable", counts.unreadable));

@@ -20,17 +20,18 @@ static void borrowed_lists_free(tuning_options_t *options) {
     free((void *)options->architectures.items);
 }
 
-static void place_search(tuning_context_t *shop, stored_search_t *search) {
+static void assign_tuner(tuning_context_t *context, stored_search_t *search) {
     search->tuner = NULL;
-    for (tuner_t *run = shop->tuners; run < shop->tuners + shop->tuner_count; run++) {
-        if (run->arch != search->problem.arch)
+    for (tuner_t *tuner = context->tuners; tuner < context->tuners + context->tuner_count;
+         tuner++) {
+        if (tuner->arch != search->problem.arch)
             continue;
-        search->tuner = run;
+        search->tuner = tuner;
         search->is_current = strcmp(stored_search_text(search, "tools"),
-                                    key_with_tools(run, (digest_t){0}).hex) == 0;
+                                    key_with_tools(tuner, (digest_t){0}).hex) == 0;
         search->is_from_this_device =
-            strcmp(stored_search_text(search, "device"), run->device.name) == 0 &&
-            search->threads == run->device.threads;
+            strcmp(stored_search_text(search, "device"), tuner->device.name) == 0 &&
+            search->threads == tuner->device.threads;
     }
 }
 
@@ -39,36 +40,36 @@ status_t winner_verifier_open(const tuning_options_t *options, search_catalog_t 
     SCOPED(borrowed_lists_free) tuning_options_t needed = *options;
     needed.targets = needed.architectures = (text_list_t){0};
     stored_search_t *end = searches->items + searches->count;
-    for (const stored_search_t *each = searches->items; each < end; each++) {
-        const architecture_t *arch = each->problem.arch;
+    for (const stored_search_t *search = searches->items; search < end; search++) {
+        const architecture_t *arch = search->problem.arch;
         if (arch->cpu ? arch->cpu->family != family : !with_gpus)
             continue;
-        TRY(add_once(&needed.targets, each->target->name));
+        TRY(add_once(&needed.targets, search->target->name));
         TRY(add_once(&needed.architectures, arch->name));
     }
     if (needed.targets.count) {
         TRY(tuning_context_open(&needed, &out->context));
         TRY(tuning_context_find_devices(&needed, &out->context));
     }
-    for (stored_search_t *each = searches->items; each < end; each++)
-        place_search(&out->context, each);
+    for (stored_search_t *search = searches->items; search < end; search++)
+        assign_tuner(&out->context, search);
     return OK;
 }
 
-void winner_verifier_close(winner_verifier_t *subject) {
-    tuning_context_close(&subject->context);
-    test_fixture_free(&subject->fixture);
+void winner_verifier_close(winner_verifier_t *verifier) {
+    tuning_context_close(&verifier->context);
+    test_fixture_free(&verifier->fixture);
 }
 
 status_t visit_stored_searches(const tuning_options_t *options, search_catalog_t *searches,
                                search_visitor_t *visit, void *context) {
     const cpu_family_t *families[] = {cpu_family_of(0), cpu_family_of(UINT64_MAX), NULL};
     for (const cpu_family_t **family = families; *family; family++) {
-        SCOPED(winner_verifier_close) winner_verifier_t tester = {0};
-        TRY(winner_verifier_open(options, searches, *family, (*family)->is_host, &tester));
+        SCOPED(winner_verifier_close) winner_verifier_t verifier = {0};
+        TRY(winner_verifier_open(options, searches, *family, (*family)->is_host, &verifier));
         for (size_t i = 0; i < searches->count; i++)
             if (searches->items[i].tuner)
-                TRY(visit(&tester, &searches->items[i], context));
+                TRY(visit(&verifier, &searches->items[i], context));
     }
     return OK;
 }
@@ -78,27 +79,28 @@ status_t stored_winner(const stored_search_t *search, candidate_t *out) {
                                   out);
 }
 
-static status_t examine(winner_verifier_t *tester, const tuner_t *run, const problem_t *subject) {
-    short_name_t wanted = problem_signature(run, subject);
-    name_append(&wanted, " %d", subject->io_type);
-    if (run->device.is_absent || strcmp(wanted.text, tester->fixture_key.text) == 0)
+static status_t prepare_fixture(winner_verifier_t *verifier, const tuner_t *tuner,
+                                const problem_t *problem) {
+    short_name_t key = problem_signature(tuner, problem);
+    name_append(&key, " %d", problem->io_type);
+    if (tuner->device.is_absent || strcmp(key.text, verifier->fixture_key.text) == 0)
         return OK;
-    test_fixture_free(&tester->fixture);
-    TRY(test_fixture_create_synthetic(subject, run->target->packer, &tester->fixture));
-    tester->fixture_key = wanted;
-    tuning_context_t *shop = &tester->context;
-    for (size_t i = 0; i < shop->tuner_count; i++)
-        worker_set_fixture(&shop->tuners[i].worker, &tester->fixture);
-    worker_set_fixture(&shop->fallback.worker, &tester->fixture);
+    test_fixture_free(&verifier->fixture);
+    TRY(test_fixture_create_synthetic(problem, tuner->target->packer, &verifier->fixture));
+    verifier->fixture_key = key;
+    tuning_context_t *context = &verifier->context;
+    for (size_t i = 0; i < context->tuner_count; i++)
+        worker_set_fixture(&context->tuners[i].worker, &verifier->fixture);
+    worker_set_fixture(&context->fallback.worker, &verifier->fixture);
     return OK;
 }
 
-status_t verify_winner(winner_verifier_t *tester, tuner_t *run, problem_t subject,
-                       const candidate_t *point, library_plan_t *out) {
-    subject.arch = run->arch;
-    TRY(examine(tester, run, &subject));
-    const status_t outcome = build_and_verify_plan(run, &subject, point, out);
-    if (outcome != OK)
-        worker_stop(&run->worker);
-    return outcome;
+status_t verify_winner(winner_verifier_t *verifier, tuner_t *tuner, problem_t problem,
+                       const candidate_t *candidate, library_plan_t *out) {
+    problem.arch = tuner->arch;
+    TRY(prepare_fixture(verifier, tuner, &problem));
+    const status_t status = build_and_verify_plan(tuner, &problem, candidate, out);
+    if (status != OK)
+        worker_stop(&tuner->worker);
+    return status;
 }

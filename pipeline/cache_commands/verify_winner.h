@@ -16,10 +16,10 @@ typedef struct {
  * set. The options' targets and architectures are not used. */
 status_t winner_verifier_open(const tuning_options_t *options, search_catalog_t *searches,
                               const cpu_family_t *family, bool with_gpus, winner_verifier_t *out);
-void winner_verifier_close(winner_verifier_t *subject);
+void winner_verifier_close(winner_verifier_t *verifier);
 
 /* Opens a verifier for each CPU family in turn, and visits the searches that it serves. */
-typedef status_t search_visitor_t(winner_verifier_t *tester, const stored_search_t *search,
+typedef status_t search_visitor_t(winner_verifier_t *verifier, const stored_search_t *search,
                                   void *context);
 status_t visit_stored_searches(const tuning_options_t *options, search_catalog_t *searches,
                                search_visitor_t *visit, void *context);
@@ -28,7 +28,7 @@ status_t visit_stored_searches(const tuning_options_t *options, search_catalog_t
 status_t stored_winner(const stored_search_t *search, candidate_t *out);
 
 /* CHECK_FAILED if the kernel is wrong. The plan is the caller's to free either way. */
-status_t verify_winner(winner_verifier_t *tester, tuner_t *run, problem_t subject,
-                       const candidate_t *point, library_plan_t *out);
+status_t verify_winner(winner_verifier_t *verifier, tuner_t *tuner, problem_t problem,
+                       const candidate_t *candidate, library_plan_t *out);
 
 #endif

@@ -6,9 +6,9 @@
 #include "pipeline/lock/lock.h"
 
 /* The winners that the run takes from the file, or NULL; and those that it records. */
-const json_t *locked_winners(const lock_file_t *lock, const tuner_t *run);
-json_t *recorded_winners(const lock_file_t *lock, const tuner_t *run);
+const json_t *locked_winners(const lock_file_t *lock, const tuner_t *tuner);
+json_t *recorded_winners(const lock_file_t *lock, const tuner_t *tuner);
 
-void compare_devices(const lock_file_t *lock, drift_t *found);
+void compare_devices(const lock_file_t *lock, drift_t *drift);
 
 #endif

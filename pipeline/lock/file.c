@@ -36,27 +36,27 @@ status_t lock_file_read(const char *name, json_t **out) {
 }
 
 /* A winner's key begins with a shape and a format. */
-static json_t *beginnings_of_keys(json_t *tensors) {
-    json_t *beginnings = json_object(), *tensor;
+static json_t *key_prefixes(json_t *tensors) {
+    json_t *prefixes = json_object(), *tensor;
     const char *name;
     json_object_foreach(tensors, name, tensor) {
         short_name_t key = {0};
         name_append(&key, "%s %s", json_text_of(tensor, "shape"), json_text_of(tensor, "format"));
-        json_object_set_new(beginnings, key.text, json_true());
+        json_object_set_new(prefixes, key.text, json_true());
     }
-    return beginnings;
+    return prefixes;
 }
 
-static json_t *winners_in_use(json_t *winners, const json_t *beginnings) {
+static json_t *winners_in_use(json_t *winners, const json_t *prefixes) {
     json_auto_t *kept = json_object();
     const char *key;
     json_t *winner;
     json_object_foreach(winners, key, winner) {
         const char *space = strchr(key, ' ');
-        short_name_t beginning = {0};
-        name_append(&beginning, "%.*s",
-                    space ? (int)(space + 1 + strcspn(space + 1, " ") - key) : 0, key);
-        if (json_object_get(beginnings, beginning.text))
+        short_name_t prefix = {0};
+        name_append(&prefix, "%.*s", space ? (int)(space + 1 + strcspn(space + 1, " ") - key) : 0,
+                    key);
+        if (json_object_get(prefixes, prefix.text))
             json_object_set(kept, key, winner);
     }
     return json_sorted(kept);
@@ -64,15 +64,15 @@ static json_t *winners_in_use(json_t *winners, const json_t *beginnings) {
 
 static json_t *merge_devices(const json_t *stored, json_t *tensors, json_t *devices) {
     json_auto_t *all = stored ? json_deep_copy(json_object_get(stored, "devices")) : json_object();
-    json_auto_t *beginnings = beginnings_of_keys(tensors);
+    json_auto_t *prefixes = key_prefixes(tensors);
     json_object_update_new(all, json_deep_copy(devices));
     const char *key;
-    json_t *each;
+    json_t *device;
     void *next;
-    json_object_foreach_safe(all, next, key, each) {
-        json_object_set_new(each, "winners",
-                            winners_in_use(json_object_get(each, "winners"), beginnings));
-        if (!json_object_size(json_object_get(each, "winners")))
+    json_object_foreach_safe(all, next, key, device) {
+        json_object_set_new(device, "winners",
+                            winners_in_use(json_object_get(device, "winners"), prefixes));
+        if (!json_object_size(json_object_get(device, "winners")))
             json_object_del(all, key);
     }
     return json_sorted(all);
@@ -80,11 +80,11 @@ static json_t *merge_devices(const json_t *stored, json_t *tensors, json_t *devi
 
 /* An entry that still holds stays as it is, with whatever a later release or a person added. */
 static json_t *merge_tensors(const json_t *stored, json_t *tensors) {
-    json_t *merged = json_object(), *noted;
+    json_t *merged = json_object(), *recorded;
     const char *name;
-    json_object_foreach(tensors, name, noted) {
+    json_object_foreach(tensors, name, recorded) {
         json_t *before = json_object_get(json_object_get(stored, "tensors"), name);
-        json_object_set(merged, name, agrees_with(before, noted) ? before : noted);
+        json_object_set(merged, name, agrees_with(before, recorded) ? before : recorded);
     }
     return merged;
 }

@@ -22,12 +22,12 @@ typedef struct {
         *winner_sources; /* by architecture: the key of the stored device whose winners are used */
 } lock_file_t;
 
-status_t lock_open(const char *name, bool is_strict, lock_file_t *out);
+status_t lock_open(const char *name, bool is_enforced, lock_file_t *out);
 void lock_close(lock_file_t *lock);
 
 /* `calibration` is empty if there is none. */
-void lock_record_tensor(lock_file_t *lock, const layer_t *subject, digest_t hash, const char *asked,
-                        digest_t calibration);
+void lock_record_tensor(lock_file_t *lock, const layer_t *layer, digest_t hash,
+                        const char *options_name, digest_t calibration);
 
 typedef struct {
     opscope_type io_types[TARGET_COUNT];
@@ -39,23 +39,23 @@ typedef struct {
 /* If the lock is enforced, each tuner takes the failed self-tests and multiprocessor count of the
  * device that its winners come from, and the bundle takes the locked name unless the user gave one.
  */
-status_t lock_record_devices(lock_file_t *lock, tuner_t *runs, size_t count,
-                             const lock_settings_t *asked, short_name_t *bundle_name);
+status_t lock_record_devices(lock_file_t *lock, tuner_t *tuners, size_t count,
+                             const lock_settings_t *settings, short_name_t *bundle_name);
 /* Call it once every tensor and device is recorded. It names all drift so far. */
 status_t lock_require_no_drift(const lock_file_t *lock);
 
 /* With no `codes`, the file's hash of them is kept if the rest of the tensor's entry is unchanged.
  */
-status_t lock_record_format(const lock_file_t *lock, const char *tensor, const format_t *stored,
+status_t lock_record_format(const lock_file_t *lock, const char *tensor, const format_t *format,
                             const encoded_t *codes);
 /* Whether every tensor's codes are known. */
 bool lock_is_complete(const lock_file_t *lock);
 
 /* Puts the file's winner in `result`, if it was found with these tools and enough effort. The
  * cache's times stay only if they are of the same kernel. */
-status_t lock_lookup_winner(const lock_file_t *lock, const tuner_t *run, const problem_t *subject,
+status_t lock_lookup_winner(const lock_file_t *lock, const tuner_t *tuner, const problem_t *problem,
                             size_t batch, effort_t min_effort, search_result_t *result);
-status_t lock_record_winner(const lock_file_t *lock, const tuner_t *run, const problem_t *subject,
+status_t lock_record_winner(const lock_file_t *lock, const tuner_t *tuner, const problem_t *problem,
                             size_t batch, const search_result_t *result);
 
 status_t lock_save(const lock_file_t *lock, bool *has_changed);

@@ -29,7 +29,7 @@ static status_t autotune(const kernel_request_t *request, const tune_options_t *
 
 status_t stage_tune(const kernel_request_t *request, const tune_options_t *options,
                     tuned_kernel_t *kernel, library_plan_t *plan) {
-    if (!has_winner_kernel(kernel))
+    if (!kernel_has_winner(kernel))
         return autotune(request, options, false, kernel, plan);
     TRY(build_and_verify_plan(request->tuner, &request->problem, &kernel->search.winner, plan));
     set_batch_range(request, plan);

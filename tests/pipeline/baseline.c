@@ -17,42 +17,42 @@ static json_t *usual_tensor(void) {
 }
 
 /* Takes the baseline's tensors, which are under their names, and the report. */
-static status_t judge(json_t *before, json_t *report) {
-    SCOPED(baseline_free) baseline_t earlier = {"earlier.json", DEFAULT_TOLERANCES, before};
+static status_t check(json_t *before, json_t *report) {
+    SCOPED(baseline_free) baseline_t baseline = {"earlier.json", DEFAULT_TOLERANCES, before};
     json_auto_t *now = report;
-    return baseline_check(&earlier, now);
+    return baseline_check(&baseline, now);
 }
 
-static status_t judge_pair(json_t *before, json_t *now) {
-    return judge(json_pack("{s:o}", "w", before), json_pack("{s:[o]}", "tensors", now));
+static status_t check_pair(json_t *before, json_t *now) {
+    return check(json_pack("{s:o}", "w", before), json_pack("{s:[o]}", "tensors", now));
 }
 
 static void the_usual_tolerances_part_noise_from_a_quarter_more_time(void **state) {
-    assert_ok(judge_pair(usual_tensor(), made_up_tensor("cpu", "one", 1.1, 2e-6)));
-    assert_int_equal(judge_pair(usual_tensor(), made_up_tensor("cpu", "one", 1.2, 2e-7)),
+    assert_ok(check_pair(usual_tensor(), made_up_tensor("cpu", "one", 1.1, 2e-6)));
+    assert_int_equal(check_pair(usual_tensor(), made_up_tensor("cpu", "one", 1.2, 2e-7)),
                      CHECK_FAILED);
-    assert_int_equal(judge_pair(usual_tensor(), made_up_tensor("cpu", "one", 1, 2e-4)),
+    assert_int_equal(check_pair(usual_tensor(), made_up_tensor("cpu", "one", 1, 2e-4)),
                      CHECK_FAILED);
 }
 
 static void another_cpu_is_compared_and_another_gpu_is_not(void **state) {
-    assert_ok(judge_pair(usual_tensor(), made_up_tensor("cpu", "other", 1, 0)));
+    assert_ok(check_pair(usual_tensor(), made_up_tensor("cpu", "other", 1, 0)));
     assert_int_equal(
-        judge_pair(made_up_tensor("cuda", "one", 1, 0), made_up_tensor("cuda", "other", 1, 0)),
+        check_pair(made_up_tensor("cuda", "one", 1, 0), made_up_tensor("cuda", "other", 1, 0)),
         CHECK_FAILED);
 }
 
 static void only_a_shard_may_leave_tensors_out(void **state) {
     json_auto_t *before = json_pack("{s:o}", "w", usual_tensor());
-    assert_ok(judge(json_incref(before), json_pack("{s:[], s:{}}", "tensors", "shard")));
-    assert_int_equal(judge(json_incref(before), json_pack("{s:[]}", "tensors")), CHECK_FAILED);
+    assert_ok(check(json_incref(before), json_pack("{s:[], s:{}}", "tensors", "shard")));
+    assert_int_equal(check(json_incref(before), json_pack("{s:[]}", "tensors")), CHECK_FAILED);
 }
 
 static void weights_alone_are_judged_by_their_error(void **state) {
     assert_ok(
-        judge_pair(usual_tensor(), json_pack("{s:s, s:f}", "name", "w", "weight_error", 0.0)));
+        check_pair(usual_tensor(), json_pack("{s:s, s:f}", "name", "w", "weight_error", 0.0)));
     assert_int_equal(
-        judge_pair(usual_tensor(), json_pack("{s:s, s:f}", "name", "w", "weight_error", 1e-6)),
+        check_pair(usual_tensor(), json_pack("{s:s, s:f}", "name", "w", "weight_error", 1e-6)),
         CHECK_FAILED);
 }
 
@@ -67,7 +67,7 @@ static void the_worst_of_very_many_are_named(void **state) {
         json_array_append_new(now,
                               json_pack("{s:s, s:f}", "name", name.text, "weight_error", error));
     }
-    assert_int_equal(judge(before, json_pack("{s:o}", "tensors", now)), CHECK_FAILED);
+    assert_int_equal(check(before, json_pack("{s:o}", "tensors", now)), CHECK_FAILED);
     assert_non_null(strstr(failure_message(), "100000 got worse:\n  weight_error of t49999:"));
     assert_non_null(strstr(failure_message(), "t49997"));
     assert_non_null(strstr(failure_message(), "and 99997 more"));

@@ -40,7 +40,7 @@ def lenient(*arguments, **options):
     return made
 
 
-def gate(*arguments, status=0):
+def check_against_baseline(*arguments, status=0):
     made = report("gen", *COMMAND, "--baseline", "baseline.json", *arguments, status=status)
     assert made["baseline"]["passed"] == (status == 0)
     return made
@@ -52,8 +52,8 @@ def outcomes(made):
 
 def test_an_unchanged_run_passes_on_times_of_its_own():
     before = kernel_of(lenient())
-    cached = kernel_of(gate("--speed-tolerance", "off"))
-    made = gate("--error-tolerance", "0")
+    cached = kernel_of(check_against_baseline("--speed-tolerance", "off"))
+    made = check_against_baseline("--error-tolerance", "0")
     now = kernel_of(made)
     assert now["cache"] == "hit"
     assert cached["reference_microseconds"] == before["reference_microseconds"]
@@ -77,15 +77,17 @@ def test_an_unchanged_run_passes_on_times_of_its_own():
 
 def test_a_locked_winner_is_timed():
     lenient("--lock", "w.lock")
-    made = gate("--lock", "w.lock", "--locked")
+    made = check_against_baseline("--lock", "w.lock", "--locked")
     assert (outcomes(made)["speed"], kernel_of(made)["timing"]) == ("passed", "measured")
 
 
-def test_a_part_of_the_job_is_judged_on_what_it_has():
+def test_a_part_of_the_run_is_judged_on_what_it_has():
     lenient("--batch", "1,4")
-    shard = gate("--batch", "1,4", "--shard", "2/2")["baseline"]["comparisons"]
+    shard = check_against_baseline("--batch", "1,4", "--shard", "2/2")["baseline"]["comparisons"]
     assert [each["batch"] for each in shard] == [None, 4, 4]
-    assert outcomes(gate("--weights-only", "-o", "bare")) == {"weight_error": "passed"}
+    assert outcomes(check_against_baseline("--weights-only", "-o", "bare")) == {
+        "weight_error": "passed"
+    }
 
 
 def test_a_faster_baseline_fails_the_run_unless_speed_is_off():
@@ -95,7 +97,7 @@ def test_a_faster_baseline_fails_the_run_unless_speed_is_off():
     done = tool("gen", *COMMAND, "--baseline", "baseline.json", status=1)
     assert "speed of w, M = 4 on" in done.stderr
     assert "it fell by" in done.stderr
-    made = gate("--speed-tolerance", "off")
+    made = check_against_baseline("--speed-tolerance", "off")
     assert (outcomes(made)["speed"], made["baseline"]["speed_tolerance"]) == ("unjudged", None)
 
 
@@ -104,17 +106,17 @@ def test_slow_templates_do_not_slow_the_reference():
     slow = ("--template-dir", experiment.delayed_templates(Path("slow"), [4] * 3))
     ordinary = kernel_of(report("gen", *COMMAND, *slow))
     assert ordinary["microseconds"] > 10 * ordinary["reference_microseconds"]
-    assert outcomes(gate(*slow, status=1))["speed"] == "failed"
+    assert outcomes(check_against_baseline(*slow, status=1))["speed"] == "failed"
 
 
 def test_a_coarser_format_fails_on_its_errors():
     lenient()
     coarser = ("--format", "int4-g32", "--max-error", "1")
-    made = gate(*coarser, status=1)
+    made = check_against_baseline(*coarser, status=1)
     assert list(outcomes(made).values()) == ["failed", "failed", "incomparable"]
     assert "weight_error of w: it grew from" in made["error"]
     assert "or give --speed-tolerance off" in made["error"]
-    gate(*coarser, "--speed-tolerance", "off", "--error-tolerance", "30")
+    check_against_baseline(*coarser, "--speed-tolerance", "off", "--error-tolerance", "30")
 
 
 # Changes to the baseline's tensor and to its kernel; the outcomes; words of the last note.
@@ -146,7 +148,7 @@ def test_what_cannot_be_compared_fails_the_run():
         tensor["kernels"][0].update(of_kernel)
         tensor.update(own)
     save(made)
-    made = gate(*model, status=1)
+    made = check_against_baseline(*model, status=1)
     found = made["baseline"]["comparisons"]
     gone = {"old": ({}, {}, "incomparable " * 3, "this run has no such tensor")}
     for name, (_, _, expected, words) in (EDITS | gone).items():
@@ -156,7 +158,7 @@ def test_what_cannot_be_compared_fails_the_run():
     count = sum(each["outcome"] == "incomparable" for each in found)
     assert "2 got worse:\n  weight_error of exact" in made["error"]
     assert f"and {count - 3} more" in made["error"]
-    gate(*model, "--speed-tolerance", "off", "--error-tolerance", "off")
+    check_against_baseline(*model, "--speed-tolerance", "off", "--error-tolerance", "off")
 
 
 @needs_cuda
@@ -165,8 +167,11 @@ def test_a_simulator_cannot_pass_on_what_a_gpu_measured(monkeypatch):
     gpu = driver(POSING_AS_GPU, PTXSIM_DEVICES="sm_80")
     assert kernel_of(lenient(*ONE_KERNEL, env=gpu))["reference_microseconds"] > 0
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    assert kernel_of(gate(*ONE_KERNEL, "--speed-tolerance", "off"))["timing"] == "measured"
-    assert outcomes(gate(*ONE_KERNEL, status=1))["speed"] == "incomparable"
+    assert (
+        kernel_of(check_against_baseline(*ONE_KERNEL, "--speed-tolerance", "off"))["timing"]
+        == "measured"
+    )
+    assert outcomes(check_against_baseline(*ONE_KERNEL, status=1))["speed"] == "incomparable"
 
 
 @pytest.mark.parametrize(
@@ -207,9 +212,9 @@ def test_other_calibration_data_makes_other_output_errors():
     write_bin("x.bin", gaussian(8, 256, seed=1))
     lenient("--calibration", "x.bin")
     arguments = ("--calibration", "x.bin", "--speed-tolerance", "off")
-    gate(*arguments)
+    check_against_baseline(*arguments)
     write_bin("x.bin", gaussian(8, 256, seed=2))
-    assert outcomes(gate(*arguments, status=1))["output_error"] == "incomparable"
+    assert outcomes(check_against_baseline(*arguments, status=1))["output_error"] == "incomparable"
 
 
 def test_a_baseline_of_another_release_brings_a_warning():

@@ -13,14 +13,14 @@ from support.entries import edit_search, entries, read_entry, rewrite_entry, spo
 from support.helpers import SOURCE, gaussian, report, snapshot, tool
 
 pytestmark = pytest.mark.cold
-JOB = ("--tensor", "m.npz", "--batch", "1,4", "--time-limit", "0")
+OPTIONS = ("--tensor", "m.npz", "--batch", "1,4", "--time-limit", "0")
 
 
 @pytest.fixture(scope="module")
 def _tuned(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tuned")
     np.savez(folder / "m.npz", a=gaussian(32, 64), b=np.sign(gaussian(16, 32)))
-    return folder, report("gen", *JOB, "--cache-dir", "cache", cwd=folder)
+    return folder, report("gen", *OPTIONS, "--cache-dir", "cache", cwd=folder)
 
 
 @pytest.fixture
@@ -155,13 +155,13 @@ def test_prune_takes_what_meets_every_condition():
     for path in Path("cache").glob("*/*"):
         age(path, 40)
     tool("cache", "list")  # which is no use
-    tool("gen", *JOB, "--batch", "1", "-o", "other")
+    tool("gen", *OPTIONS, "--batch", "1", "-o", "other")
     tool("cache", "prune", "--older-than", "30", "--format", "int8")
     assert listed() == [(16, "lut1", 1), (16, "lut1", 4), (32, "int8", 1)]
     tool("cache", "prune", "--older-than", "30")
     assert listed() == [(16, "lut1", 1), (32, "int8", 1)]
     assert (
-        report("gen", *JOB, "--batch", "1", "-o", "third", "--bundle-name", "other")["compiled"]
+        report("gen", *OPTIONS, "--batch", "1", "-o", "third", "--bundle-name", "other")["compiled"]
         == 0
     )
 

@@ -184,7 +184,7 @@ def test_a_measurement_replaces_an_estimate_and_is_never_replaced():
     assert (measured["verified"], measured["timing"]) == ("device", "measured")
     assert all(measured[speed] > 0 for speed in SPEEDS)
     assert not made["bundle"]["was_up_to_date"]
-    outcomes = [gate["outcome"] for gate in made["gates"]]
+    outcomes = [test["outcome"] for test in made["gates"]]
     assert outcomes == ["passed"] * 5 + ["not applicable"]
     assert "on this device" in tool("run", "w.opscope", "--verify", env=gpu).stdout
     assert kernels(report("run", "w.opscope", "--bench", "--batch", "4", env=gpu))[0]["gops"] > 0

@@ -40,8 +40,8 @@ def save(tensors, config=None):
 
 def chosen_type(source, *options):
     """Without tuning anything."""
-    job = ("--tensor", source, "--target", "cuda", "--weights-only", "-o", "weights")
-    return report("gen", *job, *options)["tensors"][0]["io_type"]
+    common = ("--tensor", source, "--target", "cuda", "--weights-only", "-o", "weights")
+    return report("gen", *common, *options)["tensors"][0]["io_type"]
 
 
 CHECKPOINTS = {
@@ -105,31 +105,31 @@ def test_gguf_is_never_f16(kind, wanted):
     [(bfloat16, "sm_80", "bf16"), (bfloat16, "sm_75", "bf16"), (f32, "sm_80", "f32")],
 )
 def test_large_activations_do_not_overflow(dtype, arch, wanted):
-    job = ("--target", "cuda", "--arch", arch, "--batch", "4", "--time-limit", "0")
-    done = tool("gen", "--tensor", save(plain(dtype)), *job, "-o", "w.opscope")
+    options = ("--target", "cuda", "--arch", arch, "--batch", "4", "--time-limit", "0")
+    done = tool("gen", "--tensor", save(plain(dtype)), *options, "-o", "w.opscope")
     assert f"On CUDA, X and Y are {wanted}." in done.stdout
     assert error(multiply(LARGE_X), product(LARGE_X, W)) < 0.03
 
 
 def test_a_new_config_or_option_changes_the_bundle_and_drifts_from_the_lock():
-    job = ("--tensor", save(plain(f16)), *ONE_KERNEL, "--lock", "m.lock")
-    assert kernels(report("gen", *job))[0]["io_type"] == chosen_type("m") == "f16"
+    options = ("--tensor", save(plain(f16)), *ONE_KERNEL, "--lock", "m.lock")
+    assert kernels(report("gen", *options))[0]["io_type"] == chosen_type("m") == "f16"
     save(plain(f16), {"dtype": "bfloat16"})
-    assert "io_type was f16, and is bf16" in tool("gen", *job, "--locked", status=1).stderr
-    assert kernels(report("gen", *job, "--locked", "--io-type", "f16"))[0]["io_type"] == "f16"
-    assert kernels(report("gen", *job))[0]["io_type"] == chosen_type("m") == "bf16"
+    assert "io_type was f16, and is bf16" in tool("gen", *options, "--locked", status=1).stderr
+    assert kernels(report("gen", *options, "--locked", "--io-type", "f16"))[0]["io_type"] == "f16"
+    assert kernels(report("gen", *options))[0]["io_type"] == chosen_type("m") == "bf16"
 
 
 def test_weights_alone_get_their_model_s_type_from_a_library():
-    job = ("--tensor", save(plain(bfloat16)), *ONE_KERNEL)
-    tool("gen", *job, "--io-type", "f16", "-o", "half")
+    options = ("--tensor", save(plain(bfloat16)), *ONE_KERNEL)
+    tool("gen", *options, "--io-type", "f16", "-o", "half")
     assert chosen_type("m", "--kernels", "half") == "bf16"
     np.save("x.npy", LARGE_X)
     call = ("run", "weights", "--input", "x.npy", "--output", "y.npy", "--kernels")
     assert "with that type of X" in tool(*call, "half", status=3).stderr
     tool("run", "weights", "--verify", "--kernels", "half", "--io-type", "f16")
 
-    tool("gen", *job)
+    tool("gen", *options)
     tool("cache", "export", "-o", "both")
     tool(*call, "both")
     assert error(np.load("y.npy"), product(LARGE_X, W)) < 0.03

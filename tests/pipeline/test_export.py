@@ -95,24 +95,26 @@ def test_kernels_holds_a_fine_tune_to_the_librarys_formats():
     exported()
     tuned = with_outliers(2, seed=1)
     np.save("tuned.npy", tuned)
-    job = ("--tensor", "tuned.npy", "--weights-only")
-    tool("gen", *job, *forced)
+    options = ("--tensor", "tuned.npy", "--weights-only")
+    tool("gen", *options, *forced)
     assert (
         "columns=2"
         in tool("run", "tuned.opscope", "--kernels", "model", "--verify", status=3).stderr
     )
-    assert report("gen", *job, "--kernels", "model")["tensors"][0]["storage"].endswith("columns=3")
+    assert report("gen", *options, "--kernels", "model")["tensors"][0]["storage"].endswith(
+        "columns=3"
+    )
     x = gaussian(4, 256)
     assert (
         error(multiply(x, "--kernels", "model", bundle="tuned.opscope"), product(x, tuned)) < 0.02
     )
     assert (
         "no plans for 256 x 32"
-        in tool("gen", *job, "--kernels", "model", "--transpose", status=2).stderr
+        in tool("gen", *options, "--kernels", "model", "--transpose", status=2).stderr
     )
     assert (
         "has no kernels"
-        in tool("gen", *job, "--kernels", "tuned.opscope", "-o", "x", status=2).stderr
+        in tool("gen", *options, "--kernels", "tuned.opscope", "-o", "x", status=2).stderr
     )
 
 

@@ -13,14 +13,14 @@ from support.helpers import SOURCE, gaussian, needs_avx2, report, snapshot, tool
 from support.lavapipe import lavapipe, needs_vulkan
 
 MODEL = {"a": gaussian(32, 64), "b": gaussian(32, 64, seed=1)}
-JOB = ("--tensor", "m.npz", "--batch", "4", "--time-limit", "0", "--lock", "m.lock")
+OPTIONS = ("--tensor", "m.npz", "--batch", "4", "--time-limit", "0", "--lock", "m.lock")
 LOCK = Path("m.lock")
 
 
 @pytest.fixture
 def locked():
     np.savez("m.npz", **MODEL)
-    assert report("gen", *JOB)["lock"] == {"path": "m.lock", "changed": True}
+    assert report("gen", *OPTIONS)["lock"] == {"path": "m.lock", "changed": True}
     return json.loads(LOCK.read_text())
 
 
@@ -36,10 +36,10 @@ def kernels(whole):
 
 def test_locked_rebuilds_the_same_bytes_from_an_empty_cache():
     np.savez("m.npz", **MODEL)
-    job = ("--tensor", "m.npz", "--batch", "1,9", "--effort", "quick", "--lock", "m.lock")
-    tuned = report("gen", *job)
+    options = ("--tensor", "m.npz", "--batch", "1,9", "--effort", "quick", "--lock", "m.lock")
+    tuned = report("gen", *options)
     text = LOCK.read_text()
-    again = report("gen", *job, "--locked", "--cache-dir", "empty", "-o", "again")
+    again = report("gen", *options, "--locked", "--cache-dir", "empty", "-o", "again")
     assert snapshot("again") == snapshot("m.opscope")
     assert [each["kernel"] for each in kernels(again)] == [
         each["kernel"] for each in kernels(tuned)
@@ -56,31 +56,33 @@ def test_locked_rebuilds_the_same_bytes_from_an_empty_cache():
 @needs_vulkan
 def test_locked_rebuilds_every_target():
     np.savez("m.npz", a=MODEL["a"])
-    job = (*JOB, "--target", "cpu,cuda,vulkan", "--arch", "portable,sm_80,core")
-    tool("gen", *job, env=lavapipe())
-    tool("gen", *job, "--locked", "--cache-dir", "empty", "-o", "again/m.opscope", env=lavapipe())
+    options = (*OPTIONS, "--target", "cpu,cuda,vulkan", "--arch", "portable,sm_80,core")
+    tool("gen", *options, env=lavapipe())
+    tool(
+        "gen", *options, "--locked", "--cache-dir", "empty", "-o", "again/m.opscope", env=lavapipe()
+    )
     assert snapshot("again/m.opscope") == snapshot("m.opscope")
     assert (
         "also had cuda sm_80"
-        in tool("gen", *JOB, "--locked", "--arch", "portable", status=1).stderr
+        in tool("gen", *OPTIONS, "--locked", "--arch", "portable", status=1).stderr
     )
 
 
 def test_winners_of_another_setting_are_replaced_with_a_warning(locked):
-    assert "warning" not in tool("gen", *JOB).stderr
-    assert "so this run's replace them" in tool("gen", *JOB, "--io-type", "f16").stderr
+    assert "warning" not in tool("gen", *OPTIONS).stderr
+    assert "so this run's replace them" in tool("gen", *OPTIONS, "--io-type", "f16").stderr
     assert json.loads(LOCK.read_text())["devices"] != locked["devices"]
 
 
 def test_winners_stay_until_more_effort_is_asked_for(locked):
     only_winner(locked)["kernel"] = "untuned"
     LOCK.write_text(json.dumps(locked))
-    assert kernels(report("gen", *JOB))[0]["kernel"] == "untuned"  # whatever the cache says
+    assert kernels(report("gen", *OPTIONS))[0]["kernel"] == "untuned"  # whatever the cache says
     written = LOCK.stat().st_mtime_ns
-    again = report("gen", *JOB)
+    again = report("gen", *OPTIONS)
     assert (again["lock"]["changed"], again["bundle"]["was_up_to_date"]) == (False, True)
     assert LOCK.stat().st_mtime_ns == written
-    harder = report("gen", *JOB, "--time-limit", "600", "--effort", "quick")
+    harder = report("gen", *OPTIONS, "--time-limit", "600", "--effort", "quick")
     assert kernels(harder)[0]["tried"] > 0
     assert only_winner(json.loads(LOCK.read_text()))["effort"] == "quick"
 
@@ -89,20 +91,20 @@ def test_winners_stay_until_more_effort_is_asked_for(locked):
 def test_a_changed_tensor_changes_its_own_lines():
     before = LOCK.read_text().splitlines()
     np.savez("m.npz", **{**MODEL, "b": gaussian(32, 64, seed=2)})
-    tool("gen", *JOB)
+    tool("gen", *OPTIONS)
     after = LOCK.read_text().splitlines()
     changed = [new.split('"')[1] for old, new in zip(before, after, strict=True) if old != new]
     assert changed == ["hash", "encoded"]
 
 
 def test_devices_add_up_and_lend_their_winners(locked):
-    tool("gen", *JOB, "--threads", "7", "--batch", "4,9")
+    tool("gen", *OPTIONS, "--threads", "7", "--batch", "4,9")
     both = json.loads(LOCK.read_text())["devices"]
     assert len(both) == 2
     assert locked["devices"].items() <= both.items()
     for batches in ("4", "4,9"):
-        tool("gen", *JOB, "--threads", "5", "--batch", batches, "--locked")
-    tool("gen", *JOB, "--format", "f16")
+        tool("gen", *OPTIONS, "--threads", "5", "--batch", batches, "--locked")
+    tool("gen", *OPTIONS, "--format", "f16")
     assert len(json.loads(LOCK.read_text())["devices"]) == 1  # the other serves no tensor now
 
 
@@ -111,7 +113,7 @@ def test_drift_is_named_and_changes_nothing(locked):
 
     def drift(*arguments, lock=locked):
         LOCK.write_text(json.dumps(lock))
-        message = tool("gen", *JOB, "--locked", *arguments, status=1).stderr
+        message = tool("gen", *OPTIONS, "--locked", *arguments, status=1).stderr
         assert json.loads(LOCK.read_text()) == lock
         return message
 
@@ -154,25 +156,25 @@ def test_drift_is_named_and_changes_nothing(locked):
 def test_another_architecture_is_drift():
     assert (
         "portable: no device in the file"
-        in tool("gen", *JOB, "--locked", "--arch", "portable", status=1).stderr
+        in tool("gen", *OPTIONS, "--locked", "--arch", "portable", status=1).stderr
     )
 
 
 @pytest.mark.cold
 def test_locked_verifies_even_the_code_that_the_lock_names(locked):
     spoil_objects()
-    drifted = tool("gen", *JOB, "--locked", status=1).stderr
+    drifted = tool("gen", *OPTIONS, "--locked", status=1).stderr
     only_winner(locked)["code"] = re.search(r"code was \w+, and is (\w+)", drifted)[1]
     LOCK.write_text(json.dumps(locked))
-    assert "Y[" in tool("gen", *JOB, "--locked", status=1).stderr
+    assert "Y[" in tool("gen", *OPTIONS, "--locked", status=1).stderr
 
 
 @pytest.mark.usefixtures("locked")
 def test_a_byte_order_mark_and_other_line_ends_read_the_same():
     edited = b"\xef\xbb\xbf" + LOCK.read_bytes().replace(b"\n", b"\r\n").replace(b"  ", b"\t")
     LOCK.write_bytes(edited)
-    tool("gen", *JOB, "--locked")
-    assert not report("gen", *JOB)["lock"]["changed"]
+    tool("gen", *OPTIONS, "--locked")
+    assert not report("gen", *OPTIONS)["lock"]["changed"]
     assert LOCK.read_bytes() == edited
 
 
@@ -187,24 +189,24 @@ def test_a_byte_order_mark_and_other_line_ends_read_the_same():
 def test_what_is_no_lock_file_is_left_alone(text, complaint):
     np.savez("m.npz", **MODEL)
     LOCK.write_text(text)
-    assert complaint in tool("gen", *JOB, status=2).stderr
+    assert complaint in tool("gen", *OPTIONS, status=2).stderr
     assert LOCK.read_text() == text
 
 
 def test_options_that_cannot_go_together():
     np.savez("m.npz", **MODEL)
-    assert "no lock file m.lock" in tool("gen", *JOB, "--locked", status=2).stderr
+    assert "no lock file m.lock" in tool("gen", *OPTIONS, "--locked", status=2).stderr
     Path("m.opscope").mkdir()
-    assert "only the bundle" in tool("gen", *JOB, "--lock", "m.opscope/l", status=2).stderr
-    assert "cannot write" in tool("gen", *JOB, "--lock", "absent/l", status=2).stderr
+    assert "only the bundle" in tool("gen", *OPTIONS, "--lock", "m.opscope/l", status=2).stderr
+    assert "cannot write" in tool("gen", *OPTIONS, "--lock", "absent/l", status=2).stderr
     assert "add --lock" in tool("gen", "--tensor", "m.npz", "--locked", status=2).stderr
-    assert "--shard" in tool("gen", *JOB, "--shard", "1/2", status=2).stderr
-    assert "--weights-only" in tool("gen", *JOB, "--weights-only", status=2).stderr
+    assert "--shard" in tool("gen", *OPTIONS, "--shard", "1/2", status=2).stderr
+    assert "--weights-only" in tool("gen", *OPTIONS, "--weights-only", status=2).stderr
 
 
 def test_a_lock_can_be_added_to_a_bundle_that_is_up_to_date():
     np.savez("m.npz", **MODEL)
-    tool("gen", *JOB[:-2])
-    tool("gen", *JOB)
-    tool("gen", *JOB, "--locked")
-    assert "lacks 1 of the tensors" in tool("gen", *JOB, "--name", "a").stderr
+    tool("gen", *OPTIONS[:-2])
+    tool("gen", *OPTIONS)
+    tool("gen", *OPTIONS, "--locked")
+    assert "lacks 1 of the tensors" in tool("gen", *OPTIONS, "--name", "a").stderr

@@ -219,10 +219,10 @@ def test_each_shape_is_tuned_once_heaviest_first_and_listed_in_order():
     ] + ["a", "layers.2.weight"]
     storage = [tensor["storage"] for tensor in listed]
     assert storage == ["int8", "int8", "int8+outliers,columns=2", "int8+outliers,columns=4"]
-    # The light one is searched quickly, and the winner's kin only time it beside the untuned.
+    # The smallest gets a quick search. The rest of a format family only time its winner.
     kernels = [tensor["kernels"][0] for tensor in listed]
-    light, plain, searched, kin = (kernel["tried"] for kernel in kernels)
-    assert (plain in (1, 2), kin in (1, 2)) == (True, True)
+    small, plain, searched, related = (kernel["tried"] for kernel in kernels)
+    assert (plain in (1, 2), related in (1, 2)) == (True, True)
 
     def tried_alone(name, effort):
         """How many that is depends on the CPU's search space."""
@@ -230,7 +230,7 @@ def test_each_shape_is_tuned_once_heaviest_first_and_listed_in_order():
         [tensor] = report("gen", *MODEL, *options, *afresh, "--name", name)["tensors"]
         return tensor["kernels"][0]["tried"]
 
-    assert light == tried_alone("a", "quick") < tried_alone("a", "normal")
+    assert small == tried_alone("a", "quick") < tried_alone("a", "normal")
     assert searched > 2 * tried_alone("layers.1.weight", "quick")
     for name, weights in tensors.items():
         assert error(decode("--name", name, bundle=BUNDLE), weights) < 0.02

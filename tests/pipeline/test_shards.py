@@ -14,7 +14,7 @@ MODEL = {
     "c": np.sign(gaussian(32, 64, seed=2)),
     "d": gaussian(16, 32),
 }
-JOB = ("--tensor", "m.npz", "--batch", "1,4", "--time-limit", "0")
+OPTIONS = ("--tensor", "m.npz", "--batch", "1,4", "--time-limit", "0")
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +27,7 @@ def run_shard(index, count):
     folder.mkdir(exist_ok=True)
     if not (folder / "objects").exists():
         (folder / "objects").symlink_to(Path("cache/objects").resolve())
-    return report("gen", *JOB, "--shard", f"{index}/{count}", "--cache-dir", folder)
+    return report("gen", *OPTIONS, "--shard", f"{index}/{count}", "--cache-dir", folder)
 
 
 def searches(cache):
@@ -47,9 +47,9 @@ def test_merged_shards_leave_nothing_to_tune(count):
     assert max(len(searches(folder)) for folder in folders) < 6 / 2 + 1
 
     tool("cache", "merge", *folders[1:])
-    assert "without --cache-only" in tool("gen", *JOB, "--cache-only", status=1).stderr
+    assert "without --cache-only" in tool("gen", *OPTIONS, "--cache-only", status=1).stderr
     tool("cache", "merge", *folders)
-    whole = report("gen", *JOB)
+    whole = report("gen", *OPTIONS)
     outcomes = {
         (each["cache"], each["tried"]) for tensor in whole["tensors"] for each in tensor["kernels"]
     }
@@ -68,35 +68,37 @@ def test_a_shard_that_is_in_the_cache_does_nothing():
 
 @pytest.mark.parametrize("share", ["0/2", "3/2", "2", "1/0", "a/b", "1/2/3", "-1/2"])
 def test_a_bad_share_is_refused(share):
-    assert "I from 1 to N" in tool("gen", *JOB, "--shard", share, status=2).stderr
+    assert "I from 1 to N" in tool("gen", *OPTIONS, "--shard", share, status=2).stderr
 
 
 def test_a_shard_with_nowhere_to_put_its_work_fails():
-    assert "m.npz" in tool("gen", *JOB, "--shard", "1/2", "--cache-dir", "m.npz", status=4).stderr
+    assert (
+        "m.npz" in tool("gen", *OPTIONS, "--shard", "1/2", "--cache-dir", "m.npz", status=4).stderr
+    )
 
 
-def test_no_code_crosses_in_a_merge():
-    job = (*JOB, "--name", "d", "--batch", "4")
-    tool("gen", *job, "--shard", "1/1", "--cache-dir", "other")
+def test_a_merge_copies_no_compiled_objects():
+    options = (*OPTIONS, "--name", "d", "--batch", "4")
+    tool("gen", *options, "--shard", "1/1", "--cache-dir", "other")
     spoil_objects("other")
     tool("cache", "merge", "other", "--cache-dir", "merged")
     assert not entries("objects", "merged")
-    done = tool("gen", *job, "--cache-only", "--cache-dir", "merged")
+    done = tool("gen", *options, "--cache-only", "--cache-dir", "merged")
     assert "rejected" not in done.stderr
 
 
-def test_the_greater_search_wins_a_merge_in_either_order():
-    job = (*JOB, "--name", "d", "--batch", "4")
-    tool("gen", *job)
+def test_the_more_complete_search_wins_a_merge_in_either_order():
+    options = (*OPTIONS, "--name", "d", "--batch", "4")
+    tool("gen", *options)
     tool("cache", "merge", "cache", "--cache-dir", "greater")
     edit_search(entries("searches", "greater")[0], effort=2, finalists=["untuned"])
     assert report("cache", "merge", "cache", "--cache-dir", "greater")["replaced"] == 0
     assert report("cache", "merge", "greater")["replaced"] == 1
-    assert report("gen", *job)["tensors"][0]["kernels"][0]["kernel"] == "untuned"
+    assert report("gen", *options)["tensors"][0]["kernels"][0]["kernel"] == "untuned"
 
 
 def test_a_merge_leaves_out_what_is_damaged_and_refuses_what_is_absent():
-    tool("gen", *JOB, "--name", "d", "--batch", "4")
+    tool("gen", *OPTIONS, "--name", "d", "--batch", "4")
     (search,) = entries("searches")
     search.write_bytes(search.read_bytes()[:-1])
     done = tool("cache", "merge", "cache", "--cache-dir", "merged")

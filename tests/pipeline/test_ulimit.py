@@ -78,11 +78,11 @@ def test_a_probe_ends_at_every_limit():
 @pytest.mark.cold
 def test_a_compiler_that_runs_out_is_no_crash_and_rejects_no_kernel():
     write_bin("w.bin", gaussian(20, 70))
-    job = ("--tensor", "w.bin", "--format", "int8", "--batch", "1", "--time-limit", "0")
+    options = ("--tensor", "w.bin", "--format", "int8", "--batch", "1", "--time-limit", "0")
 
     def attempt(megabytes):
         forget()
-        report = run_limited("v", megabytes, "gen", *job)
+        report = run_limited("v", megabytes, "gen", *options)
         assert not report or report["tensors"][0]["kernels"][0]["rejected"] == 0
         return report
 

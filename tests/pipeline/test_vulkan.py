@@ -82,7 +82,7 @@ def test_batch_past_the_workgroup_limit():
     np.testing.assert_allclose(multiply(x, env=lavapipe()), product(x, weights), atol=1e-5)
 
 
-def test_tuning_gates_and_the_cache():
+def test_tuning_selftests_and_the_cache():
     write_bin("w.bin", gaussian(70, 300))
     options = ("--tensor", "w.bin", "--target", "cpu,spirv", "--batch", "1", "--effort", "quick")
     options += ("--arch", "dot", "--activations", "int8")
@@ -91,7 +91,7 @@ def test_tuning_gates_and_the_cache():
     assert (cpu["target"], kernel["target"], kernel["arch"]) == ("cpu", "vulkan", "dot")
     assert (kernel["tried"], kernel["rejected"]) == (3, 0)
     assert kernel["microseconds"] > 0
-    assert {gate["instruction"]: gate["outcome"] for gate in first["gates"]} == {
+    assert {test["instruction"]: test["outcome"] for test in first["gates"]} == {
         "subgroup-shuffle": "passed",
         "packed-dot": "passed",
         "matrix.f16": "not applicable",
@@ -163,7 +163,7 @@ def test_matrices_from_file_to_product():
     options = ("--tensor", write_bin("w.bin", weights), "--target", "vulkan", "--io-type", "f16")
     options += ("--format", "f16", "--batch", "1", "--time-limit", "0")
     made = generate(*options, program="gen-newer", env=newer_lavapipe())
-    assert [gate["outcome"] for gate in made["gates"]] == ["passed"] * 4 + ["not applicable"]
+    assert [test["outcome"] for test in made["gates"]] == ["passed"] * 4 + ["not applicable"]
     assert (kernels(made)[0]["arch"], kernels(made)[0]["rejected"]) == ("matrix_int8", 0)
 
     # Software is slow at matrices, so only a search with no device chooses them.

@@ -121,7 +121,7 @@ def tune(*arguments, status, rows=48):
     [*((fault, "--time-limit=0") for fault in FAULTS), ("a crash", "--effort=normal")],
 )
 def test_faulty_candidates_are_rejected_and_others_win(fault, search):
-    """The first guess has the fault, so only one case needs a whole search."""
+    """The first candidate has the fault, so only one case needs a whole search."""
     template, old, new, complaint = FAULTS[fault]
     plant(template, old, new, "MR == 4 && SEGMENT_K > 32")
     done = tune("--batch", "4", search, status=0)
@@ -141,7 +141,7 @@ def test_the_search_goes_on_until_a_candidate_passes():
 
 
 def test_the_winner_of_a_large_problem_is_verified_in_full():
-    """These race after one brief call, which has too few rows to show the fault."""
+    """These are timed after the quick test, which has too few tokens to show the fault."""
     condition = "MR > 2 && launch->m > 2 * MC"
     plant("gemm.c", GEMM, GEMM + "if (FAULTY) return;", condition)
     (kernel,) = json.loads(tune(*BRIEF, status=0, rows=256).stdout)["tensors"][0]["kernels"]

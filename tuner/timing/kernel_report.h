@@ -21,6 +21,6 @@ typedef struct {
     size_t tried, rejected;
 } kernel_report_t;
 
-json_t *kernel_report_to_json(const kernel_report_t *facts);
+json_t *kernel_report_to_json(const kernel_report_t *kernel);
 
 #endif
