@@ -25,7 +25,7 @@ from support.helpers import (
 from support.lavapipe import lavapipe, needs_vulkan
 
 ARCHIVES = sorted((SOURCE / "tests/samples").glob("*.tar.xz"))
-HEADERS = {"opscope.h": "runtime", "opscope_table.h": "runtime", "opscope_pack.h": "pack"}
+HEADERS = {"opscope.h": "runtime", "opscope_table.h": "runtime", "opscope_pack.h": "libpack"}
 TARGETS = [
     "cpu",
     pytest.param("cuda", marks=needs_cuda),
