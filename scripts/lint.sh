@@ -73,7 +73,7 @@ END
 }
 
 # Each other instruction set, with the flags at the head of its source.
-check_other_preludes() {
+check_other_isa_headers() {
     build/opscope-probe --synth gaussian --shape 48x256 -o "$work/even.bin" >/dev/null
     while read -r arch weights format activations batch; do
         build/opscope-gen --tensor "$work/$weights.bin" --format "$format" --max-error 1 \
@@ -163,7 +163,7 @@ flags="-std=gnu11 -D_GNU_SOURCE -DPKGLIBDIR=__FILE__ -Wno-psabi -I. -Ibuild -I$w
     # A kernel's constants make conditions that are always true, and values that go unused.
     lenient='-misc-redundant*,-bugprone-branch-clone,-bugprone-implicit-wid*,-*.DeadStores'
     tidy "$lenient" $warnings $flags <"$work/kernels"
-    check_other_preludes "$lenient" $warnings
+    check_other_isa_headers "$lenient" $warnings
     # CUDA's indices are unsigned and ours are not, and no kernel uses all of its templates.
     sources '*.cu' "$work/cuda" | tidy "$lenient,-bugprone-narrowing*" $warnings -Wno-sign-conversion \
         -Wno-unused-function -Wno-unused-const-variable -Wno-unknown-cuda-version -x cuda -std=c++17 \

@@ -26,11 +26,11 @@ static void expect_verdict(status_t outcome) {
     PROMISE(outcome == OK || (outcome == CHECK_FAILED && *failure_message()));
 }
 
-static void pin_winner(const lock_file_t *lock, const tuner_t *run) {
-    const problem_t subject = fuzzed_problem(run);
-    expect_verdict(lock_record_format(lock, "w", &subject.format, NULL));
+static void pin_winner(const lock_file_t *lock, const tuner_t *tuner) {
+    const problem_t problem = fuzzed_problem(tuner);
+    expect_verdict(lock_record_format(lock, "w", &problem.format, NULL));
     SCOPED(search_result_free) search_result_t result = {0};
-    expect_verdict(lock_lookup_winner(lock, run, &subject, FUZZED_BATCH, EFFORT_NONE, &result));
+    expect_verdict(lock_lookup_winner(lock, tuner, &problem, FUZZED_BATCH, EFFORT_NONE, &result));
     PROMISE(effort_name(result.completed));
 }
 
@@ -42,7 +42,7 @@ static void read_lock(bool is_strict) {
     AUTO_FREE tuner_t *runs = NULL;
     PROMISE(ALLOCATE(runs, RUNS) == OK);
     for (size_t i = 0; i < RUNS; i++)
-        runs[i] = idle_run(i > 0, &tools);
+        runs[i] = idle_tuner(i > 0, &tools);
     const lock_settings_t asked = {.io_types = {[OPSCOPE_CUDA] = OPSCOPE_F16},
                                    .batches = (const size_t[]){FUZZED_BATCH},
                                    .batch_count = 1};

@@ -65,11 +65,11 @@ static void mutate_object(json_t *object, unsigned *seed) {
 
 /* Where a randomly chosen bracket or brace is, or `size` if there is none. */
 static size_t choose_opening(const uint8_t *bytes, size_t size, unsigned *seed) {
-    size_t chosen = size;
+    size_t choice = size;
     for (size_t i = 0, seen = 0; i < size; i++)
         if ((bytes[i] == '{' || bytes[i] == '[') && below(seed, ++seen) == 0)
-            chosen = i;
-    return chosen;
+            choice = i;
+    return choice;
 }
 
 size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigned seed) {

@@ -17,9 +17,9 @@ unsigned take_byte(input_t *from) {
 }
 
 input_t take_until(input_t *from, const char *separator) {
-    const uint8_t *found = memmem(from->bytes, from->size, separator, strlen(separator));
-    const input_t before = {from->bytes, found ? (size_t)(found - from->bytes) : from->size};
-    const size_t taken = before.size + (found ? strlen(separator) : 0);
+    const uint8_t *match = memmem(from->bytes, from->size, separator, strlen(separator));
+    const input_t before = {from->bytes, match ? (size_t)(match - from->bytes) : from->size};
+    const size_t taken = before.size + (match ? strlen(separator) : 0);
     *from = (input_t){from->bytes + taken, from->size - taken};
     return before;
 }

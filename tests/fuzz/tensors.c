@@ -94,13 +94,13 @@ static void read_rows(const row_reader_t *reader) {
     }
 }
 
-static void read_layer(const layer_t *subject) {
-    layer_digest(subject);
+static void read_layer(const layer_t *layer) {
+    layer_digest(layer);
     SCOPED(opened_layer_free) opened_layer_t opened = {0};
-    if (!accepts(layer_open(subject, &opened)))
+    if (!accepts(layer_open(layer, &opened)))
         return;
-    PROMISE(subject->rows && subject->rows == opened.rows.rows);
-    PROMISE(subject->cols && subject->cols == opened.rows.cols);
+    PROMISE(layer->rows && layer->rows == opened.rows.rows);
+    PROMISE(layer->cols && layer->cols == opened.rows.cols);
     read_rows(&opened.rows);
     if (!opened_layer_encoded(&opened))
         return;
@@ -109,12 +109,12 @@ static void read_layer(const layer_t *subject) {
 }
 
 static void read_model(const weights_request_t *request) {
-    SCOPED(selection_close) selection_t chosen = {0};
-    if (!accepts(selection_open(request, &chosen)))
+    SCOPED(selection_close) selection_t choice = {0};
+    if (!accepts(selection_open(request, &choice)))
         return;
-    for (size_t i = 0; i < chosen.count; i++)
-        if (i < MAX_LAYERS_READ || i == chosen.count - 1)
-            read_layer(chosen.layers[i]);
+    for (size_t i = 0; i < choice.count; i++)
+        if (i < MAX_LAYERS_READ || i == choice.count - 1)
+            read_layer(choice.layers[i]);
 }
 
 /* Those are read whatever their shape, and with no importer. */

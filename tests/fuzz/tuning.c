@@ -1,4 +1,4 @@
-/* Stands in for a run. */
+/* Stands in for a tuner. */
 #include "tests/fuzz/tuning.h"
 
 #include <math.h>
@@ -6,29 +6,29 @@
 
 static const target_t *target_of(const architecture_t *arch) {
     for (size_t i = 0;; i++)
-        for (const architecture_t *each = target_at(i)->generator->architectures; each->name;
-             each++)
-            if (each == arch)
+        for (const architecture_t *candidate_arch = target_at(i)->generator->architectures;
+             candidate_arch->name; candidate_arch++)
+            if (candidate_arch == arch)
                 return target_at(i);
 }
 
-static status_t remembered_space(const problem_t *subject, size_t batch, search_space_t *out) {
+static status_t memoized_space(const problem_t *problem, size_t batch, search_space_t *out) {
     static struct {
         digest_t key;
         search_space_t space;
     } memory[256];
-    const target_t *real = target_of(subject->arch);
-    short_name_t name = weights_signature(real->packer, &subject->format, subject->n, subject->k,
-                                          &subject->activations);
-    name_append(&name, " %s %d %u %u %zu", subject->arch->name, subject->io_type,
-                subject->failed_selftests, subject->multiprocessors, batch);
+    const target_t *real = target_of(problem->arch);
+    short_name_t name = weights_signature(real->packer, &problem->format, problem->n, problem->k,
+                                          &problem->activations);
+    name_append(&name, " %s %d %u %u %zu", problem->arch->name, problem->io_type,
+                problem->failed_selftests, problem->multiprocessors, batch);
     const digest_t key = digest_of(name.text, strlen(name.text));
     const size_t slot = strtoul(key.hex + sizeof key.hex - 3, NULL, 16);
     search_space_t *known = &memory[slot].space;
     *out = (search_space_t){0};
     if (strcmp(memory[slot].key.hex, key.hex) != 0) {
         search_space_free(known);
-        PROMISE(real->generator->search_space(subject, batch, known) == OK);
+        PROMISE(real->generator->search_space(problem, batch, known) == OK);
         memory[slot].key = key;
     }
     TRY(ALLOCATE(out->candidates, known->count));
@@ -37,33 +37,33 @@ static status_t remembered_space(const problem_t *subject, size_t batch, search_
     return OK;
 }
 
-const target_t *remembering(const target_t *subject) {
+const target_t *memoizing_target(const target_t *target) {
     static target_t targets[TARGET_COUNT];
     static generator_t generators[TARGET_COUNT];
-    const opscope_target number = subject->platform->target;
-    generators[number] = *subject->generator;
-    generators[number].search_space = remembered_space;
-    targets[number] = *subject;
+    const opscope_target number = target->platform->target;
+    generators[number] = *target->generator;
+    generators[number].search_space = memoized_space;
+    targets[number] = *target;
     targets[number].generator = &generators[number];
     return &targets[number];
 }
 
-tuner_t idle_run(bool is_cuda, toolchain_t *tools) {
-    const target_t *subject = remembering(is_cuda ? &cuda_target : &cpu_target);
-    return (tuner_t){.target = subject,
-                     .arch = target_architecture(subject, is_cuda ? "sm_80" : "portable"),
+tuner_t idle_tuner(bool is_cuda, toolchain_t *tools) {
+    const target_t *target = memoizing_target(is_cuda ? &cuda_target : &cpu_target);
+    return (tuner_t){.target = target,
+                     .arch = target_architecture(target, is_cuda ? "sm_80" : "portable"),
                      .device = {"device", .threads = !is_cuda, .is_simulated = is_cuda},
                      .tools = tools,
                      .templates = embedded_templates};
 }
 
-problem_t fuzzed_problem(const tuner_t *run) {
-    problem_t subject = {.n = 8,
+problem_t fuzzed_problem(const tuner_t *tuner) {
+    problem_t problem = {.n = 8,
                          .k = 64,
-                         .io_type = run->target->io_type,
-                         .arch = run->arch,
-                         .failed_selftests = run->failed_selftests,
-                         .multiprocessors = run->device.multiprocessors};
-    PROMISE(format_parse("int4-g32", &subject.format) == OK);
-    return subject;
+                         .io_type = tuner->target->io_type,
+                         .arch = tuner->arch,
+                         .failed_selftests = tuner->failed_selftests,
+                         .multiprocessors = tuner->device.multiprocessors};
+    PROMISE(format_parse("int4-g32", &problem.format) == OK);
+    return problem;
 }

@@ -56,9 +56,10 @@ static void mend_checksums(uint8_t *bytes, size_t size) {
         return;
     weights_record_t *records = (weights_record_t *)(bytes + header->directory_offset);
     const size_t count = min_size(header->record_count, header->directory_size / sizeof *records);
-    for (weights_record_t *each = records; each < records + count; each++)
-        if (lies_within(size, each->data_offset, each->data_size))
-            each->data_checksum = opscope_checksum(bytes + each->data_offset, each->data_size);
+    for (weights_record_t *record = records; record < records + count; record++)
+        if (lies_within(size, record->data_offset, record->data_size))
+            record->data_checksum =
+                opscope_checksum(bytes + record->data_offset, record->data_size);
     header->directory_checksum = opscope_checksum(records, header->directory_size);
 }
 

@@ -21,17 +21,16 @@ format_t format_named(const char *storage_name) {
     return parsed;
 }
 
-status_t rig_open(const target_t *subject, const backend_t *compiler, uint64_t allowed,
-                  rig_t *out) {
-    *out = (rig_t){.target = subject, .backend = compiler};
+status_t rig_open(const target_t *target, const backend_t *compiler, uint64_t allowed, rig_t *out) {
+    *out = (rig_t){.target = target, .backend = compiler};
     device_t here;
-    TRY(subject->platform->find_device(0, 1, &here));
+    TRY(target->platform->find_device(0, 1, &here));
     here.features &= allowed;
-    return device_context_open(subject->platform, &here, &out->where);
+    return device_context_open(target->platform, &here, &out->where);
 }
 
-void rig_close(rig_t *self) {
-    device_context_close(&self->where);
+void rig_close(rig_t *rig) {
+    device_context_close(&rig->where);
 }
 
 typedef struct {
@@ -40,62 +39,61 @@ typedef struct {
     guarded_buffer_t weights[WEIGHT_SETS];
 } running_t;
 
-static void running_free(running_t *self) {
-    loaded_plan_free(&self->loaded);
+static void running_free(running_t *running) {
+    loaded_plan_free(&running->loaded);
     for (size_t i = 0; i < WEIGHT_SETS; i++)
-        guarded_buffer_free(&self->weights[i]);
+        guarded_buffer_free(&running->weights[i]);
 }
 
-static status_t start(const rig_t *self, const problem_t *subject, const candidate_t *point,
+static status_t start(const rig_t *rig, const problem_t *problem, const candidate_t *candidate,
                       running_t *out) {
-    SCOPED(library_plan_free) library_plan_t plan = {.arch = subject->arch};
-    TRY(self->target->generator->emit(subject, point, embedded_templates, &plan.generated));
+    SCOPED(library_plan_free) library_plan_t plan = {.arch = problem->arch};
+    TRY(rig->target->generator->emit(problem, candidate, embedded_templates, &plan.generated));
     for (size_t unit = 0; unit < plan.generated.unit_count; unit++)
-        TRY(self->backend->compile(&plan.generated, unit, subject->arch, &plan.objects[unit]));
-    TRY(loaded_plan_create(&self->where, self->backend, &plan, subject->n, subject->k,
-                           &out->loaded));
-    out->local = (local_plan_t){.device_context = &self->where, .op = out->loaded.op};
+        TRY(rig->backend->compile(&plan.generated, unit, problem->arch, &plan.objects[unit]));
+    TRY(loaded_plan_create(&rig->where, rig->backend, &plan, problem->n, problem->k, &out->loaded));
+    out->local = (local_plan_t){.device_context = &rig->where, .op = out->loaded.op};
     out->local.op.threads = 3;
     return OK;
 }
 
-static status_t give_weights(running_t *self, weight_set_t set, const buffer_t *packed) {
-    TRY(guarded_buffer_create(self->local.device_context, packed->data, packed->size, FOR_INPUT,
-                              &self->weights[set]));
-    self->local.weights[set] = self->weights[set].bytes;
+static status_t give_weights(running_t *running, weight_set_t set, const buffer_t *packed) {
+    TRY(guarded_buffer_create(running->local.device_context, packed->data, packed->size, FOR_INPUT,
+                              &running->weights[set]));
+    running->local.weights[set] = running->weights[set].bytes;
     return OK;
 }
 
-static status_t fit_gaussian(const problem_t *subject, encoded_t *tensor) {
-    format_t wanted;
-    TRY(format_parse(format_name(&subject->format).text, &wanted));
-    wanted.inner_dim = subject->format.inner_dim;
+static status_t fit_gaussian(const problem_t *problem, encoded_t *tensor) {
+    format_t expected;
+    TRY(format_parse(format_name(&problem->format).text, &expected));
+    expected.inner_dim = problem->format.inner_dim;
     /* Fitting picks its own storage, so where that would differ the patterns stand in. */
-    if (strcmp(format_storage_name(&wanted).text, format_storage_name(&subject->format).text) ==
+    if (strcmp(format_storage_name(&expected).text, format_storage_name(&problem->format).text) ==
             0 &&
-        wanted.inner_dim <= subject->n) {
+        expected.inner_dim <= problem->n) {
         SCOPED(quant_source_free) quant_source_t from = {0};
-        TRY(synthesize("gaussian", subject->n, subject->k, 5, &from.f32_copy));
+        TRY(synthesize("gaussian", problem->n, problem->k, 5, &from.f32_copy));
         TRY(quant_source_create(from.f32_copy, NULL, &from));
-        TRY(quantize(&from, &wanted, tensor));
-        if (strcmp(format_storage_name(&tensor->format).text, format_storage_name(&wanted).text) ==
-            0)
+        TRY(quantize(&from, &expected, tensor));
+        if (strcmp(format_storage_name(&tensor->format).text,
+                   format_storage_name(&expected).text) == 0)
             return OK;
         encoded_free(tensor);
     }
-    return synthetic_weights(&subject->format, subject->n, subject->k, tensor);
+    return synthetic_weights(&problem->format, problem->n, problem->k, tensor);
 }
 
-static status_t verify_unnamed(const rig_t *self, const problem_t *subject,
-                               const candidate_t *point, size_t batch) {
+static status_t verify_unnamed(const rig_t *rig, const problem_t *problem,
+                               const candidate_t *candidate, size_t batch) {
     SCOPED(running_free) running_t kernel = {0};
     SCOPED(encoded_free) encoded_t tensor = {0};
     SCOPED(matrix_free) matrix_t x = {0};
     SCOPED(test_fixture_free) test_fixture_t exam = {0};
-    TRY(start(self, subject, point, &kernel));
-    TRY(fit_gaussian(subject, &tensor));
-    TRY(default_activations(subject->k, &x));
-    TRY(test_fixture_create(&tensor, self->target->packer, &subject->activations, subject->io_type,
+    TRY(start(rig, problem, candidate, &kernel));
+    TRY(fit_gaussian(problem, &tensor));
+    TRY(default_activations(problem->k, &x));
+    TRY(test_fixture_create(&tensor, rig->target->packer, &problem->activations, problem->io_type,
                             &x, &exam));
     TRY(test_fixture_ensure_synthetic(&exam));
     for (size_t i = 0; i < WEIGHT_SETS; i++)
@@ -105,43 +103,43 @@ static status_t verify_unnamed(const rig_t *self, const problem_t *subject,
     return verify_on_real_weights(&exam, &direct, batch);
 }
 
-static status_t name_failure(const rig_t *self, const problem_t *subject, const candidate_t *point,
-                             status_t outcome) {
+static status_t name_failure(const rig_t *rig, const problem_t *problem,
+                             const candidate_t *candidate, status_t outcome) {
     if (outcome == OK)
         return OK;
-    const short_name_t signature = weights_signature(self->target->packer, &subject->format,
-                                                     subject->n, subject->k, &subject->activations);
-    return FAIL(outcome, "%s, %s, %s %s: %s", signature.text, io_type_name(subject->io_type),
-                subject->arch->name, point->name, failure_message());
+    const short_name_t signature = weights_signature(rig->target->packer, &problem->format,
+                                                     problem->n, problem->k, &problem->activations);
+    return FAIL(outcome, "%s, %s, %s %s: %s", signature.text, io_type_name(problem->io_type),
+                problem->arch->name, candidate->name, failure_message());
 }
 
-status_t verify_candidate(const rig_t *self, const problem_t *subject, const candidate_t *point,
+status_t verify_candidate(const rig_t *rig, const problem_t *problem, const candidate_t *candidate,
                           size_t batch) {
-    return name_failure(self, subject, point, verify_unnamed(self, subject, point, batch));
+    return name_failure(rig, problem, candidate, verify_unnamed(rig, problem, candidate, batch));
 }
 
-static status_t expect_unnamed(const rig_t *self, const problem_t *subject,
-                               const candidate_t *point, const encoded_t *tensor, const float *x,
-                               const float *wanted) {
+static status_t expect_unnamed(const rig_t *rig, const problem_t *problem,
+                               const candidate_t *candidate, const encoded_t *tensor,
+                               const float *x, const float *expected) {
     SCOPED(buffer_free) buffer_t packed = {0};
     SCOPED(running_free) running_t kernel = {0};
     AUTO_FREE float *y = NULL;
     TRY(ALLOCATE(y, tensor->rows));
-    TRY(pack_tensor(self->target->packer, tensor, &packed));
-    TRY(start(self, subject, point, &kernel));
+    TRY(pack_tensor(rig->target->packer, tensor, &packed));
+    TRY(start(rig, problem, candidate, &kernel));
     TRY(give_weights(&kernel, REAL_WEIGHTS, &packed));
     const runner_t direct = local_runner(&kernel.local, FLT_MANT_DIG);
     TRY(direct.run(direct.context, REAL_WEIGHTS, &(test_call_t){.m = 1, .x = x}, y));
     for (size_t row = 0; row < tensor->rows; row++)
-        if (isnan(wanted[row]) ? !isnan(y[row]) : y[row] != wanted[row])
-            return FAIL(CHECK_FAILED, "output %zu is %.9g, not %.9g", row, y[row], wanted[row]);
+        if (isnan(expected[row]) ? !isnan(y[row]) : y[row] != expected[row])
+            return FAIL(CHECK_FAILED, "output %zu is %.9g, not %.9g", row, y[row], expected[row]);
     return OK;
 }
 
-status_t expect_exactly(const rig_t *self, const problem_t *subject, const candidate_t *point,
-                        const encoded_t *tensor, const float *x, const float *wanted) {
-    return name_failure(self, subject, point,
-                        expect_unnamed(self, subject, point, tensor, x, wanted));
+status_t expect_exactly(const rig_t *rig, const problem_t *problem, const candidate_t *candidate,
+                        const encoded_t *tensor, const float *x, const float *expected) {
+    return name_failure(rig, problem, candidate,
+                        expect_unnamed(rig, problem, candidate, tensor, x, expected));
 }
 
 static void fill_rows(const char *name, size_t rows, size_t cols, const uint8_t *codes,
@@ -158,16 +156,16 @@ void multiply_by_all_fp8_codes(exact_check_t *check) {
     static const char *const names[] = {"fp8-e4m3", "fp8-e5m2"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         uint8_t codes[256];
-        float wanted[256];
+        float expected[256];
         const format_t named = format_named(names[i]);
         const minifloat_t type = minifloat_of(&named.base);
         for (unsigned code = 0; code < 256; code++) {
             codes[code] = (uint8_t)code;
-            wanted[code] = 15 * minifloat_decode(&type, code);
+            expected[code] = 15 * minifloat_decode(&type, code);
         }
         SCOPED(encoded_free) encoded_t tensor = {0};
         fill_rows(names[i], 256, 4, codes, &tensor);
-        check(&tensor, "float", (const float[]){1, 2, 4, 8}, wanted);
+        check(&tensor, "float", (const float[]){1, 2, 4, 8}, expected);
     }
 }
 
