@@ -15,7 +15,7 @@ short_name_t choice_options_name(const choice_options_t *options) {
     return name;
 }
 
-/* A layer answers to its own name, and to that of the first tensor that it is stored in. */
+/* A glob may match a layer's own name, or that of the first tensor that it is stored in. */
 static size_t last_match(const glob_set_t *globs, const layer_t *layer) {
     const size_t last = glob_set_last_match(globs, layer->name);
     const char *stored_name = layer->tensors[0]->name;

@@ -5,6 +5,8 @@
  * the bundle holds it, no stage runs. Otherwise a new bundle is built beside it and swapped in. */
 #include "pipeline/pipeline.h"
 
+#include <math.h>
+
 #include "base/clock.h"
 #include "base/log.h"
 #include "pipeline/fallback.h"
@@ -87,7 +89,7 @@ static status_t add_kernel(pipeline_t *pipeline, const kernel_request_t *request
     bool is_new;
     TRY(kernel_table_entry(kernels, request, &kernel));
     TRY(plan_set_entry(&pipeline->plans, request->key, &plan, &is_new));
-    double output_error;
+    double output_error = NAN;
     if (is_new) {
         TRY(lookup_winner(&pipeline->lock, request, &options.limits, kernel));
         TRY(tune_and_verify(request, &options, verifier, kernel, plan, &output_error));

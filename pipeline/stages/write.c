@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "bundle/library.h"
+#include "bundle/manifest.h"
 #include "tuner/search/record.h"
 
 static digest_t digest_with_kernel(digest_t digest, const tuned_kernel_t *kernel) {
@@ -68,10 +69,13 @@ static json_t *manifest_tensors(const pipeline_result_t *result) {
     return json_incref(tensors);
 }
 
+static bundle_contents_t contents_of(const bundle_result_t *bundle) {
+    return bundle->first_arch ? CONTAINS_BOTH : CONTAINS_WEIGHTS;
+}
+
 status_t bundle_writer_open(const bundle_result_t *bundle, bundle_writer_t *out) {
     const char *folder = bundle->destination.folder.text;
-    out->contents = bundle->first_arch ? CONTAINS_BOTH : CONTAINS_WEIGHTS;
-    TRY(require_replaceable(folder, out->contents));
+    TRY(require_replaceable(folder, contents_of(bundle)));
     if (bundle->first_arch)
         TRY(library_require_programs(bundle->first_arch));
     TRY(staging_begin(folder, &out->staging));
@@ -96,12 +100,13 @@ status_t bundle_writer_finish(bundle_writer_t *writer, const request_list_t *req
     const char *name = result->bundle.destination.name.text;
     log_progress(1, "writing %s", folder);
     TRY(weights_writer_finish(&writer->weights));
-    if (writer->contents & CONTAINS_KERNELS)
+    if (result->bundle.first_arch)
         TRY(library_write(&writer->staging, name, library, requests->tuning->toolchains));
     json_auto_t *tensors = manifest_tensors(result);
     TRY(manifest_write(writer->staging.folder.text, name, fingerprint(requests, result), tensors,
                        library));
-    TRY(require_replaceable(folder, writer->contents)); /* it may have changed meanwhile */
+    /* The destination may have changed meanwhile. */
+    TRY(require_replaceable(folder, contents_of(&result->bundle)));
     return staging_publish(&writer->staging);
 }
 

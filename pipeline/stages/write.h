@@ -3,14 +3,12 @@
 #ifndef PIPELINE_STAGES_WRITE_H
 #define PIPELINE_STAGES_WRITE_H
 
-#include "bundle/manifest.h"
 #include "bundle/staging.h"
 #include "pipeline/result.h"
 #include "pipeline/stages/pack.h"
 
 /* It starts as zeros, and must not be moved. */
 typedef struct {
-    bundle_contents_t contents;
     staging_t staging;
     weights_writer_t weights;
 } bundle_writer_t;

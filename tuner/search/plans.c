@@ -21,7 +21,7 @@ status_t verify_on_proxy_problem(const tuner_t *tuner, worker_t *worker, const p
     TRY(tuner->target->generator->emit(&proxy, candidate, tuner->templates, &emitted));
     for (size_t i = 0; i < MAX_UNITS; i++)
         if (strcmp(buffer_text(&emitted.sources[i]), buffer_text(&plan->generated.sources[i])) != 0)
-            return FAIL(CHECK_FAILED, "its miniature has other sources, and so proves nothing");
+            return FAIL(CHECK_FAILED, "its proxy problem has other sources, and so proves nothing");
     library_plan_t proxy_plan = *plan;
     proxy_plan.generated.descriptor = emitted.descriptor;
     short_name_t shape = {0};

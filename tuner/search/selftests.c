@@ -89,7 +89,8 @@ status_t run_selftests(tuner_t *tuner, json_t *report) {
         const char *outcome = !entry->selftest.is_applicable ? "not applicable"
                               : has_failed                   ? "failed"
                                                              : "passed";
-        log_verbose("gate %s on %s: %s", entry->selftest.instruction, tuner->arch->name, outcome);
+        log_verbose("self-test of %s on %s: %s", entry->selftest.instruction, tuner->arch->name,
+                    outcome);
         json_array_append_new(report,
                               json_pack("{s:s, s:s, s:s}", "arch", tuner->arch->name, "instruction",
                                         entry->selftest.instruction, "outcome", outcome));

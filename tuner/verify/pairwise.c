@@ -62,8 +62,8 @@ static const size_t extents[AXES] = {COUNT_OF(value_maps),
                                      2};
 
 static size_t random_dimension(rng_t *random, size_t limit) {
-    static const size_t awkward[] = {1, 3, 16, 17, 33, 64, 172, 256};
-    return random_below(random, 2) ? awkward[random_below(random, COUNT_OF(awkward))]
+    static const size_t ragged_sizes[] = {1, 3, 16, 17, 33, 64, 172, 256};
+    return random_below(random, 2) ? ragged_sizes[random_below(random, COUNT_OF(ragged_sizes))]
                                    : 1 + random_below(random, limit);
 }
 

@@ -6,17 +6,17 @@ status_t loaded_plan_create(const device_context_t *device_context, const backen
                             loaded_plan_t *out) {
     if (device_context->device.is_emulated && loader->emulated)
         loader = loader->emulated;
-    *out = (loaded_plan_t){.loader = loader, .outline = compiled->generated.descriptor};
-    plan_descriptor_t *outline = &out->outline;
-    for (size_t i = 0; i < outline->step_count; i++)
-        out->steps[i] = &outline->steps[i];
-    TRY(loader->load(outline, compiled->objects, &out->handle));
+    *out = (loaded_plan_t){.loader = loader, .descriptor = compiled->generated.descriptor};
+    plan_descriptor_t *descriptor = &out->descriptor;
+    for (size_t i = 0; i < descriptor->step_count; i++)
+        out->steps[i] = &descriptor->steps[i];
+    TRY(loader->load(descriptor, compiled->objects, &out->handle));
     out->plan = (opscope_plan){.arch = compiled->arch->name,
-                               .io_type = outline->io_type,
+                               .io_type = descriptor->io_type,
                                .features = compiled->arch->features,
-                               .row_multiple = outline->row_multiple,
-                               .workspace_per_row = outline->workspace_per_row,
-                               .step_count = outline->step_count,
+                               .row_multiple = descriptor->row_multiple,
+                               .workspace_per_row = descriptor->workspace_per_row,
+                               .step_count = descriptor->step_count,
                                .steps = out->steps};
     out->only_plan = &out->plan;
     out->op = (opscope_op){.n = n, .k = k, .plans = &out->only_plan, .plan_count = 1};

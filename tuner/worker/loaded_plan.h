@@ -9,7 +9,7 @@
 typedef struct {
     const backend_t *loader;
     void *handle;
-    plan_descriptor_t outline;
+    plan_descriptor_t descriptor;
     const opscope_step *steps[MAX_STEPS];
     opscope_plan plan;
     const opscope_plan *only_plan;

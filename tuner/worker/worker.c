@@ -189,14 +189,14 @@ static status_t run_plan(void *context, weight_set_t weights, const test_call_t 
 
 status_t worker_prepare(worker_t *worker, const problem_t *problem, const library_plan_t *plan,
                         runner_t *out) {
-    const plan_descriptor_t *outline = &plan->generated.descriptor;
+    const plan_descriptor_t *descriptor = &plan->generated.descriptor;
     const opscope_step *steps[MAX_STEPS];
-    for (size_t i = 0; i < outline->step_count; i++)
-        steps[i] = &outline->steps[i];
+    for (size_t i = 0; i < descriptor->step_count; i++)
+        steps[i] = &descriptor->steps[i];
     *out = (runner_t){.run = run_plan,
                       .context = worker,
                       .sum_bits = numerics_of(worker->target->generator, problem).accumulator_bits};
-    runner_describe(out, &worker->device, steps, outline->step_count, outline->row_multiple);
+    runner_describe(out, &worker->device, steps, descriptor->step_count, descriptor->row_multiple);
     worker->inner = problem->format.inner_dim;
     return load_plans(worker, &plan, 1);
 }
