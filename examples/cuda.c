@@ -1,4 +1,4 @@
-/* Multiplies a row of ones by the first tensor of a bundle named "model", on a GPU, in this
+/* Multiplies one token of ones by the first tensor of a bundle named "model", on a GPU, in this
  * program's own context and stream. The bundle needs --io-type f32; see docs/reference/cuda.md. */
 #include <cuda.h>
 #include <dlfcn.h>
@@ -13,10 +13,10 @@ static void *driver;
 #define CUDA(name, ...) \
     require(((__typeof__(&(name)))dlsym(driver, QUOTED(name)))(__VA_ARGS__) == 0, #name " failed")
 
-static void require(int is_true, const char *complaint) {
-    if (is_true)
+static void require(int condition, const char *message) {
+    if (condition)
         return;
-    fprintf(stderr, "%s\n", complaint);
+    fprintf(stderr, "%s\n", message);
     exit(1);
 }
 

@@ -3,7 +3,7 @@
 
 pip install '.[torch]' transformers
 hf download openai-community/gpt2 config.json model.safetensors tokenizer.json --local-dir gpt2
-opscope-gen --tensor gpt2
+opscope-gen gpt2
 examples/gpt2.py gpt2 gpt2.opscope "The fastest way to multiply matrices is"
 """
 

@@ -1,4 +1,4 @@
-/* Multiplies a row of ones by the first tensor of a bundle named "model"; see
+/* Multiplies one token of ones by the first tensor of a bundle named "model"; see
  * docs/reference/linking.md. */
 #include <opscope-model.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* Reads digits with the three-layer network that network.py trains, from a bundle named "model".
- * Run it in the folder that network.py wrote to, and link with -lm; see docs/reference/linking.md.
+ * Run it in the folder that network.py wrote to, and link with -lm; see docs/guides/linking.md.
  */
 #include <math.h>
 #include <opscope-model.h>
@@ -13,18 +13,18 @@ typedef struct {
     const opscope_op *op;
     size_t inputs, outputs;
     float *bias, *y;
-} layer;
+} layer_t;
 
 typedef struct {
-    layer layers[LAYERS];
-    void *workspace; /* the layers take turns, so one that is enough for each serves all */
+    layer_t layers[LAYERS];
+    void *workspace; /* shared by the layers, which run one at a time */
     opscope_pool *pool;
-} network;
+} network_t;
 
-static void require(int is_true, const char *complaint) {
-    if (is_true)
+static void require(int condition, const char *message) {
+    if (condition)
         return;
-    fprintf(stderr, "%s\n", complaint);
+    fprintf(stderr, "%s\n", message);
     exit(1);
 }
 
@@ -45,12 +45,12 @@ static FILE *open_data(const char *name) {
 }
 
 static void read_floats(FILE *file, float *values, size_t count) {
-    require(fread(values, sizeof *values, count, file) == count, "the data is cut short");
+    require(fread(values, sizeof *values, count, file) == count, "the data is truncated");
 }
 
 /* A bundle holds matrices. Biases, like everything else between the products, are the caller's. */
-static network network_create(const opscope_instance *cpu) {
-    network net = {0};
+static network_t network_create(const opscope_instance *cpu) {
+    network_t network = {0};
     size_t workspace_size = 0;
     FILE *biases = open_data("biases.f32");
     for (size_t i = 0; i < LAYERS; i++) {
@@ -59,25 +59,26 @@ static network network_create(const opscope_instance *cpu) {
         opscope_info info = {.size = sizeof info};
         check(opscope_describe(op, BATCH, &info));
         require(info.io_type == OPSCOPE_F32, "generate the bundle with --io-type f32");
-        require(i == 0 || info.cols == net.layers[i - 1].outputs, "the layers do not fit together");
-        net.layers[i] = (layer){op, info.cols, info.rows, allocate(info.rows, sizeof(float)),
-                                allocate(BATCH * info.rows, sizeof(float))};
-        read_floats(biases, net.layers[i].bias, info.rows);
+        require(i == 0 || info.cols == network.layers[i - 1].outputs,
+                "the layers do not fit together");
+        network.layers[i] = (layer_t){op, info.cols, info.rows, allocate(info.rows, sizeof(float)),
+                                      allocate(BATCH * info.rows, sizeof(float))};
+        read_floats(biases, network.layers[i].bias, info.rows);
         if (opscope_workspace_size(op, BATCH) > workspace_size)
             workspace_size = opscope_workspace_size(op, BATCH);
     }
     fclose(biases);
-    net.workspace = allocate(workspace_size, 1);
-    check(opscope_pool_create(0, &net.pool));
-    return net;
+    network.workspace = allocate(workspace_size, 1);
+    check(opscope_pool_create(0, &network.pool));
+    return network;
 }
 
-static void network_destroy(network *net) {
-    opscope_pool_destroy(net->pool);
-    free(net->workspace);
+static void network_destroy(network_t *network) {
+    opscope_pool_destroy(network->pool);
+    free(network->workspace);
     for (size_t i = 0; i < LAYERS; i++) {
-        free(net->layers[i].bias);
-        free(net->layers[i].y);
+        free(network->layers[i].bias);
+        free(network->layers[i].y);
     }
 }
 
@@ -86,56 +87,56 @@ static void relu(float *values, size_t count) {
         values[i] = values[i] > 0 ? values[i] : 0;
 }
 
-/* Returns the scores of m images, where m is at most BATCH. It allocates nothing. */
-static const float *network_run(const network *net, const float *x, size_t m) {
+/* Returns the logits of m images, where m is at most BATCH. It allocates nothing. */
+static const float *network_run(const network_t *network, const float *x, size_t m) {
     for (size_t i = 0; i < LAYERS; i++) {
-        const layer *each = &net->layers[i];
+        const layer_t *layer = &network->layers[i];
         const opscope_args args = {.size = sizeof args,
                                    .m = m,
                                    .x.pointer = x,
-                                   .y.pointer = each->y,
-                                   .bias.pointer = each->bias,
-                                   .workspace.pointer = net->workspace,
+                                   .y.pointer = layer->y,
+                                   .bias.pointer = layer->bias,
+                                   .workspace.pointer = network->workspace,
                                    .parallel_for = opscope_pool_run,
-                                   .parallel_context = net->pool};
-        check(opscope_matmul(each->op, &args));
+                                   .parallel_context = network->pool};
+        check(opscope_matmul(layer->op, &args));
         if (i + 1 < LAYERS)
-            relu(each->y, m * each->outputs);
-        x = each->y;
+            relu(layer->y, m * layer->outputs);
+        x = layer->y;
     }
     return x;
 }
 
 typedef struct {
-    size_t seen, right;
+    size_t count, correct;
     double loss; /* the sum of the cross-entropies, after a softmax */
-} tally;
+} score_t;
 
-static void judge(const float *scores, size_t digits, size_t label, tally *total) {
-    require(label < digits, "a label is no digit");
+static void score_image(const float *logits, size_t digits, size_t label, score_t *total) {
+    require(label < digits, "a label is not a digit");
     size_t best = 0;
     for (size_t i = 1; i < digits; i++)
-        best = scores[i] > scores[best] ? i : best;
-    double odds = 0;
+        best = logits[i] > logits[best] ? i : best;
+    double sum_exp = 0;
     for (size_t i = 0; i < digits; i++)
-        odds += expf(scores[i] - scores[best]);
-    total->seen++;
-    total->right += best == label;
-    total->loss += log(odds) + scores[best] - scores[label];
+        sum_exp += expf(logits[i] - logits[best]);
+    total->count++;
+    total->correct += best == label;
+    total->loss += log(sum_exp) + logits[best] - logits[label];
 }
 
-static tally read_digits(const network *net) {
-    const size_t pixels = net->layers[0].inputs, digits = net->layers[LAYERS - 1].outputs;
+static score_t read_digits(const network_t *network) {
+    const size_t pixels = network->layers[0].inputs, digits = network->layers[LAYERS - 1].outputs;
     FILE *images = open_data("images.f32"), *labels = open_data("labels.u8");
     float *x = allocate(BATCH * pixels, sizeof *x);
-    tally total = {0};
+    score_t total = {0};
     for (size_t m = BATCH; m == BATCH;) {
-        unsigned char wanted[BATCH];
-        m = fread(wanted, 1, BATCH, labels);
+        unsigned char batch_labels[BATCH];
+        m = fread(batch_labels, 1, BATCH, labels);
         read_floats(images, x, m * pixels);
-        const float *scores = network_run(net, x, m);
+        const float *logits = network_run(network, x, m);
         for (size_t i = 0; i < m; i++)
-            judge(scores + i * digits, digits, wanted[i], &total);
+            score_image(logits + i * digits, digits, batch_labels[i], &total);
     }
     free(x);
     fclose(images);
@@ -148,13 +149,13 @@ int main(int argc, char **argv) {
     opscope_instance *cpu;
     check(opscope_open(&model_kernels, argc > 1 ? argv[1] : "model.opscope/weights.opw", &model));
     check(opscope_bind(model, NULL, &cpu));
-    network net = network_create(cpu);
+    network_t network = network_create(cpu);
 
-    const tally total = read_digits(&net);
-    printf("%zu of %zu right, loss %.5f\n", total.right, total.seen,
-           total.loss / (double)total.seen);
+    const score_t total = read_digits(&network);
+    printf("%zu of %zu right, loss %.5f\n", total.correct, total.count,
+           total.loss / (double)total.count);
 
-    network_destroy(&net);
+    network_destroy(&network);
     opscope_unbind(cpu);
     opscope_close(model);
     return 0;

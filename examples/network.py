@@ -1,6 +1,6 @@
 """Trains a small network to read noisy seven-segment digits, which it draws itself.
 
-Writes what network.c needs into the current folder; see docs/reference/linking.md. Needs only NumPy.
+Writes what network.c needs into the current folder; see docs/guides/linking.md. Needs only NumPy.
 """
 
 from itertools import pairwise
@@ -29,13 +29,13 @@ LIT = ("012345", "12", "01346", "01236", "1256", "02356", "023456", "012", "0123
 random = np.random.default_rng(0)
 
 
-def draw_everywhere(lit: str) -> Floats:
-    """One digit, moved by up to a pixel each way."""
+def draw_shifted(lit: str) -> Floats:
+    """One digit, shifted by up to a pixel each way."""
     image = np.zeros((SIDE, SIDE), np.float32)
     for segment in lit:
         image[SEGMENTS[int(segment)]] = 1
-    moves = [(down, right) for down in (-1, 0, 1) for right in (-1, 0, 1)]
-    return np.stack([np.roll(image, move, (0, 1)).ravel() for move in moves])
+    shifts = [(down, right) for down in (-1, 0, 1) for right in (-1, 0, 1)]
+    return np.stack([np.roll(image, shift, (0, 1)).ravel() for shift in shifts])
 
 
 def sample(clean: Floats, count: int) -> tuple[Floats, Labels]:
@@ -50,31 +50,31 @@ def forward(layers: Layers, images: Floats) -> list[Floats]:
     for weights, bias in layers[:-1]:
         values.append(np.maximum(values[-1] @ weights.T + bias, 0))
     weights, bias = layers[-1]
-    scores = values[-1] @ weights.T + bias
-    odds = np.exp(scores - scores.max(1, keepdims=True))
-    return [*values, odds / odds.sum(1, keepdims=True)]
+    logits = values[-1] @ weights.T + bias
+    exponentials = np.exp(logits - logits.max(1, keepdims=True))
+    return [*values, exponentials / exponentials.sum(1, keepdims=True)]
 
 
-def descend(layers: Layers, images: Floats, labels: Labels, rate: float) -> None:
+def sgd_step(layers: Layers, images: Floats, labels: Labels, rate: float) -> None:
     """One step down the gradient of the cross-entropy."""
     *inputs, gradient = forward(layers, images)
     gradient[np.arange(len(labels)), labels] -= 1
     gradient *= rate / len(labels)
     for (weights, bias), x in zip(reversed(layers), reversed(inputs), strict=True):
-        earlier = gradient @ weights * (x > 0)
+        input_gradient = gradient @ weights * (x > 0)
         weights -= gradient.T @ x
         bias -= gradient.sum(0)
-        gradient = earlier
+        gradient = input_gradient
 
 
 def main() -> None:
-    clean = np.stack([draw_everywhere(lit) for lit in LIT])
+    clean = np.stack([draw_shifted(lit) for lit in LIT])
     layers = [
         (random.standard_normal((n, k), np.float32) / k**0.5, np.zeros(n, np.float32))
         for k, n in pairwise(WIDTHS)
     ]
     for rate in np.linspace(0.2, 0, 800):
-        descend(layers, *sample(clean, 64), float(rate))
+        sgd_step(layers, *sample(clean, 64), float(rate))
 
     images, labels = sample(clean, 1000)
     np.savez("model.npz", first=layers[0][0], second=layers[1][0], last=layers[2][0])
@@ -83,9 +83,9 @@ def main() -> None:
     labels.tofile("labels.u8")
 
     probabilities = forward(layers, images)[-1]
-    right = np.sum(probabilities.argmax(1) == labels)
+    correct = np.sum(probabilities.argmax(1) == labels)
     loss = -np.log(probabilities[np.arange(len(labels)), labels]).mean()
-    print(f"{right} of {len(labels)} right, loss {loss:.5f}")
+    print(f"{correct} of {len(labels)} right, loss {loss:.5f}")
 
 
 if __name__ == "__main__":

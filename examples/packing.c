@@ -1,5 +1,5 @@
-/* Packs its own weights for the kernel library named "model", and prints their product with a row
- * of ones; see docs/reference/packing.md. Usage: packing ROWS COLS < row-major f32 */
+/* Packs its own weights for the kernel library named "model", and prints their product with one
+ * token of ones; see docs/reference/packing.md. Usage: packing ROWS COLS < row-major f32 */
 #include <opscope-model.h>
 #include <opscope_pack.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-/* Multiplies a row of ones by the first tensor of a bundle named "model", on this program's own
+/* Multiplies one token of ones by the first tensor of a bundle named "model", on this program's own
  * Vulkan device and queue. Link with -lvulkan; see docs/reference/vulkan.md. */
 #include <opscope-model.h>
 #include <stdio.h>
@@ -9,10 +9,10 @@
 #define VULKAN(name, ...) require(name(__VA_ARGS__) == VK_SUCCESS, #name " failed")
 #define INFO(type) .sType = VK_STRUCTURE_TYPE_##type##_INFO
 
-static void require(int is_true, const char *complaint) {
-    if (is_true)
+static void require(int condition, const char *message) {
+    if (condition)
         return;
-    fprintf(stderr, "%s\n", complaint);
+    fprintf(stderr, "%s\n", message);
     exit(1);
 }
 
@@ -22,29 +22,32 @@ static void check(opscope_status status) {
 
 static void find_gpu(opscope_vulkan_context *gpu) {
     const VkApplicationInfo application = {INFO(APPLICATION), .apiVersion = VK_API_VERSION_1_1};
-    const VkInstanceCreateInfo wanted = {INFO(INSTANCE_CREATE), .pApplicationInfo = &application};
+    const VkInstanceCreateInfo create_info = {INFO(INSTANCE_CREATE),
+                                              .pApplicationInfo = &application};
     VkInstance instance;
-    VkPhysicalDevice first;
+    VkPhysicalDevice physical_device;
     uint32_t count = 1;
-    VULKAN(vkCreateInstance, &wanted, NULL, &instance);
-    require(vkEnumeratePhysicalDevices(instance, &count, &first) >= 0 && count, "there is no GPU");
+    VULKAN(vkCreateInstance, &create_info, NULL, &instance);
+    require(vkEnumeratePhysicalDevices(instance, &count, &physical_device) >= 0 && count,
+            "there is no GPU");
     gpu->instance = instance;
-    gpu->physical_device = first;
+    gpu->physical_device = physical_device;
 
     VkQueueFamilyProperties families[16];
     count = 16;
-    vkGetPhysicalDeviceQueueFamilyProperties(first, &count, families);
+    vkGetPhysicalDeviceQueueFamilyProperties(physical_device, &count, families);
     while (gpu->queue_family + 1 < count &&
            !(families[gpu->queue_family].queueFlags & VK_QUEUE_COMPUTE_BIT))
         gpu->queue_family++;
 }
 
 static int has_extension(const opscope_vulkan_context *gpu, const char *name) {
-    static VkExtensionProperties listed[1024];
-    uint32_t count = sizeof listed / sizeof *listed;
-    require(vkEnumerateDeviceExtensionProperties(gpu->physical_device, NULL, &count, listed) >= 0,
+    static VkExtensionProperties extensions[1024];
+    uint32_t count = sizeof extensions / sizeof *extensions;
+    require(vkEnumerateDeviceExtensionProperties(gpu->physical_device, NULL, &count, extensions) >=
+                0,
             "the GPU's extensions cannot be listed");
-    while (count && strcmp(listed[count - 1].extensionName, name) != 0)
+    while (count && strcmp(extensions[count - 1].extensionName, name) != 0)
         count--;
     return count > 0;
 }
@@ -74,19 +77,19 @@ static void create_device(opscope_vulkan_context *gpu, uint64_t needed) {
     gpu->features = (subgroups.computeFullSubgroups ? OPSCOPE_VULKAN_SUBGROUPS : 0u) |
                     (dot.shaderIntegerDotProduct ? OPSCOPE_VULKAN_DOT : 0u);
 
-    const VkDeviceQueueCreateInfo one_queue = {INFO(DEVICE_QUEUE_CREATE),
-                                               .queueFamilyIndex = (uint32_t)gpu->queue_family,
-                                               .queueCount = 1, .pQueuePriorities = &(float){1}};
-    const VkDeviceCreateInfo wanted = {INFO(DEVICE_CREATE),
-                                       .pNext = chain.pNext,
-                                       .queueCreateInfoCount = 1,
-                                       .pQueueCreateInfos = &one_queue,
-                                       .enabledExtensionCount = count,
-                                       .ppEnabledExtensionNames = extensions};
+    const VkDeviceQueueCreateInfo queue_info = {INFO(DEVICE_QUEUE_CREATE),
+                                                .queueFamilyIndex = (uint32_t)gpu->queue_family,
+                                                .queueCount = 1, .pQueuePriorities = &(float){1}};
+    const VkDeviceCreateInfo create_info = {INFO(DEVICE_CREATE),
+                                            .pNext = chain.pNext,
+                                            .queueCreateInfoCount = 1,
+                                            .pQueueCreateInfos = &queue_info,
+                                            .enabledExtensionCount = count,
+                                            .ppEnabledExtensionNames = extensions};
     VkDevice device;
     VkQueue queue;
-    VULKAN(vkCreateDevice, gpu->physical_device, &wanted, NULL, &device);
-    vkGetDeviceQueue(device, one_queue.queueFamilyIndex, 0, &queue);
+    VULKAN(vkCreateDevice, gpu->physical_device, &create_info, NULL, &device);
+    vkGetDeviceQueue(device, queue_info.queueFamilyIndex, 0, &queue);
     gpu->device = device;
     gpu->queue = queue;
 }
@@ -95,21 +98,21 @@ typedef struct {
     VkBuffer buffer;
     VkDeviceMemory memory;
     float *values;
-} mapped_buffer;
+} mapped_buffer_t;
 
 /* A real program keeps its activations in device-local memory. */
-static mapped_buffer create_buffer(const opscope_vulkan_context *gpu, size_t size) {
+static mapped_buffer_t create_buffer(const opscope_vulkan_context *gpu, size_t size) {
     const VkBufferCreateInfo storage = {INFO(BUFFER_CREATE), .size = size,
                                         .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT};
-    mapped_buffer out;
-    VkMemoryRequirements needs;
-    VkPhysicalDeviceMemoryProperties kinds;
+    mapped_buffer_t out;
+    VkMemoryRequirements requirements;
+    VkPhysicalDeviceMemoryProperties memory_properties;
     VULKAN(vkCreateBuffer, gpu->device, &storage, NULL, &out.buffer);
-    vkGetBufferMemoryRequirements(gpu->device, out.buffer, &needs);
-    vkGetPhysicalDeviceMemoryProperties(gpu->physical_device, &kinds);
-    VkMemoryAllocateInfo memory = {INFO(MEMORY_ALLOCATE), .allocationSize = needs.size};
-    while (!(needs.memoryTypeBits >> memory.memoryTypeIndex & 1) ||
-           !(kinds.memoryTypes[memory.memoryTypeIndex].propertyFlags &
+    vkGetBufferMemoryRequirements(gpu->device, out.buffer, &requirements);
+    vkGetPhysicalDeviceMemoryProperties(gpu->physical_device, &memory_properties);
+    VkMemoryAllocateInfo memory = {INFO(MEMORY_ALLOCATE), .allocationSize = requirements.size};
+    while (!(requirements.memoryTypeBits >> memory.memoryTypeIndex & 1) ||
+           !(memory_properties.memoryTypes[memory.memoryTypeIndex].propertyFlags &
              VK_MEMORY_PROPERTY_HOST_COHERENT_BIT))
         memory.memoryTypeIndex++;
     VULKAN(vkAllocateMemory, gpu->device, &memory, NULL, &out.memory);
@@ -128,11 +131,12 @@ static void record_and_run(const opscope_vulkan_context *gpu, const opscope_op *
     const VkCommandPoolCreateInfo family = {INFO(COMMAND_POOL_CREATE),
                                             .queueFamilyIndex = (uint32_t)gpu->queue_family};
     VkDescriptorPool descriptors;
-    VkCommandBufferAllocateInfo one = {INFO(COMMAND_BUFFER_ALLOCATE), .commandBufferCount = 1};
+    VkCommandBufferAllocateInfo allocate_info = {INFO(COMMAND_BUFFER_ALLOCATE),
+                                                 .commandBufferCount = 1};
     VkCommandBuffer commands;
     VULKAN(vkCreateDescriptorPool, gpu->device, &sets, NULL, &descriptors);
-    VULKAN(vkCreateCommandPool, gpu->device, &family, NULL, &one.commandPool);
-    VULKAN(vkAllocateCommandBuffers, gpu->device, &one, &commands);
+    VULKAN(vkCreateCommandPool, gpu->device, &family, NULL, &allocate_info.commandPool);
+    VULKAN(vkAllocateCommandBuffers, gpu->device, &allocate_info, &commands);
 
     VULKAN(vkBeginCommandBuffer, commands, &(VkCommandBufferBeginInfo){INFO(COMMAND_BUFFER_BEGIN)});
     args.stream = commands;
@@ -144,10 +148,11 @@ static void record_and_run(const opscope_vulkan_context *gpu, const opscope_op *
                          0, 1, &to_host, 0, NULL, 0, NULL);
     VULKAN(vkEndCommandBuffer, commands);
 
-    const VkSubmitInfo work = {INFO(SUBMIT), .commandBufferCount = 1, .pCommandBuffers = &commands};
-    VULKAN(vkQueueSubmit, gpu->queue, 1, &work, VK_NULL_HANDLE);
+    const VkSubmitInfo submit_info = {INFO(SUBMIT), .commandBufferCount = 1,
+                                      .pCommandBuffers = &commands};
+    VULKAN(vkQueueSubmit, gpu->queue, 1, &submit_info, VK_NULL_HANDLE);
     VULKAN(vkQueueWaitIdle, gpu->queue);
-    vkDestroyCommandPool(gpu->device, one.commandPool, NULL);
+    vkDestroyCommandPool(gpu->device, allocate_info.commandPool, NULL);
     vkDestroyDescriptorPool(gpu->device, descriptors, NULL);
 }
 
@@ -156,22 +161,24 @@ static void multiply_ones(const opscope_vulkan_context *gpu, const opscope_op *o
     opscope_info info = {.size = sizeof info};
     check(opscope_describe(op, 1, &info));
     require(info.io_type == OPSCOPE_F32, "generate the bundle with --io-type f32");
-    const size_t y_at = info.cols * sizeof(float), workspace_at = y_at + info.rows * sizeof(float);
-    const mapped_buffer all = create_buffer(gpu, workspace_at + opscope_workspace_size(op, 1));
+    const size_t y_offset = info.cols * sizeof(float),
+                 workspace_offset = y_offset + info.rows * sizeof(float);
+    const mapped_buffer_t arena =
+        create_buffer(gpu, workspace_offset + opscope_workspace_size(op, 1));
     for (size_t k = 0; k < info.cols; k++)
-        all.values[k] = 1;
+        arena.values[k] = 1;
 
-    const uint64_t handle = (uint64_t)all.buffer;
+    const uint64_t handle = (uint64_t)arena.buffer;
     record_and_run(gpu, op,
                    (opscope_args){.size = sizeof(opscope_args),
                                   .m = 1,
                                   .x = {.handle = handle},
-                                  .y = {.handle = handle, .offset = y_at},
-                                  .workspace = {.handle = handle, .offset = workspace_at}});
+                                  .y = {.handle = handle, .offset = y_offset},
+                                  .workspace = {.handle = handle, .offset = workspace_offset}});
     for (size_t n = 0; n < info.rows; n++)
-        printf("%g\n", all.values[info.cols + n]);
-    vkDestroyBuffer(gpu->device, all.buffer, NULL);
-    vkFreeMemory(gpu->device, all.memory, NULL);
+        printf("%g\n", arena.values[info.cols + n]);
+    vkDestroyBuffer(gpu->device, arena.buffer, NULL);
+    vkFreeMemory(gpu->device, arena.memory, NULL);
 }
 
 int main(int argc, char **argv) {

@@ -1,4 +1,4 @@
-# Tunes a model in shards, then builds its bundle and holds it to a baseline; see docs/reference/recipes.md.
+# Tunes a model in shards, then builds its bundle and compares it with a baseline; see docs/reference/recipes.md.
 # Copy it into .github/workflows/, and fill in `env`.
 name: Kernels
 
@@ -17,12 +17,12 @@ env:
   OPSCOPE_TAG: ""
   WEIGHTS: model.safetensors
   BASELINE: kernels-baseline.json
-  # Hosted runners differ. With these two fixed, the gate can still compare their speeds.
+  # Hosted runners differ. With these two fixed, their speeds can still be compared with the baseline.
   ARCH: avx2
   THREADS: 2
-  # Whatever else decides what is tuned, since the shards and the whole run must agree.
+  # Whatever else decides what is tuned, since the shards and the final run must agree.
   OPTIONS: --effort normal
-  # What only the whole run takes, such as --lock model.lock.
+  # Options for the final run only, such as --lock model.lock.
   LAST_OPTIONS: ""
   OPSCOPE_CACHE_DIR: opscope-cache
 
