@@ -1,6 +1,10 @@
 ## The manual, completion, CI recipes and the Debian package.
 
 dist_doc_DATA = README.md
+manualdir = $(docdir)/docs
+manual_DATA = $(srcdir)/docs/*.md
+guidesdir = $(docdir)/docs/guides
+guides_DATA = $(srcdir)/docs/guides/*.md
 referencedir = $(docdir)/docs/reference
 reference_DATA = $(srcdir)/docs/reference/*.*
 internalsdir = $(docdir)/docs/internals
