@@ -45,7 +45,7 @@ static FILE *open_data(const char *name) {
 }
 
 static void read_floats(FILE *file, float *values, size_t count) {
-    require(fread(values, sizeof *values, count, file) == count, "the data is truncated");
+    require(fread(values, sizeof *values, count, file) == count, "the data is cut short");
 }
 
 /* A bundle holds matrices. Biases, like everything else between the products, are the caller's. */
