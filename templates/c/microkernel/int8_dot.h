@@ -34,14 +34,11 @@ INLINE vi32 initial_sum(const predecoded_span *predecoded, const packed_x_block 
 #endif
 }
 
-typedef struct {
-    vi8 x_vectors[MR]; /* the tile's first vector of channels loads these for the others */
-    vi32 excess[NR_VECTORS];
-} segment_registers;
-
-INLINE void add_products(int m, int v, int quad, operand weights, const predecoded_span *predecoded,
-                         const packed_x_block *x, segment_registers *registers, vi32 *sum) {
-    vi8 *x_vector = &registers->x_vectors[m];
+/* The tile's first vector of channels loads `x_vector` for the others. */
+INLINE void add_products(operand weights, const predecoded_span *predecoded,
+                         const packed_x_block *x, int quad, int v, vi8 *x_vector, vu16 *sum16,
+                         vi32 *sum) {
+    (void)sum16;
     if (quad % X_VECTOR_QUADS == 0 && (v == 0 || INNER_QUADS > 1))
         *x_vector = X_VECTOR_QUADS > 1 ? UNALIGNED(vi8, x->codes + 4 * quad) : load_x(x, quad);
     vi32 next = quad % SEGMENT_QUADS ? *sum : initial_sum(predecoded, x, quad / SEGMENT_QUADS, v);
@@ -54,12 +51,4 @@ INLINE void add_products(int m, int v, int quad, operand weights, const predecod
 #endif
     VALUE_BARRIER(next);
     *sum = next;
-    if (SUBTRACT_EXCESS && m == 0)
-        registers->excess[v] = add_excess(registers->excess[v], weights);
-}
-
-INLINE void finish_sums(int mr, const segment_registers *registers, vi32 sums[MR][NR_VECTORS]) {
-    UNROLL
-    for (int i = 0; i < (SUBTRACT_EXCESS ? mr * NR_VECTORS : 0); i++)
-        sums[i / NR_VECTORS][i % NR_VECTORS] -= registers->excess[i % NR_VECTORS];
 }

@@ -1,6 +1,8 @@
 /* Sums a segment with multiply_pairs(), as in vpmaddubsw, where there is no dot product. Each lane
  * keeps two 16-bit sums for as long as they provably fit, and then widens them to 32 bits. */
 
+#define SUBTRACT_EXCESS 0 /* X_PLUS_128 comes only with PREDECODE */
+
 INLINE vi16 pair_products(operand weights, const packed_x_block *x, int quad) {
     if (SIGN_FLIP)
         return multiply_pairs((vu8)load_x(x, quad), (vi8)(weights.bytes ^ load_signs(x, quad)));
@@ -42,19 +44,13 @@ INLINE void add_and_widen(int step, vi16 products, vu16 initial, vu16 *sum16, vi
     *sum = widened;
 }
 
-typedef struct {
-    vu16 sums16[MR][NR_VECTORS];
-} segment_registers;
-
-INLINE void add_products(int m, int v, int quad, operand weights, const predecoded_span *predecoded,
-                         const packed_x_block *x, segment_registers *registers, vi32 *sum) {
+INLINE void add_products(operand weights, const predecoded_span *predecoded,
+                         const packed_x_block *x, int quad, int vector, vi8 *x_vector, vu16 *sum16,
+                         vi32 *sum) {
     const int segment = quad / SEGMENT_QUADS, step = quad % SEGMENT_QUADS;
+    (void)x_vector;
     if (step == 0)
         *sum = splat_int(x_compensation(x, segment));
     add_and_widen(step, pair_products(weights, x, quad),
-                  initial_sum16(predecoded, segment, step, v), &registers->sums16[m][v], sum);
-}
-
-INLINE void finish_sums(int mr, const segment_registers *registers, vi32 sums[MR][NR_VECTORS]) {
-    (void)mr, (void)registers, (void)sums;
+                  initial_sum16(predecoded, segment, step, vector), sum16, sum);
 }
