@@ -16,7 +16,7 @@ unit_tests_SOURCES = $(shared_test_sources) \
     tests/tuner/search.c \
     tests/weights/formats.c \
     tests/weights/available_formats.c
-shared_test_sources = tests/support/trial.c tests/support/trial.h tests/support/unit.h
+shared_test_sources = tests/support/kernel_check.c tests/support/kernel_check.h tests/support/unit.h
 unit_tests_CFLAGS = $(CODE_CFLAGS) $(SANITIZERS) $(CMOCKA_CFLAGS)
 unit_tests_LDADD = $(GEN_LIBS) $(CMOCKA_LIBS)
 nodist_unit_tests_SOURCES = embedded_stand_in.c

@@ -2,7 +2,7 @@
 #ifndef TESTS_TEMPLATES_CPUS_H
 #define TESTS_TEMPLATES_CPUS_H
 
-#include "tests/support/trial.h"
+#include "tests/support/kernel_check.h"
 
 /* False only for the stand-in's instruction sets, on a CPU without AVX2. */
 bool can_try(const architecture_t *arch);

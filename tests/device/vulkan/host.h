@@ -3,7 +3,7 @@
 #define TESTS_DEVICE_VULKAN_HOST_H
 
 #include "runtime/vulkan_session.h"
-#include "tests/support/trial.h"
+#include "tests/support/kernel_check.h"
 #include "tests/support/unit.h"
 
 void only_documented_features_are_enabled(void **state);

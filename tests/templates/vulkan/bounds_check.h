@@ -3,7 +3,7 @@
 #ifndef TESTS_TEMPLATES_VULKAN_BOUNDS_CHECK_H
 #define TESTS_TEMPLATES_VULKAN_BOUNDS_CHECK_H
 
-#include "tests/support/trial.h"
+#include "tests/support/kernel_check.h"
 
 /* Between these calls, no guard bands are bound and kernels check every index. Formats must have
  * one part. The second returns whether every access was in range. */

@@ -8,7 +8,7 @@
 
 #include "gen/vulkan/kernel.h"
 #include "runtime/vulkan_session.h"
-#include "tests/support/trial.h"
+#include "tests/support/kernel_check.h"
 #include "tests/support/unit.h"
 #include "tests/templates/space.h"
 #include "tests/templates/vulkan/bounds_check.h"

@@ -1,6 +1,6 @@
 /* Compiles a kernel, runs it in this process, and holds it to the oracle. */
-#ifndef TESTS_SUPPORT_TRIAL_H
-#define TESTS_SUPPORT_TRIAL_H
+#ifndef TESTS_SUPPORT_KERNEL_CHECK_H
+#define TESTS_SUPPORT_KERNEL_CHECK_H
 
 #include "device/target.h"
 #include "tuner/verify/verify.h"

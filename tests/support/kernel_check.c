@@ -1,5 +1,5 @@
-/* Trials. */
-#include "tests/support/trial.h"
+/* Compiles kernels and checks them, and holds what else the C tests share. */
+#include "tests/support/kernel_check.h"
 
 #include <float.h>
 
