@@ -64,9 +64,7 @@ def test_software_verifies_what_the_gpu_lacks_but_does_not_choose_it(mock):
 def test_software_rejects_a_wrong_kernel_for_the_gpu(mock):
     source = (SOURCE / "templates/glsl/launch.glsl").read_text()
     Path("templates/glsl").mkdir(parents=True)
-    Path("templates/glsl/launch.glsl").write_text(
-        source.replace("min(token, launch.m - 1)", "0")
-    )
+    Path("templates/glsl/launch.glsl").write_text(source.replace("min(token, launch.m - 1)", "0"))
     done = tool("gen", *DOT, "--template-dir", "templates", env=mock("ls"), status=1)
     assert "were rejected; the last because Y[1]" in done.stderr
     assert not Path("w.opscope").exists()

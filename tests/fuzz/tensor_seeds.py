@@ -91,7 +91,7 @@ def folder_seeds():
 def checkpoint(tensors, **config):
     """Each tensor is "ENDING TYPE EXTENT...", with its content or with a usual one."""
     usual = {"F16": HALF, "F32": FLOAT}
-    heads = (each if isinstance(each, tuple) else (each, None) for each in tensors)
+    heads = (tensor if isinstance(tensor, tuple) else (tensor, None) for tensor in tensors)
     parts = {f"m.{head}": body or usual.get(head.split()[1], b"\x11") for head, body in heads}
     name = "adapter_config.json" if "lora_alpha" in config else "config.json"
     parts[name] = config if "lora_alpha" in config else {"quantization_config": config}

@@ -108,7 +108,7 @@ def run_job(name, folder, **variables):
     Path(folder).mkdir(exist_ok=True)
     scripts = [step["run"] for step in workflow["jobs"][name]["steps"] if "run" in step]
     shell = ("bash", "-eo", "pipefail", "-c")
-    return "".join(run(*shell, each, cwd=folder, env=environment).stdout for each in scripts)
+    return "".join(run(*shell, script, cwd=folder, env=environment).stdout for script in scripts)
 
 
 @pytest.mark.parametrize("downloads", [["shards/shard-1", "shards/shard-2"], ["shards"]])

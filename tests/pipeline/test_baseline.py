@@ -47,7 +47,10 @@ def check_against_baseline(*arguments, status=0):
 
 
 def outcomes(made):
-    return {each["measure"]: each["outcome"] for each in made["baseline"]["comparisons"]}
+    return {
+        comparison["measure"]: comparison["outcome"]
+        for comparison in made["baseline"]["comparisons"]
+    }
 
 
 def test_an_unchanged_run_passes_on_times_of_its_own():
@@ -84,7 +87,7 @@ def test_a_locked_winner_is_timed():
 def test_a_part_of_the_run_is_judged_on_what_it_has():
     lenient("--batch", "1,4")
     shard = check_against_baseline("--batch", "1,4", "--shard", "2/2")["baseline"]["comparisons"]
-    assert [each["batch"] for each in shard] == [None, 4, 4]
+    assert [comparison["batch"] for comparison in shard] == [None, 4, 4]
     assert outcomes(check_against_baseline("--weights-only", "-o", "bare")) == {
         "weight_error": "passed"
     }
@@ -152,10 +155,10 @@ def test_what_cannot_be_compared_fails_the_run():
     found = made["baseline"]["comparisons"]
     gone = {"old": ({}, {}, "incomparable " * 3, "this run has no such tensor")}
     for name, (_, _, expected, words) in (EDITS | gone).items():
-        own = [each for each in found if each["tensor"] == name]
-        assert [each["outcome"] for each in own] == expected.split(), name
+        own = [comparison for comparison in found if comparison["tensor"] == name]
+        assert [comparison["outcome"] for comparison in own] == expected.split(), name
         assert words in (own[-1]["note"] or ""), name
-    count = sum(each["outcome"] == "incomparable" for each in found)
+    count = sum(comparison["outcome"] == "incomparable" for comparison in found)
     assert "2 got worse:\n  weight_error of exact" in made["error"]
     assert f"and {count - 3} more" in made["error"]
     check_against_baseline(*model, "--speed-tolerance", "off", "--error-tolerance", "off")

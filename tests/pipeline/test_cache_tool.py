@@ -31,7 +31,7 @@ def tuned(_tuned):
 
 def listed(*arguments):
     found = report("cache", "list", *arguments)["searches"]
-    return [(each["rows"], each["format"], each["batch"]) for each in found]
+    return [(search["rows"], search["format"], search["batch"]) for search in found]
 
 
 def age(path, days):
@@ -58,7 +58,7 @@ def test_list_and_show_tell_what_the_run_found(tuned):
         rf"{first['key'][:12]} +16 x 32 +lut1,.*{first['kernel']}", tool("cache", "list").stdout
     )
     (shown,) = report("cache", "show", first["key"][:12])["searches"]
-    assert first["kernel"] in [each["kernel"] for each in shown["candidates"]]
+    assert first["kernel"] in [candidate["kernel"] for candidate in shown["candidates"]]
     assert re.search(rf"\* .* us  {first['kernel']}", tool("cache", "show", first["key"]).stdout)
     assert "no such search" in tool("cache", "show", "0" * 20, status=2).stderr
 
@@ -122,7 +122,7 @@ def test_verify_finds_damage_and_wrong_kernels():
         "problem": "damaged",
         "removed": False,
     }
-    assert ["Y[" in each["problem"] for each in problems[1:]] == [True, True]
+    assert ["Y[" in problem["problem"] for problem in problems[1:]] == [True, True]
     assert snapshot("cache") == before
     assert "verify --remove" in tool("cache", "export", status=1).stderr
     assert not Path("exported.opscope").exists()

@@ -61,7 +61,7 @@ def test_every_matrix_of_minilm(activations):
     }
     options = ("--activations", activations, "--time-limit", "0", "--batch", "1,64")
     if activations == "float":  # one layer has every shape but the embeddings'
-        matrices = {name: each for name, each in matrices.items() if ".layer.5." in name}
+        matrices = {name: matrix for name, matrix in matrices.items() if ".layer.5." in name}
         options += ("--name", "*.layer.5.*")
     tensors = report("gen", "--tensor", path, *options)["tensors"]
     assert {tensor["name"] for tensor in tensors} == set(matrices)

@@ -50,7 +50,7 @@ def test_a_fine_tune_runs_with_no_compiler():
     base = {"up": gaussian(48, 32), "down": gaussian(32, 48, seed=1)}
     np.savez("base.npz", **base)
     tool("gen", "--tensor", "base.npz", "--batch", "1,16", "--time-limit", "0")
-    assert [(each["rows"], each["batch"], each["verified"]) for each in exported()] == [
+    assert [(plan["rows"], plan["batch"], plan["verified"]) for plan in exported()] == [
         (rows, batch, "device") for rows in (32, 48) for batch in (1, 16)
     ]
     assert not Path("model/weights.opw").exists()
@@ -155,7 +155,7 @@ def test_among_rivals_the_most_fitting_search_is_exported():
     for threads in ("7", "9"):
         tool("gen", "--tensor", "w.bin", *BRIEF, "--threads", threads)
     tool("gen", "--tensor", "w.bin", *BRIEF)
-    assert [each["threads"] for each in exported("--threads", "7")] == [7]
+    assert [plan["threads"] for plan in exported("--threads", "7")] == [7]
     (own,) = exported()
     assert own["threads"] not in (7, 9)
     entry = Path("cache/searches", own["key"])
@@ -177,7 +177,7 @@ def test_one_library_has_one_family_and_any_io_types():
     ):
         tool("gen", "--tensor", "w.bin", *BRIEF, *arguments)
     done = tool("cache", "export", "--json")
-    assert [(each["arch"], each["io_type"]) for each in json.loads(done.stdout)["plans"]] == [
+    assert [(plan["arch"], plan["io_type"]) for plan in json.loads(done.stdout)["plans"]] == [
         ("avx2", "f32"),
         ("avx2", "f16"),
     ]
@@ -217,7 +217,7 @@ def test_one_library_serves_every_target():
         "portable,sm_80,core",
         env=lavapipe(),
     )
-    assert [each["verified"] for each in exported(env=lavapipe())] == [
+    assert [plan["verified"] for plan in exported(env=lavapipe())] == [
         "device",
         "simulator",
         "device",
@@ -245,7 +245,7 @@ def test_one_library_serves_every_target():
         )
         assert error(np.load("y.npy"), product(x, tuned)) < 0.02
     assert report("cache", "list", "--threads", "7")["searches"] == []
-    assert [each["target"] for each in exported("--target", "ptx", "--threads", "7")] == ["cuda"]
+    assert [plan["target"] for plan in exported("--target", "ptx", "--threads", "7")] == ["cuda"]
     assert (
         "--target"
         in tool(

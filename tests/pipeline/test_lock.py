@@ -41,12 +41,12 @@ def test_locked_rebuilds_the_same_bytes_from_an_empty_cache():
     text = LOCK.read_text()
     again = report("gen", *options, "--locked", "--cache-dir", "empty", "-o", "again")
     assert snapshot("again") == snapshot("m.opscope")
-    assert [each["kernel"] for each in kernels(again)] == [
-        each["kernel"] for each in kernels(tuned)
+    assert [kernel["kernel"] for kernel in kernels(again)] == [
+        kernel["kernel"] for kernel in kernels(tuned)
     ]
-    for each in kernels(again):
-        assert (each["tried"], each["microseconds"], each["verified"]) == (0, None, "device")
-        assert each["locked"]
+    for kernel in kernels(again):
+        assert (kernel["tried"], kernel["microseconds"], kernel["verified"]) == (0, None, "device")
+        assert kernel["locked"]
     assert not Path("empty/searches").exists()
     assert LOCK.read_text() == text
     assert str(Path.cwd()) not in text

@@ -51,6 +51,13 @@ def test_a_large_winner_is_encoded_again_after_a_rival_loses():
     memory.write_checkpoint(Path("w.safetensors"), {"weight": (16400, COLS)})
     options = ("--tensor", "w.safetensors", "--max-error", "0.2", "--explain", *BRIEF)
     (tensor,) = report("gen", *options)["tensors"]
-    measured = [each for each in tensor["nominees"] if each["error"] and not each["estimated"]]
-    assert [each["outcome"] for each in measured] == ["chosen", "as small, but no more accurate"]
+    measured = [
+        candidate
+        for candidate in tensor["nominees"]
+        if candidate["error"] and not candidate["estimated"]
+    ]
+    assert [candidate["outcome"] for candidate in measured] == [
+        "chosen",
+        "as small, but no more accurate",
+    ]
     assert tensor["kernels"][0]["output_error"] == pytest.approx(tensor["weight_error"], rel=0.02)

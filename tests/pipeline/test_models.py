@@ -72,7 +72,7 @@ def test_convolutions_and_experts_are_matrices_and_the_rest_is_listed():
     wanted = {"conv2d.weight": matrix, "conv1d.weight": 2 * matrix, **experts}
     assert set(by_name(done)) == set(wanted)
     assert_holds(wanted)
-    reasons = {each["name"]: each["reason"] for each in done["skipped"]}
+    reasons = {entry["name"]: entry["reason"] for entry in done["skipped"]}
     expected = {
         "mlp.experts.up_proj_bias": "biases",
         "wide.weight": "16 x 8 x 3",
@@ -95,9 +95,9 @@ def test_experts_stored_either_way_round(is_turned):
         "experts.gate_up_proj": gaussian(64, 32).reshape(2, 32, 32),
         "experts.down_proj": gaussian(64, 16, 1).reshape(2, 32, 16),
     }
-    save({name: each.swapaxes(1, 2) if is_turned else each for name, each in stacks.items()})
+    save({name: stack.swapaxes(1, 2) if is_turned else stack for name, stack in stacks.items()})
     convert("--format", "f32")
-    assert_holds({f"{name}.1": each[1] for name, each in stacks.items()})
+    assert_holds({f"{name}.1": stack[1] for name, stack in stacks.items()})
 
 
 @pytest.mark.parametrize("is_conv1d", [False, True])

@@ -31,13 +31,13 @@ def run_shard(index, count):
 
 
 def searches(cache):
-    return [each["key"] for each in report("cache", "list", "--cache-dir", cache)["searches"]]
+    return [search["key"] for search in report("cache", "list", "--cache-dir", cache)["searches"]]
 
 
 @pytest.mark.parametrize("count", [3, 6])
 def test_merged_shards_leave_nothing_to_tune(count):
     shards = [run_shard(index, count) for index in range(1, count + 1)]
-    assert [each["shard"] for each in shards] == [
+    assert [entry["shard"] for entry in shards] == [
         {"index": i + 1, "count": count} for i in range(count)
     ]
     assert not list(Path().glob("*.opscope"))
@@ -51,7 +51,9 @@ def test_merged_shards_leave_nothing_to_tune(count):
     tool("cache", "merge", *folders)
     whole = report("gen", *OPTIONS)
     outcomes = {
-        (each["cache"], each["tried"]) for tensor in whole["tensors"] for each in tensor["kernels"]
+        (entry["cache"], entry["tried"])
+        for tensor in whole["tensors"]
+        for entry in tensor["kernels"]
     }
     assert outcomes == {("hit", 0)}
     x = gaussian(3, 64)

@@ -75,8 +75,8 @@ def test_a_tiny_vit_is_recorded_and_swapped_under_its_checkpoint_s_names(opscope
     opscope.torch._layers.find_layers(tuned)[3].weight.data[0, 0] += 1e-4
     with pytest.raises(opscope.Error, match="made from other weights"):
         opscope.torch.swap(tuned, bundle)
-    for subject, tolerance in ((model, None), (blank, math.inf)):  # names alone can pair the blank
-        report = opscope.torch.swap(subject, bundle, tolerance=tolerance)
+    for module, tolerance in ((model, None), (blank, math.inf)):  # names alone can pair the blank
+        report = opscope.torch.swap(module, bundle, tolerance=tolerance)
         assert (len(report.swapped), report.left) == (13, {})
     assert error(model(image).logits.detach().numpy(), expected) < 1e-4
 

@@ -50,7 +50,7 @@ def versions():
 
 
 def options():
-    commands = [(each,) for each in PROGRAMS] + [("cache", each) for each in COMMANDS]
+    commands = [(command,) for command in PROGRAMS] + [("cache", command) for command in COMMANDS]
     return sorted(
         " ".join((*words, option))
         for words in commands
@@ -86,7 +86,9 @@ def report_fields():
         "verify": ("run", "fresh.opscope", "--verify"),
         "bench": ("run", "fresh.opscope", "--bench", "--batch", "4"),
         "show": ("cache", "show", "--target", "cpu"),
-        **{f"cache {each}": ("cache", each) for each in ("list", "verify", "prune", "key")},
+        **{
+            f"cache {command}": ("cache", command) for command in ("list", "verify", "prune", "key")
+        },
     }
     return sorted(
         {path for name, words in commands.items() for path in fields(report(*words), name)}
@@ -96,13 +98,13 @@ def report_fields():
 def members(node, prefix):
     """A definition's public names, and each parameter with its place if it has one."""
     if isinstance(node, ast.FunctionDef):
-        yield from (f"{prefix}({i}: {each.arg})" for i, each in enumerate(node.args.args))
-        yield from (f"{prefix}({each.arg})" for each in node.args.kwonlyargs)
-    for each in node.body if isinstance(node, ast.ClassDef) else ():
-        name = getattr(each, "name", None) or getattr(getattr(each, "target", None), "id", "_")
+        yield from (f"{prefix}({i}: {child.arg})" for i, child in enumerate(node.args.args))
+        yield from (f"{prefix}({child.arg})" for child in node.args.kwonlyargs)
+    for child in node.body if isinstance(node, ast.ClassDef) else ():
+        name = getattr(child, "name", None) or getattr(getattr(child, "target", None), "id", "_")
         if not re.match("_(?!_)|_$", name):
             yield f"{prefix}.{name}"
-            yield from members(each, f"{prefix}.{name}")
+            yield from members(child, f"{prefix}.{name}")
 
 
 def python_interface():

@@ -103,16 +103,16 @@ def test_todays_kernels_run_stored_weights(sample, target):
 @needs_cuda
 @needs_vulkan
 def test_a_cache_opens_whole(sample):
-    count = sum(each.is_file() for each in Path("old/cache").rglob("*"))
+    count = sum(entry.is_file() for entry in Path("old/cache").rglob("*"))
     listed = report("cache", "list", "--cache-dir", "old/cache")
-    assert {each["target"] for each in listed["searches"]} == set(store.TARGETS)
+    assert {entry["target"] for entry in listed["searches"]} == set(store.TARGETS)
     assert sum(kind["count"] for kind in listed["entries"].values()) == count
     assert report("cache", "prune", "--cache-dir", "old/cache")["removed"]["count"] == 0
     assert report("cache", "merge", "old/cache")["unreadable"] == 0
     # A kernel's name is all that a search or a lock file keeps of it.
     exported = report("cache", "export", "-o", "lib.opscope", env=lavapipe())["plans"]
-    assert {(each["target"], each["kernel"]) for each in exported} >= {
-        (each["target"], each["kernel"]) for each in listed["searches"]
+    assert {(entry["target"], entry["kernel"]) for entry in exported} >= {
+        (entry["target"], entry["kernel"]) for entry in listed["searches"]
     }
 
 
@@ -125,7 +125,7 @@ def test_a_lock_file_keeps_its_devices(sample):
 
 def test_a_report_is_a_baseline(sample):
     gated = report("gen", *store.JOB, "--baseline", "old/report.json", "--speed-tolerance", "off")
-    assert {each["outcome"] for each in gated["baseline"]["comparisons"]} >= {"passed"}
+    assert {entry["outcome"] for entry in gated["baseline"]["comparisons"]} >= {"passed"}
 
 
 def test_no_option_or_report_field_is_gone(sample):
@@ -144,7 +144,9 @@ def declarations(folders):
     constants = re.findall(r"^#define (OPSCOPE_(?!TABLE_VERSION).*)", text, re.MULTILINE)
     code = " ".join(re.sub(r"(?m)^#.*", "", text).split())
     found = re.findall(r"(?:[^;{]|\{(?:[^{}]|\{[^{}]*\})*\})*;", code)
-    return constants + [each.strip() for each in found if "opscope_" in each.lower()]
+    return constants + [
+        declaration.strip() for declaration in found if "opscope_" in declaration.lower()
+    ]
 
 
 def test_the_headers_have_only_grown(sample):
@@ -155,9 +157,9 @@ def test_the_headers_have_only_grown(sample):
             r"enum|size_t size;|opscope_(plan|step|module);$|^struct opscope_kernel_table", old
         )
         grown = (
-            each
-            for each in today
-            if each.startswith(members.strip()) and each.endswith(brace + name)
+            declaration
+            for declaration in today
+            if declaration.startswith(members.strip()) and declaration.endswith(brace + name)
         )
         assert old in today or (may_grow and any(grown)), old
 

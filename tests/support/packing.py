@@ -106,33 +106,34 @@ class Packer:
         if status:
             raise RefusedError(f"{status}: {self.library.opscope_last_error().decode()}")
 
-    def add(self, kind, shape, source, name="w", **wishes):
-        wishes = {
-            key: each.encode() if isinstance(each, str) else each for key, each in wishes.items()
+    def add(self, kind, shape, source, name="w", **options):
+        options = {
+            key: value.encode() if isinstance(value, str) else value
+            for key, value in options.items()
         }
         tensor, result = (
-            Tensor(name=name.encode(), rows=shape[0], cols=shape[1], **wishes),
+            Tensor(name=name.encode(), rows=shape[0], cols=shape[1], **options),
             Result(),
         )
         self.call(f"pack_{kind}", self.handle, c.byref(tensor), c.byref(source), c.byref(result))
         return result
 
-    def floats(self, weights, **wishes):
+    def floats(self, weights, **options):
         """Any view with one unit stride. uint16 stands for bf16."""
-        strides = [each // weights.itemsize for each in weights.strides]
+        strides = [stride // weights.itemsize for stride in weights.strides]
         source = Floats(
             values=weights.ctypes.data,
             type=["float32", "float16", "uint16"].index(weights.dtype.name),
             stride=max(strides),
             transposed=strides[1] > 1,
         )
-        return self.add("floats", weights.shape, source, **wishes)
+        return self.add("floats", weights.shape, source, **options)
 
-    def codes(self, shape, arrays, **wishes):
-        held = {key: np.ascontiguousarray(each, ARRAYS.get(key)) for key, each in arrays.items()}
-        pointers = {key: each.ctypes.data for key, each in held.items()}
+    def codes(self, shape, arrays, **options):
+        held = {key: np.ascontiguousarray(value, ARRAYS.get(key)) for key, value in arrays.items()}
+        pointers = {key: value.ctypes.data for key, value in held.items()}
         source = Codes(signed_codes=held["codes"].dtype == np.int8, **pointers)
-        return self.add("codes", shape, source, **wishes)
+        return self.add("codes", shape, source, **options)
 
     def finish(self):
         start, size = POINTER(), WORD()

@@ -73,8 +73,10 @@ def test_a_subtle_fault_is_rejected(fault, kernel_using):
     ],
 )
 def test_the_first_mutant_of_a_template_is_rejected(template, kernel_using):
-    records = (try_mutant(each, [kernel_using(template)], 1) for each in mutants_of(template, 1))
-    assert next(each for each in records if "kernel" in each)["outcome"] == "rejected"
+    records = (
+        try_mutant(mutant, [kernel_using(template)], 1) for mutant in mutants_of(template, 1)
+    )
+    assert next(mutant for mutant in records if "kernel" in mutant)["outcome"] == "rejected"
 
 
 def test_a_survivor_is_compared_and_needs_an_explanation(kernel_using):
@@ -101,4 +103,6 @@ def test_a_comment_changes_no_code(kernel_using):
 def test_every_explanation_is_of_a_mutant():
     explained = set(explanations())
     templates = {name.split(":")[0] for name in explained}
-    assert explained <= {each.name for template in templates for each in mutants_of(template, 1)}
+    assert explained <= {
+        mutant.name for template in templates for mutant in mutants_of(template, 1)
+    }
