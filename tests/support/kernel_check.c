@@ -184,4 +184,8 @@ void multiply_integer_extremes(exact_check_t *check) {
     SCOPED(encoded_free) encoded_t sevens = {0};
     fill_rows("int7", 2, 64, (const uint8_t[]){127, 0}, &sevens);
     check(&sevens, "int8", x, (const float[]){127 * 63 * 64, -127 * 64 * 64});
+    const float huge[64] = {127 * 0x1p121f}; /* finite, with f32's largest exponent */
+    SCOPED(encoded_free) encoded_t signs = {0};
+    fill_rows("int8", 2, 64, (const uint8_t[]){129, 127}, &signs);
+    check(&signs, "int8", huge, (const float[]){huge[0], -huge[0]});
 }

@@ -83,3 +83,12 @@ def test_accumulators_do_not_overflow_f16():
     weights = np.full((16, 128), 0.007, np.float32)
     generate(weights, "--target", "cuda", "--arch", "sm_80", "--format", "int4", "--batch", 16)
     np.testing.assert_allclose(multiply(np.full((2, 128), 100, np.float32)), 89.6, rtol=1e-3)
+
+
+def test_an_activation_with_the_largest_exponent_is_finite():
+    options = ("--format", "int8", "--activations", "int8", "--io-type", "f32", "--batch", 16)
+    generate(
+        np.eye(16, 64, dtype=np.float32) / 256, "--target", "cuda", "--arch", "sm_80", *options
+    )
+    x = np.eye(1, 64, dtype=np.float32) * np.float32(127 * 2.0**121)
+    np.testing.assert_allclose(multiply(x), x[:, :16] / 256, rtol=1e-3)
