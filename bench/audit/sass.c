@@ -113,7 +113,7 @@ static status_t disassemble(const char *cubin, buffer_t *text) {
     const char *named = getenv("NVDISASM");
     path_t program;
     if (find_program(named && *named ? named : "nvdisasm", &program) != OK)
-        return FAIL(UNAVAILABLE, "%s; run scripts/setup.sh --test, or set NVDISASM",
+        return FAIL(UNAVAILABLE, "%s; run scripts/setup.sh --full, or set NVDISASM",
                     failure_message());
     const status_t status =
         process_run((const char *[]){program.text, "--print-code", cubin, NULL}, NULL, text);

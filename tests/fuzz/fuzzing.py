@@ -25,7 +25,9 @@ def write_dictionary(patterns, path):
     """The words of the parser's own string literals, but for its messages."""
     text = "".join(file.read_text() for pattern in patterns for file in SOURCE.glob(pattern))
     literals = set(re.findall(r'(?<!#include )"([\w.,:|?*%=+-]{2,60})"', text))
-    words = literals | {word for each in literals for word in re.split(r"[.|?*]", each) if word}
+    words = literals | {
+        word for literal in literals for word in re.split(r"[.|?*]", literal) if word
+    }
     path.write_text("".join(f'"{word}"\n' for word in sorted(words)))
 
 

@@ -50,7 +50,7 @@ def test_a_search_of_the_wrong_types_is_done_again():
 def test_a_cuda_object_that_claims_too_much_is_compiled_again():
     arguments = (gaussian(4, 8), "--format", "f16", "--target", "cuda", "--arch", "sm_80")
     generate(*arguments)
-    entry = next(each for each in entries("objects") if not read_entry(each).startswith(b"\x7f"))
+    entry = next(path for path in entries("objects") if not read_entry(path).startswith(b"\x7f"))
     whole = read_entry(entry)
     rewrite_entry(entry, whole[:8] + struct.pack("<Q", 2**40) + whole[16:])
     generate(*arguments, "-o", "again")

@@ -142,10 +142,10 @@ def test_report_has_the_contracted_fields():
         "gen", "--tensor", "w.bin", "--batch", "8", "--effort", "quick", "--threads", "2"
     )
     timed = report("run", "w.opscope", "--bench", "--batch", "8")
-    for each in (whole, timed):
-        (tensor,) = each["tensors"]
+    for result in (whole, timed):
+        (tensor,) = result["tensors"]
         (kernel,) = tensor["kernels"]
-        assert each["version"] == 1
+        assert result["version"] == 1
         assert {"name", "rows", "cols", "format", "bits_per_weight", "exact"} < set(tensor)
         assert {"arch", "device", "kernel", "reference_microseconds", "tried", "gbps"} < set(kernel)
         assert (kernel["target"], kernel["verified"], kernel["timing"]) == (

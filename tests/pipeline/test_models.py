@@ -106,7 +106,7 @@ def test_gpt2_names_are_transposed_only_where_the_shapes_say_so(is_conv1d):
         "h.0.attn.c_attn.weight": gaussian(48, 16),
         "h.0.attn.c_proj.weight": gaussian(16, 16),
     }
-    stored = {name: each.T if is_conv1d else each for name, each in wanted.items()}
+    stored = {name: matrix.T if is_conv1d else matrix for name, matrix in wanted.items()}
     mask = np.tril(np.ones((1, 1, 8, 8), np.float32))
     save({**stored, "wte.weight": gaussian(48, 16, 1), "h.0.attn.bias": mask})
     done = convert("--format", "f32")
@@ -303,12 +303,12 @@ def test_bench_sweeps_the_whole_bundle():
     convert("--format", "f16")
     weights = 4 * 64 * 256
     sweeps = sweep("--batch", "1,64")["sweeps"]
-    assert [each["batch"] for each in sweeps] == [1, 64]
-    for each in sweeps:
-        nanoseconds = 1e6 * each["milliseconds"]
-        assert each["gbps"] == pytest.approx(2 * weights / nanoseconds)
-        assert each["gops"] == pytest.approx(2 * each["batch"] * weights / nanoseconds)
-        assert each["waiting_milliseconds"] is None
+    assert [model_pass["batch"] for model_pass in sweeps] == [1, 64]
+    for model_pass in sweeps:
+        nanoseconds = 1e6 * model_pass["milliseconds"]
+        assert model_pass["gbps"] == pytest.approx(2 * weights / nanoseconds)
+        assert model_pass["gops"] == pytest.approx(2 * model_pass["batch"] * weights / nanoseconds)
+        assert model_pass["waiting_milliseconds"] is None
     text = tool("run", BUNDLE, "--bench", "--batch", "1", "--name", "layers.*").stdout
     assert re.search(r"GB/s +GOP/s\n +1 +[\d.]+ [um]s", text)
 

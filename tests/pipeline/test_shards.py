@@ -63,7 +63,7 @@ def test_merged_shards_leave_nothing_to_tune(count):
 def test_a_shard_that_is_in_the_cache_does_nothing():
     first, again = run_shard(1, 2), run_shard(1, 2)
     assert [each["name"] for each in again["tensors"]] == [
-        each["name"] for each in first["tensors"]
+        kernel["name"] for kernel in first["tensors"]
     ]
     assert {each["cache"] for tensor in again["tensors"] for each in tensor["kernels"]} == {"hit"}
 

@@ -160,7 +160,7 @@ def line_of(ptx, text):
 def nvcc():
     found = os.environ.get("NVCC") or shutil.which("nvcc") or shutil.which(USUAL_NVCC)
     if not found:
-        pytest.skip("there is no nvcc; scripts/setup.sh --test installs one")
+        pytest.skip("there is no nvcc; scripts/setup.sh --full installs one")
     return Path(found).resolve()
 
 
@@ -190,5 +190,5 @@ def cutlass_includes():
             "cutlass_library/source"
         )
     except importlib.metadata.PackageNotFoundError:
-        pytest.skip("nvidia-cutlass, of tests/requirements.txt, is not installed")
+        pytest.skip("nvidia-cutlass, of tests/requirements-full.txt, is not installed")
     return f"-I{root}/include", f"-I{root}/tools/util/include"

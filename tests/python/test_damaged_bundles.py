@@ -1,12 +1,11 @@
 """The package loads neither damaged kernels nor a damaged runtime."""
 
-import platform
 import random
 import shutil
 from pathlib import Path
 
 import pytest
-from support.helpers import SOURCE, run
+from support.helpers import SOURCE, needs_x86_64, run
 
 
 def assert_flips_are_refused(opscope, folder, library):
@@ -30,7 +29,7 @@ def test_damage_is_refused_and_stripping_is_not(opscope, path):
     assert list(opscope.Bundle(folder)) == ["w"]
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the stored library is for x86-64")
+@needs_x86_64
 def test_the_first_release_s_libraries_are_held_to_their_manifest(opscope):
     run("tar", "-xf", SOURCE / "tests/samples/0.1.0.tar.xz", "--no-same-owner", "./model.opscope")
     folder = Path("model.opscope")

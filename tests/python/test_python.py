@@ -5,7 +5,6 @@ import gc
 import math
 import os
 import pickle
-import platform
 import shutil
 import signal
 import sys
@@ -17,7 +16,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
 from support.gpus import ONE_KERNEL, STAND_IN, driver, needs_cuda
-from support.helpers import SOURCE, error, gaussian, product, run, tool
+from support.helpers import SOURCE, error, gaussian, needs_x86_64, product, run, tool
 from swapping import (
     BIAS,
     EXACT,
@@ -270,7 +269,7 @@ def test_cuda_tensors_on_the_simulator(site, folder):
     assert error(np.load("y.npy"), product(gaussian(3, 1003), weights) + BIAS[:40]) < 1e-3
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the stored library is for x86-64")
+@needs_x86_64
 @pytest.mark.parametrize("folder_name", ["old", "$LIB"])
 def test_each_release_s_bundle_opens_with_its_own_runtime(opscope, folder_name):
     archives = sorted((SOURCE / "tests/samples").glob("*.tar.xz"))

@@ -1,14 +1,13 @@
 """`swap` takes only a bundle that was made from the model's weights, and that holds its type."""
 
 import json
-import platform
 import shutil
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
-from support.helpers import SOURCE, error, gaussian, product, run
+from support.helpers import SOURCE, error, gaussian, needs_x86_64, product, run
 from swapping import EXACT, K, N, W, holder, linear, make, slightly_changed, swap_w
 
 
@@ -141,7 +140,7 @@ def test_with_no_sketch_rounded_products_are_allowed_for_or_refused(opscope, tor
         swap_w(opscope, loaded(torch, W), as_of_first_release(scaled))
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the stored library is for x86-64")
+@needs_x86_64
 def test_the_first_release_s_bundle_is_swapped_in(opscope, torch):
     run("tar", "-xf", SOURCE / "tests/samples/0.1.0.tar.xz", "--no-same-owner")
     weights, bundle = np.load("w.npy"), opscope.Bundle("model.opscope")

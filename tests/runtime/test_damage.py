@@ -1,7 +1,6 @@
 """A damaged shared library is refused before it is loaded. One that a user changed still opens."""
 
 import json
-import platform
 import random
 import re
 import shutil
@@ -10,7 +9,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.entries import digest
-from support.helpers import BRIEF, BUILD, SOURCE, decode, gaussian, run, tool, write_bin
+from support.helpers import (
+    BRIEF,
+    BUILD,
+    SOURCE,
+    decode,
+    gaussian,
+    needs_x86_64,
+    run,
+    tool,
+    write_bin,
+)
 
 BAD_FILE = 2
 KERNELS = "lib/libopscope-model.so"
@@ -153,7 +162,7 @@ def test_a_library_that_is_linked_again_opens(built, bundle):
         assert_opens(built, bundle)
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the stored library is for x86-64")
+@needs_x86_64
 def test_a_library_with_no_seal_is_checked_against_its_manifest(built):
     run("tar", "-xf", SOURCE / "tests/samples/0.1.0.tar.xz", "--no-same-owner", "./model.opscope")
     old = Path("model.opscope")

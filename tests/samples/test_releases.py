@@ -1,7 +1,6 @@
 """What earlier releases stored still opens, and what was written against them still works."""
 
 import json
-import platform
 import re
 import shutil
 from pathlib import Path
@@ -17,6 +16,7 @@ from support.helpers import (
     error,
     gaussian,
     multiply,
+    needs_x86_64,
     product,
     report,
     run,
@@ -56,7 +56,7 @@ def test_packed_weights_hold_the_same_values(sample, target):
         assert store.decoded_digest(f"old/{file}", name, target) == digest, name
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the stored library is for x86-64")
+@needs_x86_64
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_bundle_runs(sample, target, monkeypatch):
     if target == "vulkan":

@@ -208,7 +208,7 @@ static void streams_may_overlap_and_spans_pass_k(void **state) {
 static const architecture_t *open_avx512(rig_t *cpu) {
     const architecture_t *arch = target_architecture(&cpu_target, "avx512");
     if (!can_try(arch))
-        skip();
+        skip_because("absent hardware: an x86-64 CPU with AVX2");
     assert_ok(rig_open_for(arch, cpu));
     return arch;
 }

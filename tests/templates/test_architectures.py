@@ -2,7 +2,6 @@
 
 import json
 import os
-import platform
 import re
 import shlex
 import shutil
@@ -19,13 +18,15 @@ from support.helpers import (
     generate,
     multiply,
     needs_avx2,
+    needs_x86_64,
     product,
     report,
     run,
     tool,
 )
+from support.tiers import ABSENT_HARDWARE
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="this CPU is not x86-64")
+pytestmark = needs_x86_64
 
 WEIGHTS = gaussian(40, 200)
 FLAGS = Path("/proc/cpuinfo").read_text().split()
@@ -154,7 +155,7 @@ def test_the_fallback_is_verified_on_every_tensor():
 def test_sources_built_by_gcc_give_the_same_product(name, arch):
     """PACK_X takes two chunks and a ragged tail, whose arrays share a stack frame."""
     if arch == "avx512" and "avx512_vnni" not in FLAGS:
-        pytest.skip("this CPU lacks AVX-512")
+        pytest.skip(ABSENT_HARDWARE + "a CPU with AVX-512")
     k = 300 if arch == "avx2" else 600
     generate(gaussian(40, k), "--format", name, "--max-error", "1", "--arch", arch)
     link("cc", f"-DK={k}")

@@ -27,7 +27,6 @@ opscope-gen's own verification on lavapipe.
 """
 
 import json
-import platform
 import struct
 from pathlib import Path
 
@@ -44,9 +43,11 @@ from support.helpers import (
     error,
     gaussian,
     multiply,
+    needs_x86_64,
     product,
     report,
     run,
+    swept,
     tool,
 )
 from support.lavapipe import UNVERIFIED, lavapipe, needs_vulkan, no_driver
@@ -123,8 +124,9 @@ FORMATS = [
     ),
     *("f16", "bf16", "f32"),
 ]
-# A kernel meets a zero in each kind of scale: a float with an offset, and a power of two.
-SCALINGS = FORMATS if TESTS_ALL else ["int4-g32z", "mx-e4m3"]
+# A kernel meets a zero in each kind of scale: a float with an offset, and a power of two. It
+# meets the other formats in turn.
+SCALINGS = list(dict.fromkeys(["int4-g32z", "mx-e4m3", *swept(FORMATS, 12)]))
 
 
 def with_zeros(formats):
@@ -282,7 +284,7 @@ def test_fp8_saturates_in_weights_and_in_x(target):
 
 
 @needs_vulkan
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="lavapipe has one size of subgroup here")
+@needs_x86_64
 def test_one_bundle_is_right_at_each_subgroup_size():
     weights, x = np.random.default_rng(0).integers(-7, 8, (64, 128)), gaussian(45, 128)
     VULKAN.generate({"w": (weights, "format=int4")}, batch="1,45")

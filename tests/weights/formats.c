@@ -75,7 +75,7 @@ static void read_fp8_table(const char *type, const char *contents, buffer_t *out
 static void fp8_agrees_with_shared_tables(void **state) {
     static const char *const names[][2] = {{"fp8-e4m3", "e4m3fn"}, {"fp8-e5m2", "e5m2"}};
     if (!getenv("OPSCOPE_TEST_DATA"))
-        skip();
+        skip_because("absent data: the format samples");
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const format_t format = format_named(names[i][0]);
         const minifloat_t type = minifloat_of(&format.base);

@@ -15,7 +15,7 @@ import pytest
 from campaign import RandomKills, fault_settings, race_on_a_cache, race_on_a_folder
 from sandbox import Sandbox, build_shim, integer_matrix, live_processes, wait_for_exit, wait_until
 from support.gpus import needs_cuda
-from support.helpers import BUILD, SOURCE, decode, run, snapshot, tool
+from support.helpers import BUILD, SOURCE, decode, needs_x86_64, run, snapshot, tool
 from support.lavapipe import needs_vulkan
 
 
@@ -94,7 +94,7 @@ def test_what_the_run_cannot_remove_goes_once_it_has_ended(sandbox):
 
 
 @pytest.mark.skipif(not shutil.which("qemu-aarch64"), reason="qemu-user is not installed")
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="NEON needs no emulator here")
+@needs_x86_64
 def test_the_emulator_dies_with_the_run(sandbox):
     script = f'[ "$1" = --version ] && exec {shutil.which("qemu-aarch64")} "$1"; exec sleep 600'
     folder = fake_program("qemu-aarch64", script).parent

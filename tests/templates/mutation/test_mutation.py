@@ -57,7 +57,7 @@ def kernel_using(tmp_path_factory):
     )
 
 
-@pytest.mark.parametrize("fault", [case(each[0], name) for name, each in FAULTS.items()])
+@pytest.mark.parametrize("fault", [case(edit[0], name) for name, edit in FAULTS.items()])
 def test_a_subtle_fault_is_rejected(fault, kernel_using):
     mutant = planted(*FAULTS[fault])
     outcome, rejection = kernel_using(mutant.template).evaluate(mutant)
