@@ -8,7 +8,7 @@
 #include "base/log.h"
 
 static status_t override(const char *folder, embedded_file_t *file, buffer_t *content,
-                         bool *has_any, bool *is_target_folder) {
+                         bool *has_any) {
     const char *names[] = {file->name, strchr(file->name, '/') + 1};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         path_t full;
@@ -18,7 +18,6 @@ static status_t override(const char *folder, embedded_file_t *file, buffer_t *co
         TRY(file_read(full.text, content));
         *file = (embedded_file_t){file->name, buffer_text(content), content->size};
         *has_any = true;
-        *is_target_folder |= names[i] != file->name;
         break;
     }
     return OK;
@@ -48,12 +47,13 @@ static bool is_in_target_folder(const char *name) {
 }
 
 /* A misnamed file, or one from another version, would otherwise pass for an edit that changed
- * nothing. Sources that only lie beside the targets' folders get a warning. */
+ * nothing. Sources outside the targets' folders may be the user's own, or a bundle's, so they get a
+ * warning. */
 static status_t check_name(const char *folder, const char *name, bool is_folder, void *context) {
-    const bool *is_target_folder = context;
+    (void)context;
     if (is_folder || !has_template_extension(name) || is_template_name(name))
         return OK;
-    if (*is_target_folder || is_in_target_folder(name))
+    if (is_in_target_folder(name))
         return FAIL(BAD_INPUT,
                     "%s/%s has the name of no template; names change between versions, so copy "
                     "the file again from this version's templates/ folder, or remove it",
@@ -70,15 +70,15 @@ status_t template_folder_load(const char *folder, template_folder_t *out) {
     TRY(ALLOCATE(out->contents, count));
     out->count = count;
     memcpy(out->templates, embedded_templates, count * sizeof *out->templates);
-    bool has_any = !folder, is_target_folder = false;
+    bool has_any = !folder;
     for (size_t i = 0; folder && i < count; i++)
-        TRY(override(folder, &out->templates[i], &out->contents[i], &has_any, &is_target_folder));
+        TRY(override(folder, &out->templates[i], &out->contents[i], &has_any));
     if (!has_any)
         return FAIL(BAD_INPUT,
                     "%s holds no template of this version; lay it out like the source's templates/ "
                     "folder, as in c/gemm.c",
                     folder);
-    return folder ? folder_walk(folder, check_name, &is_target_folder) : OK;
+    return folder ? folder_walk(folder, check_name, NULL) : OK;
 }
 
 void template_folder_free(template_folder_t *folder) {

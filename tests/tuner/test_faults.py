@@ -150,7 +150,7 @@ def test_the_winner_of_a_large_problem_is_verified_in_full():
 
 @pytest.mark.parametrize(
     ("stale", "current"),
-    [("c/skeleton.c", None), ("c/loops/float.h", "c/vectors.h"), ("loops/float.h", "vectors.h")],
+    [("c/skeleton.c", None), ("c/loops/float.h", "c/vectors.h")],
 )
 def test_a_template_with_a_stale_name_is_refused(stale, current):
     Path("templates", stale).parent.mkdir(parents=True)
@@ -165,6 +165,13 @@ def test_other_sources_beside_the_templates_are_pointed_out():
     plant(*FAULTS["a crash"][:3], "0")
     Path("templates/caller.c").write_text("#error")
     assert "caller.c has the name of no template" in tune(*BRIEF, status=0).stderr
+
+
+def test_a_bundle_may_lie_in_the_template_folder():
+    Path("panels.h").write_text((SOURCE / "templates/c/panels.h").read_text())
+    write_bin("w.bin", gaussian(16, 64))
+    for _ in range(2):
+        tool("gen", "w.bin", *BRIEF, "--template-dir", ".")
 
 
 def test_no_bundle_is_written_when_every_candidate_is_wrong():

@@ -52,7 +52,8 @@ static status_t matcher_create(const char *pattern, regex_anchor_t anchor, match
     SCOPED(buffer_free) buffer_t text = {0};
     buffer_printf(&text, "%s%s%s", wrappers[anchor].before, pattern, wrappers[anchor].after);
     TRY(buffer_status(&text));
-    const uint32_t options = PCRE2_ANCHORED | PCRE2_UTF | PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C;
+    const uint32_t options =
+        PCRE2_ANCHORED | PCRE2_MATCH_INVALID_UTF | PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C;
     int error;
     PCRE2_SIZE offset;
     out->code =
