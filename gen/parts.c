@@ -16,6 +16,12 @@ size_t problem_parts(const problem_t *problem, problem_part_t out[MAX_PARTS]) {
     return count;
 }
 
+activations_t needed_activations(const problem_part_t *part) {
+    const bool is_rounded = part->activations.kind == ACTIVATIONS_BF16 &&
+                            part->x_type == OPSCOPE_BF16 && !part->shape.encoding.column_scaled;
+    return is_rounded ? (activations_t){0} : part->activations;
+}
+
 part_inputs_t part_inputs(const problem_t *problem, size_t index, opscope_slice previous_output) {
     if (!reads_x(problem, index))
         return (part_inputs_t){.input = previous_output};

@@ -15,6 +15,9 @@ typedef struct {
 /* Returns the number of parts. */
 size_t problem_parts(const problem_t *problem, problem_part_t out[MAX_PARTS]);
 
+/* A part's activations, or float if X is bf16 already and so needs no rounding. */
+activations_t needed_activations(const problem_part_t *part);
+
 /* Where a part's input and addend are, given the output of the part before it. */
 typedef struct {
     opscope_slice input, addend;

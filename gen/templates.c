@@ -27,7 +27,8 @@ void define_x_quantization(buffer_t *out, const activations_t *activations,
     const minifloat_t type = activations->kind == ACTIVATIONS_MINIFLOAT
                                  ? minifloat_of(&activations->type)
                                  : (minifloat_t){.max_value = 127};
-    define_number(out, "X_QUANTIZATION", activations->kind);
+    define_number(out, "X_QUANTIZATION", has_x_scales(activations) ? activations->kind : 0);
+    define_number(out, "X_ROUNDS_TO_BF16", activations->kind == ACTIVATIONS_BF16);
     define_number(out, "X_BLOCK_K", activations->block);
     define_number(out, "X_POW2_SCALES", activations->type.scale_type == SCALES_POWER_OF_TWO);
     define_number(out, "X_MANTISSA_BITS", (size_t)type.mantissa_bits);

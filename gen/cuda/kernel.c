@@ -14,7 +14,7 @@ size_t cuda_untiled_kernels(const problem_t *problem, cuda_kernel_t out[MAX_PART
     for (size_t i = 0; i < count; i++)
         out[i] = (cuda_kernel_t){.shape = parts[i].shape,
                                  .layout = fragment_layout_of(&parts[i].shape),
-                                 .activations = parts[i].activations,
+                                 .activations = needed_activations(&parts[i]),
                                  .x_type = parts[i].x_type,
                                  .output_type = parts[i].output_type,
                                  .arch = problem->arch};

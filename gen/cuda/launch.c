@@ -47,7 +47,7 @@ static opscope_step reduce_launch(const cuda_kernel_t *kernel) {
 
 static gpu_part_t describe_part(const cuda_kernel_t *kernel) {
     const size_t x_size = operand_bytes(kernel->operands.x_type), k = padded_k(kernel);
-    const size_t scales = kernel->activations.kind == ACTIVATIONS_FLOAT ? 0 : k / X_SCALE_K;
+    const size_t scales = has_x_scales(&kernel->activations) ? k / X_SCALE_K : 0;
     const size_t packed_x_bytes = k * x_size * kernel->operands.x_terms + scales * sizeof(float);
     return (gpu_part_t){.n = kernel->shape.n,
                         .split_k = kernel->parameters[SPLIT_K],

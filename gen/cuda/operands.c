@@ -51,8 +51,10 @@ static unsigned weight_terms(const encoding_t *encoding, operand_type_t type_16b
 static cuda_operands_t operands_16bit(const encoding_t *encoding, const activations_t *activations,
                                       opscope_type x_type) {
     static const unsigned bf16_terms[] = {[OPSCOPE_F32] = 3, [OPSCOPE_F16] = 2, [OPSCOPE_BF16] = 1};
-    const bool is_quantized = activations->kind != ACTIVATIONS_FLOAT;
-    if (encoding->column_scaled)
+    const bool is_quantized = has_x_scales(activations);
+    if (activations->kind == ACTIVATIONS_BF16)
+        x_type = OPSCOPE_BF16;
+    else if (encoding->column_scaled)
         x_type = OPSCOPE_F32;
     const bool is_f16 =
         is_in_f16_range(encoding) &&

@@ -25,7 +25,7 @@ size_t vulkan_untiled_kernels(const problem_t *problem, vulkan_kernel_t out[MAX_
     for (size_t i = 0; i < count; i++)
         out[i] = (vulkan_kernel_t){.shape = parts[i].shape,
                                    .layout = strip_layout_of(&parts[i].shape),
-                                   .activations = parts[i].activations,
+                                   .activations = needed_activations(&parts[i]),
                                    .x_type = parts[i].x_type,
                                    .output_type = parts[i].output_type,
                                    .usable_instructions = present & ~problem->failed_selftests};
@@ -44,7 +44,7 @@ static bool is_exact_in_f16(const vulkan_kernel_t *kernel) {
                                                             : float_fits_f16(encoding);
     if (activations->kind == ACTIVATIONS_FLOAT)
         return holds_weights && kernel->x_type == OPSCOPE_F16 && !encoding->column_scaled;
-    return holds_weights &&
+    return holds_weights && has_x_scales(activations) &&
            (activations->kind == ACTIVATIONS_INT8 || float_fits_f16(&activations->type));
 }
 
@@ -71,8 +71,9 @@ bool vulkan_can_multiply(const vulkan_kernel_t *kernel, vulkan_mainloop_t mainlo
 static void choose_packed_x(vulkan_kernel_t *kernel) {
     const encoding_t *encoding = &kernel->shape.encoding;
     const unsigned operands = kernel->parameters[VULKAN_OPERANDS];
-    const bool is_quantized = kernel->activations.kind != ACTIVATIONS_FLOAT;
-    const bool keeps_values = !is_quantized && !encoding->column_scaled;
+    const bool is_quantized = has_x_scales(&kernel->activations);
+    const bool keeps_values =
+        kernel->activations.kind == ACTIVATIONS_FLOAT && !encoding->column_scaled;
     kernel->packed_x_is_quantized = is_quantized && operands != OPERANDS_F32;
     kernel->packed_x_type = operands == OPERANDS_INT8  ? TYPE_INT8
                             : operands == OPERANDS_F16 ? OPSCOPE_F16

@@ -23,8 +23,7 @@ static opscope_step launch_of(const vulkan_kernel_t *kernel, size_t threads, siz
 
 /* A token with a single scale must be quantized by a single workgroup. */
 static opscope_step pack_x_launch(const vulkan_kernel_t *kernel) {
-    const bool has_token_scale =
-        kernel->activations.kind != ACTIVATIONS_FLOAT && !kernel->activations.block;
+    const bool has_token_scale = has_x_scales(&kernel->activations) && !kernel->activations.block;
     opscope_step launch =
         launch_of(kernel, ELEMENTWISE_THREADS, 1,
                   has_token_scale ? 1 : divide_up(padded_k(kernel), ELEMENTWISE_BLOCK));

@@ -1,6 +1,35 @@
-/* Takes the requested type, or int8 where that is faster; then restricts it to what a kernel
- * library has. */
+/* Takes the requested type, or int8 or bf16 where that is faster; then restricts it to what a
+ * kernel library has. */
 #include "probes/select/activation_choice.h"
+
+#include <math.h>
+
+/* Takes `name` if the outputs stay within the budget with it, on the calibration data. */
+static status_t try_activations(format_search_t *search, const char *name, bool *fits) {
+    activations_t activations;
+    quantization_error_t error;
+    TRY(activations_parse(name, &activations));
+    TRY(error_metric_measure_outputs(&search->metric, format_search_best_tensor(search),
+                                     &activations, &error));
+    *fits = budgeted_error(&error) <= search->budget;
+    if (*fits) {
+        search->choice->activations = activations;
+        search->choice->error = error;
+    }
+    return OK;
+}
+
+/* Without data, this assumes the most that rounding can change a value, and that it is independent
+ * of the weights' error. */
+static status_t choose_bf16_if_it_fits(format_search_t *search) {
+    const double max_rounding_error = 0x1p-8, error = search->best.error;
+    /* Weights that are over the budget have been accepted with their error, which hides X's. */
+    const bool is_hidden = error > search->budget && error >= 4 * max_rounding_error;
+    bool fits = is_hidden || hypot(error, max_rounding_error) <= search->budget;
+    if (search->metric.calibration && !is_hidden)
+        return try_activations(search, "bf16", &fits);
+    return fits ? activations_parse("bf16", &search->choice->activations) : OK;
+}
 
 /* With calibration data, the coarsest and so fastest type that stays within the budget. Types
  * coarser than int8 always cost some accuracy, so they are tried only under an explicit budget. */
@@ -9,25 +38,17 @@ static status_t choose_fastest_activations(format_search_t *search) {
     const choice_options_t *options = search->options;
     format_choice_t *choice = search->choice;
     choice->activations = options->has_activations ? options->activations : (activations_t){0};
-    if (options->has_activations || !options->target_prefers_int8 || search->budget == 0 ||
-        !is_integer_valued(&choice->format.base))
+    if (options->has_activations || !options->target_prefers_int8 || search->budget == 0)
         return OK;
+    if (!is_integer_valued(&choice->format.base))
+        return suits_bf16_products(&choice->format.base) ? choose_bf16_if_it_fits(search) : OK;
     /* If the weights alone are over the budget, quantizing X is not what matters. */
     if (!search->metric.calibration || search->best.error > search->budget)
         return activations_parse("int8", &choice->activations);
     const size_t count = COUNT_OF(fastest_first);
-    for (size_t i = options->has_budget ? 0 : count - 1; i < count; i++) {
-        activations_t activations;
-        quantization_error_t error;
-        TRY(activations_parse(fastest_first[i], &activations));
-        TRY(error_metric_measure_outputs(&search->metric, format_search_best_tensor(search),
-                                         &activations, &error));
-        if (budgeted_error(&error) <= search->budget) {
-            choice->activations = activations;
-            choice->error = error;
-            break;
-        }
-    }
+    bool fits = false;
+    for (size_t i = options->has_budget ? 0 : count - 1; i < count && !fits; i++)
+        TRY(try_activations(search, fastest_first[i], &fits));
     return OK;
 }
 

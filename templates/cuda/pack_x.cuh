@@ -55,6 +55,11 @@ INLINE void load_x(const Launch &launch, u32 token, const Columns &columns,
     UNROLL
     for (int i = 0; COLUMN_SCALED && i < THREAD_K; i++)
         values[i] = __fmul_rn(values[i], column_scales[min(first_k + i, launch.k - 1)]);
+    UNROLL
+    for (int i = 0; X_ROUNDS_TO_BF16 && i < THREAD_K; i += 2) {
+        const float2 pair = widen_pair(BF16, narrow_pair(BF16, values[i], values[i + 1]));
+        values[i] = pair.x, values[i + 1] = pair.y;
+    }
 }
 
 /* The largest magnitude, as bits, so that a NaN compares above every number. */

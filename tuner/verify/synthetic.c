@@ -256,10 +256,13 @@ status_t synthetic_activations(size_t k, const activations_t *activations,
             x_row[col] = i ? -anchor : anchor;
     random_fill_gaussian(&random, x_row, GAUSSIAN_TOKENS * k);
     x_row += GAUSSIAN_TOKENS * k;
-    /* Values of seven bits, many of which lie halfway between two codes of any rounding. */
+    /* Values of seven bits, or nine for bf16, many of which lie halfway between two codes. */
+    const size_t steps = activations->kind == ACTIVATIONS_BF16 ? 512 : 128;
     for (size_t col = 0; col < k; col++)
         x_row[col] = col % 32
-                         ? float_binade(anchor) * ((float)random_below(&random, 255) - 127) / 128
+                         ? float_binade(anchor) *
+                               ((float)random_below(&random, 2 * steps - 1) - (float)(steps - 1)) /
+                               (float)steps
                          : anchor;
     for (size_t i = 0; i < COUNT_OF(hot); i++)
         out->x.owned[(first_hot + i) * k + min_size(hot[i], k - 1)] = i ? anchor : anchor / 3;

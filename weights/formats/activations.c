@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "weights/formats/half.h"
 #include "weights/formats/minifloat.h"
 
 static const struct {
@@ -10,6 +11,7 @@ static const struct {
     activation_kind_t kind;
     unsigned block;
 } plain_types[] = {{"float", ACTIVATIONS_FLOAT, 0},
+                   {"bf16", ACTIVATIONS_BF16, 0},
                    {"int8", ACTIVATIONS_INT8, 32},
                    {"int8-b256", ACTIVATIONS_INT8, 256},
                    {"int8-row", ACTIVATIONS_INT8, 0}};
@@ -25,10 +27,11 @@ status_t activations_parse(const char *name, activations_t *out) {
     if (format_parse(name, &named) != OK || named.structure != STRUCTURE_SINGLE ||
         named.base.map != MAP_FLOAT || is_wide_float(&named.base) || named.base.sparse ||
         named.base.scale_type == SCALES_F16)
-        return FAIL(BAD_INPUT,
-                    "unknown activation type '%s'; use float, int8, int8-b256, int8-row, fp8, or "
-                    "a scaled-float name such as fp8-e5m2 or mx-e4m3",
-                    name);
+        return FAIL(
+            BAD_INPUT,
+            "unknown activation type '%s'; use float, bf16, int8, int8-b256, int8-row, fp8, or "
+            "a scaled-float name such as fp8-e5m2 or mx-e4m3",
+            name);
     *out = (activations_t){ACTIVATIONS_MINIFLOAT, named.base.group, named.base};
     return OK;
 }
@@ -81,6 +84,8 @@ static void round_block(const activations_t *activations, float *values, size_t 
 
 void activations_round(const activations_t *activations, float *row, size_t count) {
     const size_t block = activations->block ? activations->block : count;
-    for (size_t first = 0; activations->kind != ACTIVATIONS_FLOAT && first < count; first += block)
+    for (size_t i = 0; activations->kind == ACTIVATIONS_BF16 && i < count; i++)
+        row[i] = bf16_to_float(bf16_from_float(row[i]));
+    for (size_t first = 0; has_x_scales(activations) && first < count; first += block)
         round_block(activations, row + first, min_size(block, count - first));
 }

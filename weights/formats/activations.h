@@ -5,13 +5,21 @@
  *     fp8    scale = peak / the largest fp8       x becomes scale * fp8(x / scale)
  *     MX     scale = OCP's power of two           likewise, saturating
  *
- * A block that holds a NaN or an infinity becomes all NaN. */
+ * A block that holds a NaN or an infinity becomes all NaN.
+ *
+ * bf16 has no blocks or scales: x becomes the nearest bf16, ties to even. A kernel may then count
+ * any subnormal of X or W as zero, as vdpbf16ps does. */
 #ifndef WEIGHTS_FORMATS_ACTIVATIONS_H
 #define WEIGHTS_FORMATS_ACTIVATIONS_H
 
 #include "weights/formats/names.h"
 
-typedef enum { ACTIVATIONS_FLOAT, ACTIVATIONS_INT8, ACTIVATIONS_MINIFLOAT } activation_kind_t;
+typedef enum {
+    ACTIVATIONS_FLOAT,
+    ACTIVATIONS_INT8,
+    ACTIVATIONS_MINIFLOAT,
+    ACTIVATIONS_BF16
+} activation_kind_t;
 
 typedef struct {
     activation_kind_t kind;
@@ -22,6 +30,10 @@ typedef struct {
 status_t activations_parse(const char *name, activations_t *out);
 short_name_t activations_name(const activations_t *activations);
 bool same_activations(const activations_t *a, const activations_t *b);
+
+static inline bool has_x_scales(const activations_t *activations) {
+    return activations->kind == ACTIVATIONS_INT8 || activations->kind == ACTIVATIONS_MINIFLOAT;
+}
 
 /* Only a format's first part gets rounded activations; the second exists to keep precision. */
 static inline activations_t activations_of_part(const activations_t *activations,

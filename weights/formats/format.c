@@ -29,6 +29,15 @@ bool is_integer_valued(const encoding_t *encoding) {
            (encoding->offsets == OFFSETS_ZERO_POINT && encoding->bits < 8);
 }
 
+bool suits_bf16_products(const encoding_t *encoding) {
+    if (encoding->offsets == OFFSETS_FLOAT || encoding->group % (32u << encoding->sparse))
+        return false;
+    if (is_wide_float(encoding))
+        return encoding->bits == 16 && encoding->exponent_bits == 8;
+    /* Small floats count in units of their subnormal, so a wider range would overflow sums. */
+    return encoding->map == MAP_TABLE ? encoding->table_bytes <= 2 : encoding->exponent_bits <= 5;
+}
+
 int zero_code(const encoding_t *encoding) {
     if (encoding->offsets != OFFSETS_NONE)
         return 0;

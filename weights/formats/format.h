@@ -91,6 +91,10 @@ static inline bool is_wide_float(const encoding_t *encoding) {
 /* Whether unscaled values are integers that a byte product can take. */
 bool is_integer_valued(const encoding_t *encoding);
 
+/* Whether a product of bf16 pairs can take it: unscaled values are exact in bf16, and a scale can
+ * wait for the sum of 32 codes. */
+bool suits_bf16_products(const encoding_t *encoding);
+
 /* The code that means zero in an affine encoding without zero points. */
 int zero_code(const encoding_t *encoding);
 

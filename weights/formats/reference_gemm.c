@@ -1,6 +1,7 @@
 /* The reference GEMM, in f64. */
 #include "weights/formats/reference_gemm.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -37,7 +38,15 @@ typedef struct {
     const matrix_t *x, *x_magnitudes;
     const channel_sample_t *outputs;
     double *products, *magnitudes;
+    bool may_flush; /* subnormal operands may count as zero */
 } gemm_t;
+
+/* Tolerances are multiples of 2^-24 of the magnitudes. So this makes each operand that is not zero
+ * uncertain by the smallest normal float, and changes no magnitude above 2^-77. */
+static void allow_for_flushing(float *magnitudes, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        magnitudes[i] += magnitudes[i] > 0 ? 0x1p24f * FLT_MIN : 0;
+}
 
 /* A kernel forms scale * code and the float offset apart, and they can cancel. */
 static void to_term_magnitudes(const part_t *part, size_t channel, float *weights) {
@@ -79,6 +88,8 @@ static status_t multiply_range(void *context, size_t first, size_t last) {
         return OK;
     for (size_t j = 0; j < count; j++)
         to_term_magnitudes(job->part, channels[j], weights + j * k);
+    if (job->may_flush)
+        allow_for_flushing(weights, count * k);
     return add_dot_products(&inputs->x_magnitudes, &block, job->magnitudes + first,
                             job->outputs->count);
 }
@@ -118,7 +129,11 @@ static status_t add_part(const part_t *part, activations_t rounding, const matri
         for (size_t col = 0; col < k; col++)
             absolute.owned[i * k + col] = fabsf(token[col]);
     }
-    return multiply((gemm_t){NULL, part, &rounded, &absolute, outputs, products, magnitudes});
+    const bool may_flush = rounding.kind == ACTIVATIONS_BF16;
+    if (may_flush)
+        allow_for_flushing(absolute.owned, x->rows * k);
+    return multiply(
+        (gemm_t){NULL, part, &rounded, &absolute, outputs, products, magnitudes, may_flush});
 }
 
 static status_t add_factors(const encoded_t *tensor, activations_t rounding, const matrix_t *x,
@@ -137,7 +152,7 @@ static status_t add_factors(const encoded_t *tensor, activations_t rounding, con
     const matrix_t values = {x->rows, rank, narrow, NULL};
     const matrix_t bounds = {x->rows, rank, narrow + count, NULL};
     return multiply(
-        (gemm_t){NULL, &tensor->parts[1], &values, &bounds, outputs, products, magnitudes});
+        (gemm_t){NULL, &tensor->parts[1], &values, &bounds, outputs, products, magnitudes, false});
 }
 
 status_t reference_gemm_encoded(const encoded_t *tensor, const activations_t *rounding,

@@ -38,10 +38,11 @@ void available_format_list_free(available_format_list_t *list) {
     *list = (available_format_list_t){0};
 }
 
-/* Floats, then int8, then small floats by their mantissas; then the fewest values to a scale. */
+/* Floats, then bf16, then int8, then small floats by their mantissas; then the fewest values to a
+ * scale. */
 static double coarseness(const activations_t *activations) {
-    if (activations->kind == ACTIVATIONS_FLOAT)
-        return 0;
+    if (!has_x_scales(activations))
+        return activations->kind == ACTIVATIONS_BF16;
     const unsigned precise_bits = activations->kind == ACTIVATIONS_INT8
                                       ? 8
                                       : activations->type.bits - activations->type.exponent_bits;

@@ -1,8 +1,14 @@
-/* Packs X as f32, for the f32 microkernel. If the activations are int8 or a small float, X is first
- * quantized to that and dequantized again. */
+/* Packs X as f32 or bf16, for the microkernel of that type. If the activations are of a narrower
+ * type, X is first quantized to that and dequantized again. */
+
+#if BF16_DOT
+typedef u16 packed_x_value;
+#else
+typedef float packed_x_value;
+#endif
 
 typedef struct {
-    float values[SPAN_K];
+    packed_x_value values[SPAN_K];
 } packed_x_block;
 
 /* A span can be as short as 8, so a vector may be stored as two pieces. */
@@ -42,6 +48,8 @@ INLINE vf32 block_scale(vf32 amax) {
 }
 
 INLINE vf32 fake_quantize(vf32 values, vf32 scale) {
+    if (X_ROUNDS_TO_BF16)
+        return (vf32)((vu32)round_to_bf16(values) << 16);
     return X_IS_INT8 ? to_floats(quantize_to_int8(values, scale)) * scale : values;
 }
 #endif
@@ -62,13 +70,19 @@ INLINE void pack_chunk(x_row row, i64 first, i64 last, packed_x_block *out) {
     const vf32 scale = X_QUANTIZATION ? block_scale(block_amax(row, first, last)) : splat(1);
     ROLLED
     for (i64 k = first; k < last; k += LANES) {
-        const vf32 values = fake_quantize(load_input(row, k), scale);
+        const vf32 floats = fake_quantize(load_input(row, k), scale);
+#if BF16_DOT
+        const lane_halves values = __builtin_convertvector((vu32)floats >> 16, lane_halves);
+#else
+        const vf32 values = floats;
+#endif
         UNROLL
         for (int piece = 0; piece < LANES; piece += PIECE_K) {
             const i64 start = k + piece;
             if (piece == 0 || start < last)
                 __builtin_memcpy(out[start / SPAN_K * MR].values + start % SPAN_K,
-                                 (const float *)&values + piece, PIECE_K * sizeof(float));
+                                 (const packed_x_value *)&values + piece,
+                                 PIECE_K * sizeof(packed_x_value));
         }
     }
 }
