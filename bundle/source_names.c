@@ -8,11 +8,13 @@
 
 enum { MAX_FIELD_LENGTH = 56, HASH_DIGITS = 12 };
 
-/* Which of `user`'s units has the same source as that unit of `plan`, or MAX_UNITS if none does. */
+/* Which of `user`'s units has the same source as that unit of `plan`, or MAX_UNITS if none does. A
+ * base architecture's plans share the sources that use none of its extensions. */
 static size_t find_same_source(const library_plan_t *user, const library_plan_t *plan,
                                size_t unit) {
     const char *digest = plan->generated.source_digests[unit].hex;
-    for (size_t i = 0; user->arch == plan->arch && i < user->generated.unit_count; i++)
+    const bool compiles_alike = user->arch == plan->arch || user->arch->base == plan->arch;
+    for (size_t i = 0; compiles_alike && i < user->generated.unit_count; i++)
         if (strcmp(user->generated.source_digests[i].hex, digest) == 0)
             return i;
     return MAX_UNITS;
@@ -71,7 +73,7 @@ status_t source_label_create(const kernel_library_t *library, const library_plan
     for (const library_plan_t *user = library->plans; user < library->plans + library->count;
          user++) {
         const size_t same = find_same_source(user, plan, unit);
-        if (same == MAX_UNITS)
+        if (same == MAX_UNITS || user->arch != plan->arch)
             continue;
         TRY(describe_use(user, same, &out->heading));
         use_count++;

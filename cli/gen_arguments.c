@@ -160,8 +160,9 @@ static option_t *add_weight_options(gen_arguments_t *out, option_t *next) {
          "tools' names, such as q4_0 and nf4, are accepted or answered with the nearest (auto)",
          .parse = parse_format, &job->choice},
         {"activations", 0, "TYPE",
-         "what the kernels quantize X to: float, which leaves it as it is; int8, int8-b256, "
-         "int8-row, fp8, mx-e4m3 and others (auto: int8 for integer weights on a CPU, else float)",
+         "what the kernels quantize X to: float, which leaves it as it is; bf16, int8, int8-b256, "
+         "int8-row, fp8, mx-e4m3 and others (auto: on a CPU, int8 for integer weights and bf16 for "
+         "bf16, fp8 and MX weights; else float)",
          .parse = parse_activations, &job->choice},
         {"calibration", 0, "PATH",
          "sample activations, M x K; --max-error then bounds the error of Y, not of W",
@@ -183,7 +184,8 @@ static option_t *add_kernel_options(gen_arguments_t *out, option_t *next) {
         {"target", 0, "LIST", "cpu, cuda, vulkan, or several with commas (cpu)",
          .parse = parse_comma_list, &job->tuning.targets},
         {"arch", 0, "LIST",
-         "what to build for. CPU: avx512, avx-vnni, avx2, neon-i8mm, neon, portable. CUDA: sm_75 "
+         "what to build for. CPU: avx512-bf16, avx512, avx-vnni, avx2, neon-i8mm, neon, portable. "
+         "CUDA: sm_75 "
          "to sm_120. Vulkan: core, subgroup, dot, matrix, matrix_int8 (the device's)",
          .parse = parse_comma_list, &job->tuning.architectures},
         {"device", 0, "N", "which GPU; 'list' prints the devices (0)",

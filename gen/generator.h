@@ -46,12 +46,14 @@ typedef struct {
     const char *isa_headers[2]; /* in templates/c/isa; the second may be NULL */
 } cpu_traits_t;
 
-typedef struct {
+typedef struct architecture {
     const char *name;
     uint64_t features; /* what a device must have to run it; on CUDA, 86 for sm_86 */
     const char *const *compiler_flags; /* ends with NULL */
     const gpu_traits_t *gpu;           /* NULL for a CPU */
     const cpu_traits_t *cpu;           /* NULL for a GPU */
+    /* What it extends, or NULL. A library with its plans has that one's too. */
+    const struct architecture *base;
 } architecture_t;
 
 /* Whether every CPU of its family runs it. */

@@ -105,6 +105,18 @@ static status_t add_kernel(pipeline_t *pipeline, const kernel_request_t *request
     return OK;
 }
 
+/* `range` has the batch sizes of one architecture. */
+static status_t add_base_plans(pipeline_t *pipeline, const tensor_request_t *request,
+                               kernel_range_t range, const tensor_result_t *tensor) {
+    for (size_t i = range.first; i < range.last; i++) {
+        const kernel_request_t kernel =
+            kernel_request(&pipeline->requests, request, &tensor->format->choice, i);
+        const tuned_kernel_t *tuned = tensor->kernels[i - request->kernels.first].kernel;
+        TRY(add_base_plan(&pipeline->tuning, &kernel, &tuned->search.winner, &pipeline->plans));
+    }
+    return OK;
+}
+
 /* Every architecture and batch size in `range`, which are of one target. */
 static status_t add_kernels(pipeline_t *pipeline, const tensor_request_t *request,
                             kernel_range_t range, const verifier_t *verifier,
@@ -112,6 +124,7 @@ static status_t add_kernels(pipeline_t *pipeline, const tensor_request_t *reques
     const request_list_t *requests = &pipeline->requests;
     for (size_t i = range.first; i < range.last;) {
         tuner_t *tuner = kernel_tuner(requests, i);
+        const size_t first = i;
         worker_set_fixture(&tuner->worker, &verifier->fixture);
         for (; i < range.last && kernel_tuner(requests, i) == tuner; i++) {
             const kernel_request_t kernel =
@@ -119,6 +132,8 @@ static status_t add_kernels(pipeline_t *pipeline, const tensor_request_t *reques
             TRY(add_kernel(pipeline, &kernel, verifier,
                            &tensor->kernels[i - request->kernels.first]));
         }
+        if (pipeline->writer)
+            TRY(add_base_plans(pipeline, request, (kernel_range_t){first, i}, tensor));
         if (pipeline->tuning.tuner_count > 1) /* a worker holds many copies of the weights */
             worker_stop(&tuner->worker);
     }

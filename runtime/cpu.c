@@ -30,7 +30,7 @@ static bool has_all(unsigned bits, unsigned mask) {
 /* CPUID tells what the processor has, and XGETBV which registers the operating system saves. */
 uint64_t opscope_cpu_features(void) {
     enum { YMM_STATE = 0x06, ZMM_STATE = 0xe0 };
-    enum { AVX_VNNI_BIT = 1 << 4 }; /* cpuid.h is too old for it in places */
+    enum { AVX_VNNI_BIT = 1 << 4, BF16_BIT = 1 << 5 }; /* cpuid.h is too old for them in places */
     uint64_t features = OPSCOPE_CPU_X86_64;
     if (!has_all(cpuid(1, 0).c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C))
         return features;
@@ -40,11 +40,15 @@ uint64_t opscope_cpu_features(void) {
     if (!has_all(saved, YMM_STATE) || !has_all(extended.b, bit_AVX2))
         return features;
     features |= OPSCOPE_CPU_AVX2;
-    if (extended.a >= 1 && has_all(cpuid(7, 1).a, AVX_VNNI_BIT))
+    const unsigned newer = extended.a >= 1 ? cpuid(7, 1).a : 0;
+    if (has_all(newer, AVX_VNNI_BIT))
         features |= OPSCOPE_CPU_AVX_VNNI;
     if (has_all(saved, ZMM_STATE) && has_all(extended.c, bit_AVX512VNNI) &&
         has_all(extended.b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL))
         features |= OPSCOPE_CPU_AVX512;
+    if (features & OPSCOPE_CPU_AVX512 && has_all(newer, BF16_BIT) &&
+        has_all(extended.c, bit_AVX512VBMI | bit_GFNI))
+        features |= OPSCOPE_CPU_AVX512_BF16;
     return features;
 }
 

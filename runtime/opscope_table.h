@@ -22,6 +22,7 @@
 #define OPSCOPE_CPU_AVX512 4u /* F, BW, DQ, VL and VNNI */
 #define OPSCOPE_CPU_DOTPROD 8u
 #define OPSCOPE_CPU_I8MM 16u
+#define OPSCOPE_CPU_AVX512_BF16 128u /* with VBMI and GFNI */
 /* Every CPU has one of these. Tables leave them out, since the linker checks the CPU family. */
 #define OPSCOPE_CPU_X86_64 32u
 #define OPSCOPE_CPU_AARCH64 64u

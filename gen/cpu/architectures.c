@@ -20,10 +20,15 @@ const cpu_family_t *cpu_family_of(uint64_t features) {
 #define WITH_DOTPROD (OPSCOPE_CPU_AARCH64 | OPSCOPE_CPU_DOTPROD)
 #define FLAGS(...) ((const char *const[]){__VA_ARGS__})
 #define AVX2_FLAGS "-mavx2", "-mfma", "-mf16c"
+#define AVX512_FLAGS \
+    AVX2_FLAGS, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx512vnni"
 
 const architecture_t cpu_architectures[] = {
-    {"avx512", WITH_AVX2 | OPSCOPE_CPU_AVX512,
-     FLAGS(AVX2_FLAGS, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx512vnni", NULL),
+    {"avx512-bf16", WITH_AVX2 | OPSCOPE_CPU_AVX512 | OPSCOPE_CPU_AVX512_BF16,
+     FLAGS(AVX512_FLAGS, NULL),
+     .cpu = &(const cpu_traits_t){&x86, 16, 32, MAC_DOT_U8S8, {"c/isa/avx512.h"}},
+     .base = &cpu_architectures[1]},
+    {"avx512", WITH_AVX2 | OPSCOPE_CPU_AVX512, FLAGS(AVX512_FLAGS, NULL),
      .cpu = &(const cpu_traits_t){&x86, 16, 32, MAC_DOT_U8S8, {"c/isa/avx512.h"}}},
     {"avx-vnni", WITH_AVX2 | OPSCOPE_CPU_AVX_VNNI, FLAGS(AVX2_FLAGS, "-mavxvnni", NULL),
      .cpu = &(const cpu_traits_t){&x86, 8, 16, MAC_DOT_U8S8, {"c/isa/avx2.h", "c/isa/avx-vnni.h"}}},

@@ -15,6 +15,8 @@ double decode_cost(const cpu_kernel_t *kernel) {
         return 1 + encoding->sparse + (encoding->bits == 16 && !converts_as_it_loads);
     const panel_layout_t *layout = &kernel->layout;
     const double planes = encoding->bits == 8 ? 1 : 2 * __builtin_popcount(encoding->bits);
+    if (kernel->byte_planes) /* a permute and a zip for each byte, and twice that for 256 entries */
+        return planes / 4 + (encoding->bits == 8 && layout->table ? 3 : 2);
     const double lookups =
         kernel->permutes_table ? 4 * (double)layout->table_lines
         : layout->table == INDEXED_TABLE
@@ -83,16 +85,34 @@ static double multiply_slots(const cpu_kernel_t *kernel, size_t batch) {
            (kernel->has_partial_sums ? 1 : 1.15);
 }
 
+/* The same for vdpbf16ps. A 2:4 shuffle shares one of its pipes. Wide tiles have short KC blocks,
+ * and so store their sums more often. */
+static double bf16_slots(const cpu_kernel_t *kernel, size_t batch) {
+    const encoding_t *encoding = &kernel->shape.encoding;
+    const double decode = decode_cost(kernel) * (kernel->byte_planes ? 1 : 2) +
+                          2 * encoding->sparse + kernel->folds_scales;
+    const double scalings = encoding->group && !kernel->folds_scales
+                                ? 2.0 * (1 + encoding->sparse) / encoding->group
+                                : 0;
+    const double decoding = kernel->predecode
+                                ? (1.5 + decode) / (double)min_size(kernel->mc, batch)
+                                : (0.2 + 4 * scalings) * decode / tokens_per_pass(kernel, batch);
+    return 1 + 0.45 * encoding->sparse + scalings + decoding + 0.01 * (double)kernel->nr_vectors;
+}
+
 static double arithmetic_cost(const cpu_kernel_t *kernel, size_t batch) {
+    if (kernel->bf16_dot)
+        return bf16_slots(kernel, batch);
     const bool is_multiply_bound = is_512_bit(kernel->cpu) && kernel->operands != FLOAT_OPERANDS;
     return (is_multiply_bound ? multiply_slots : instructions)(kernel, batch);
 }
 
-/* Too few independent sums cannot hide an addition's latency, and vpdpbusd's is the longest. */
+/* Too few independent sums cannot hide an addition's latency, and dot products have the longest. */
 static double latency_penalty(const cpu_kernel_t *kernel) {
     const bool is_float = kernel->operands == FLOAT_OPERANDS;
     const bool only_dots = !is_float && kernel->operands != SPARSE_OPERANDS;
-    const double enough = only_dots && kernel->cpu->int8_mac == MAC_DOT_U8S8 ? 10 : 8;
+    const bool is_vpdpbusd = only_dots && kernel->cpu->int8_mac == MAC_DOT_U8S8;
+    const double enough = kernel->bf16_dot ? 16 : is_vpdpbusd ? 10 : 8;
     const double shortfall = enough / (double)(kernel->mr * kernel->nr_vectors) - 1;
     return 1 + (is_float || has_int8_dot(kernel->cpu) ? 0.5 : 0.05) * fmax(shortfall, 0);
 }

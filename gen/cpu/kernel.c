@@ -44,9 +44,30 @@ static bool permutes_table(const cpu_kernel_t *kernel) {
            !kernel->shape.encoding.per_channel_tables && !prefers_shuffles;
 }
 
+/* Floats of up to 32 entries take one permute of floats, which is less than one for each byte. */
+static bool looks_up_byte_planes(const cpu_kernel_t *kernel) {
+    const encoding_t *encoding = &kernel->shape.encoding;
+    if (!has_bf16_and_vbmi(kernel->arch) || !decodes_floats(kernel) || encoding->per_channel_tables)
+        return false;
+    if (kernel->bf16_dot)
+        return encoding->offsets == OFFSETS_NONE && kernel->layout.table_bytes != 1;
+    if (encoding->map == MAP_TABLE)
+        return encoding->bits > (encoding->table_bytes == 2 ? 4 : 5);
+    return encoding->map == MAP_FLOAT && encoding->bits > 4 && suits_bf16_products(encoding);
+}
+
 static void choose_operands(cpu_kernel_t *kernel) {
     kernel->operands = operand_class_of(kernel);
-    kernel->permutes_table = permutes_table(kernel);
+    kernel->bf16_dot = has_bf16_and_vbmi(kernel->arch) &&
+                       kernel->activations.kind == ACTIVATIONS_BF16 &&
+                       suits_bf16_products(&kernel->shape.encoding);
+    kernel->byte_planes = looks_up_byte_planes(kernel);
+    /* That is an instruction for each operand, which only several tokens repay. */
+    kernel->folds_scales = kernel->bf16_dot && kernel->byte_planes &&
+                           kernel->shape.encoding.map == MAP_FLOAT &&
+                           kernel->shape.encoding.scale_type == SCALES_POWER_OF_TWO &&
+                           (kernel->predecode || kernel->mr > 4);
+    kernel->permutes_table = !kernel->byte_planes && permutes_table(kernel);
     const bool is_signed = kernel->operands == SIGNED_OPERANDS;
     const bool sums_in_16_bits = !has_int8_dot(kernel->cpu);
     kernel->sign_flip = is_signed && sums_in_16_bits &&
@@ -77,7 +98,8 @@ static void divide_k(cpu_kernel_t *kernel, size_t max_segment_k) {
     const panel_layout_t *layout = &kernel->layout;
     const encoding_t *encoding = &kernel->shape.encoding;
     kernel->span_blocks = 1;
-    kernel->packed_x_bytes = layout->block_k * sizeof(float);
+    kernel->packed_x_bytes =
+        layout->block_k * (kernel->bf16_dot ? sizeof(uint16_t) : sizeof(float));
     if (kernel->operands != FLOAT_OPERANDS) {
         const size_t scale_k = greatest_common_divisor(encoding->group, kernel->activations.block);
         kernel->segment_k = greatest_common_divisor(max_segment_k, scale_k);
@@ -101,8 +123,10 @@ static size_t span_bytes(const cpu_kernel_t *kernel) {
     if (!kernel->predecode)
         return kernel->span_blocks * layout->block_bytes * divide_up(nr, PANEL_N);
     size_t vectors = kernel->span_blocks * layout->block_codes * operand_registers(kernel);
+    const encoding_t *encoding = &kernel->shape.encoding;
+    if (kernel->bf16_dot)
+        vectors = vectors / 2 + (encoding->group && !kernel->folds_scales);
     if (kernel->operands != FLOAT_OPERANDS) {
-        const encoding_t *encoding = &kernel->shape.encoding;
         const size_t segments = kernel->span_blocks * layout->block_k / kernel->segment_k;
         vectors = vectors / 4 + (encoding->offsets ? 2 : encoding->group > 0) * segments;
     }
@@ -122,7 +146,7 @@ static bool scale_after_sum(const cpu_kernel_t *kernel) {
     const bool has_span_scales = encoding->group && encoding->group % kernel->layout.block_k == 0 &&
                                  encoding->offsets != OFFSETS_FLOAT;
     return kernel->operands == FLOAT_OPERANDS && is_512_bit(kernel->cpu) && has_span_scales &&
-           !kernel->predecode && kernel->mr * kernel->nr_vectors <= 8;
+           !kernel->bf16_dot && !kernel->predecode && kernel->mr * kernel->nr_vectors <= 8;
 }
 
 /* X's scale is the better one to defer, since W's offsets are applied before it. But the Winograd

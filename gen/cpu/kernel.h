@@ -42,11 +42,14 @@ typedef struct {
     bool mmla;                  /* see templates/c/microkernel/int8_mmla.h */
     bool x_plus_128, sign_flip; /* see templates/c/operands/signed.h */
     bool permutes_table;        /* see templates/c/dequantize/lut_permute.h */
+    bool bf16_dot;              /* see templates/c/microkernel/bf16.h */
+    bool folds_scales;          /* likewise */
+    bool byte_planes;           /* see templates/c/dequantize/byte_planes.h */
 
     /* The candidate's parameters, fitted to this part. templates/c/microkernel/contract.h defines
      * the units of K. */
-    size_t mr, nr_vectors, mc, kc_kib, prefetch_bytes;
     bool predecode;
+    size_t mr, nr_vectors, mc, kc_kib, prefetch_bytes;
     size_t segment_k, span_blocks, spans, kc_spans;
     size_t packed_x_bytes; /* of one span of one token */
     size_t n_tiles;
@@ -71,6 +74,10 @@ static inline bool has_signed_dot(const cpu_traits_t *cpu) {
 /* Some choices have been timed only with vectors this wide, and are made only for them. */
 static inline bool is_512_bit(const cpu_traits_t *cpu) {
     return cpu->lanes == 16;
+}
+
+static inline bool has_bf16_and_vbmi(const architecture_t *arch) {
+    return arch->features & OPSCOPE_CPU_AVX512_BF16;
 }
 
 static inline bool decodes_floats(const cpu_kernel_t *kernel) {

@@ -1,5 +1,8 @@
 /* Writes a kernel's source: the macros that specialize it, then the templates that it needs. */
+#include <math.h>
+
 #include "gen/cpu/kernel.h"
+#include "weights/formats/half.h"
 #include "weights/formats/minifloat.h"
 
 static void define_format(const cpu_kernel_t *kernel, buffer_t *out) {
@@ -31,6 +34,42 @@ static void define_format(const cpu_kernel_t *kernel, buffer_t *out) {
         define_float(out, "TABLE_SCALE",
                      encoding->map == MAP_FLOAT ? minifloat_of(encoding).min_subnormal : 1);
     }
+}
+
+/* A small float is under 2^32 of its units, so with this it is still a finite bf16. */
+enum { FOLD_HEADROOM = 95 };
+
+/* The bf16 of each stored code of an integer or a small float, as a table of low bytes and one of
+ * high bytes. A float counts in units of its subnormal, so that no product is smaller than its
+ * activation, and none is flushed to zero. */
+static void define_constant_planes(const cpu_kernel_t *kernel, buffer_t *out) {
+    const encoding_t *encoding = &kernel->shape.encoding;
+    const int headroom = kernel->folds_scales ? FOLD_HEADROOM : 0;
+    const bool is_float = encoding->map == MAP_FLOAT;
+    const minifloat_t type = is_float ? minifloat_of(encoding) : (minifloat_t){.min_subnormal = 1};
+    const int flip = encoding->bits == 8 ? 0x80 : 0; /* see weights/layout/panels.h */
+    define_number(out, "FOLD_HEADROOM", (size_t)headroom);
+    define_float(out, "VALUE_UNIT", type.min_subnormal);
+    buffer_printf(out, "#define CONSTANT_PLANES {");
+    for (int shift = 0; shift <= 8; shift += 8) {
+        buffer_printf(out, "{");
+        for (int code = 0; code < 1 << encoding->bits; code++) {
+            const float value = is_float ? minifloat_decode(&type, (unsigned)code)
+                                         : (float)((code ^ flip) - zero_code(encoding));
+            const uint16_t bits = bf16_from_float(ldexpf(value / type.min_subnormal, headroom));
+            buffer_printf(out, "%s%d,", code % 16 ? " " : " \\\n    ", bits >> shift & 0xff);
+        }
+        buffer_printf(out, "},");
+    }
+    buffer_printf(out, "}\n");
+}
+
+static void define_byte_planes(const cpu_kernel_t *kernel, buffer_t *out) {
+    const encoding_t *encoding = &kernel->shape.encoding;
+    define_number(out, "IS_MINIFLOAT", encoding->map == MAP_FLOAT);
+    define_number(out, "TRANSPOSED_CODES", has_transposed_codes(&kernel->layout));
+    if (encoding->map != MAP_TABLE)
+        define_constant_planes(kernel, out);
 }
 
 static void define_layout(const panel_layout_t *layout, buffer_t *out) {
@@ -66,6 +105,9 @@ static void define_tile(const cpu_kernel_t *kernel, buffer_t *out) {
     define_number(out, "HAS_INT8_DOT", has_int8_dot(kernel->cpu));
     define_number(out, "SIGNED_DOT", has_signed_dot(kernel->cpu));
     define_number(out, "BY_LANE", has_signed_dot(kernel->cpu));
+    define_number(out, "BF16_DOT", kernel->bf16_dot);
+    define_number(out, "FOLDS_SCALES", kernel->folds_scales);
+    define_number(out, "TABLE_PLANES", kernel->byte_planes && kernel->layout.table);
     define_number(out, "MMLA", kernel->mmla);
     define_number(out, "X_PLUS_128", kernel->x_plus_128);
     define_number(out, "SIGN_FLIP", kernel->sign_flip);
@@ -93,6 +135,8 @@ static void define_tile(const cpu_kernel_t *kernel, buffer_t *out) {
 
 static const char *dequantize_template(const cpu_kernel_t *kernel) {
     const encoding_t *encoding = &kernel->shape.encoding;
+    if (kernel->byte_planes)
+        return "c/dequantize/byte_planes.h";
     if (kernel->permutes_table)
         return "c/dequantize/lut_permute.h";
     if (kernel->layout.table)
@@ -105,7 +149,7 @@ static const char *dequantize_template(const cpu_kernel_t *kernel) {
 
 static const char *microkernel_template(const cpu_kernel_t *kernel) {
     if (kernel->operands == FLOAT_OPERANDS)
-        return "c/microkernel/float.h";
+        return kernel->bf16_dot ? "c/microkernel/bf16.h" : "c/microkernel/float.h";
     if (kernel->mmla)
         return "c/microkernel/int8_mmla.h";
     if (kernel->winograd)
@@ -120,14 +164,21 @@ static void append_templates(const cpu_kernel_t *kernel, const template_set_t *t
                                            [SPARSE_OPERANDS] = "c/operands/sparse.h"};
     const bool is_float = kernel->operands == FLOAT_OPERANDS;
     const bool uses_quad_loop = !is_float && !kernel->mmla && !kernel->winograd;
+    const bool uses_extensions = kernel->bf16_dot || kernel->byte_planes;
+    const bool reads_table_lines =
+        kernel->permutes_table || (kernel->byte_planes && kernel->layout.table);
+    const bool pairs_floats = kernel->bf16_dot && decodes_floats(kernel) && !kernel->byte_planes;
     const char *const names[] = {"c/vectors.h",
                                  "c/shuffles.h",
                                  kernel->cpu->isa_headers[0],
                                  kernel->cpu->isa_headers[1],
+                                 uses_extensions ? "c/isa/avx512-bf16.h" : NULL,
                                  "c/load_store.h",
                                  "c/panels.h",
+                                 reads_table_lines ? "c/dequantize/table_line.h" : NULL,
                                  dequantize_template(kernel),
                                  "c/scales.h",
+                                 pairs_floats ? "c/dequantize/float_pairs.h" : NULL,
                                  operands[kernel->operands],
                                  "c/pack_x/common.h",
                                  is_float ? "c/pack_x/float.h" : "c/pack_x/int8.h",
@@ -148,6 +199,8 @@ status_t cpu_source(const cpu_kernel_t *kernel, const template_set_t *templates,
                     digest_t *digest) {
     SCOPED(buffer_free) buffer_t body = {0};
     define_format(kernel, &body);
+    if (kernel->byte_planes)
+        define_byte_planes(kernel, &body);
     define_layout(&kernel->layout, &body);
     define_activations(kernel, &body);
     define_tile(kernel, &body);

@@ -62,7 +62,8 @@ static bool spills_decoded_floats(const cpu_kernel_t *kernel) {
     if (!is_512_bit(kernel->cpu) || kernel->predecode || !decodes_floats(kernel))
         return false;
     const size_t vectors = kernel->nr_vectors, sums = kernel->mr * vectors;
-    if (kernel->layout.table == INDEXED_TABLE)
+    if (kernel->layout.table == INDEXED_TABLE ||
+        (kernel->byte_planes && kernel->layout.table_bytes > 2))
         return vectors > (sums > 8 ? 2 : 4);
     return kernel->mr > 1 && sums + 4 * vectors > kernel->cpu->registers + 4;
 }

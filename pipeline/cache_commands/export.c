@@ -7,6 +7,7 @@
 #include "bundle/manifest.h"
 #include "pipeline/cache_commands/commands.h"
 #include "pipeline/cache_commands/verify_winner.h"
+#include "pipeline/fallback.h"
 #include "tuner/search/winners.h"
 
 typedef struct {
@@ -66,27 +67,28 @@ static size_t preference(const stored_search_t *search) {
            search->completed_effort;
 }
 
-static status_t add_plan(exporter_t *exporter, tuner_t *tuner, const stored_search_t *search,
-                         const candidate_t *candidate) {
+static status_t add_plan(exporter_t *exporter, tuner_t *tuner, const architecture_t *arch,
+                         const stored_search_t *search, const candidate_t *candidate) {
+    problem_t problem = search->problem;
+    problem.arch = arch;
     kernel_library_t *library = &exporter->library;
-    log_activity("verifying %s on %s", search->signature.text, tuner->arch->name);
+    log_activity("verifying %s on %s", search->signature.text, arch->name);
     TRY(GROW(library->plans, library->count));
     library_plan_t *plan = &library->plans[library->count++];
-    const status_t status =
-        verify_winner(&exporter->verifier, tuner, search->problem, candidate, plan);
+    const status_t status = verify_winner(&exporter->verifier, tuner, problem, candidate, plan);
     plan->largest_m = SIZE_MAX;
     if (status == CHECK_FAILED)
         return FAIL(status,
                     "%s: the %s kernel %s is wrong: %s. Unless --template-dir is to blame, run "
                     "opscope-cache verify --remove",
-                    search->signature.text, tuner->arch->name, candidate->name, failure_message());
+                    search->signature.text, arch->name, candidate->name, failure_message());
     return status;
 }
 
 static status_t add_winner(exporter_t *exporter, const stored_search_t *search, size_t next_batch) {
     candidate_t winner;
     TRY(stored_winner(search, &winner));
-    TRY(add_plan(exporter, search->tuner, search, &winner));
+    TRY(add_plan(exporter, search->tuner, search->problem.arch, search, &winner));
     exporter->library.plans[exporter->library.count - 1].tuned_batch = search->batch;
     exporter->library.plans[exporter->library.count - 1].largest_m =
         plan_max_m(search->target, search->batch, next_batch);
@@ -97,8 +99,24 @@ static status_t add_winner(exporter_t *exporter, const stored_search_t *search, 
                : FAIL(SYSTEM_ERROR, "out of memory");
 }
 
+/* Gives each plan from number `first` on a counterpart for its architecture's base. */
+static status_t add_base_plans(exporter_t *exporter, const stored_search_t *any, size_t first) {
+    kernel_library_t *library = &exporter->library;
+    for (size_t i = first, end = library->count; i < end; i++) {
+        const size_t batch = library->plans[i].tuned_batch;
+        candidate_t winner, candidate;
+        TRY(find_candidate_by_name(any->tuner, &any->problem, batch, library->plans[i].name,
+                                   &winner));
+        TRY(base_candidate(any->tuner, &any->problem, batch, &winner, &candidate));
+        TRY(add_plan(exporter, any->tuner, any->problem.arch->base, any, &candidate));
+        library->plans[library->count - 1].tuned_batch = batch;
+        library->plans[library->count - 1].largest_m = library->plans[i].largest_m;
+    }
+    return OK;
+}
+
 /* Adds portable kernels, unless some were tuned, which would be the last plans added. */
-static status_t add_fallback(exporter_t *exporter, const stored_search_t *any) {
+static status_t add_portable_plan(exporter_t *exporter, const stored_search_t *any) {
     tuning_context_t *context = &exporter->verifier.context;
     if (!any->problem.arch->cpu ||
         is_portable(exporter->library.plans[exporter->library.count - 1].arch))
@@ -110,7 +128,7 @@ static status_t add_fallback(exporter_t *exporter, const stored_search_t *any) {
     problem_t problem = any->problem;
     problem.arch = tuner->arch;
     const candidate_t candidate = tuner->target->generator->fallback(&problem);
-    return add_plan(exporter, tuner, any, &candidate);
+    return add_plan(exporter, tuner, tuner->arch, any, &candidate);
 }
 
 static bool have_same_problem(const stored_search_t *a, const stored_search_t *b) {
@@ -123,6 +141,7 @@ static bool have_same_problem(const stored_search_t *a, const stored_search_t *b
 static status_t add_winners(exporter_t *exporter, const stored_search_t *first,
                             const stored_search_t *end) {
     const stored_search_t *best = first;
+    size_t first_of_arch = 0;
     for (const stored_search_t *next = first + 1; next <= end; next++) {
         const bool continues = next < end && have_same_problem(next, best);
         const size_t next_batch = continues && next->tuner == best->tuner ? next->batch : 0;
@@ -131,8 +150,13 @@ static status_t add_winners(exporter_t *exporter, const stored_search_t *first,
             continue;
         }
         TRY(add_winner(exporter, best, next_batch));
+        const architecture_t *base = best->problem.arch->base;
+        if (!next_batch && base && !(continues && next->problem.arch == base))
+            TRY(add_base_plans(exporter, best, first_of_arch));
         if (!continues)
-            TRY(add_fallback(exporter, best));
+            TRY(add_portable_plan(exporter, best));
+        if (!next_batch)
+            first_of_arch = exporter->library.count;
         best = next;
     }
     return OK;

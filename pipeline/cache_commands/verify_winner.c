@@ -97,7 +97,6 @@ static status_t prepare_fixture(winner_verifier_t *verifier, const tuner_t *tune
 
 status_t verify_winner(winner_verifier_t *verifier, tuner_t *tuner, problem_t problem,
                        const candidate_t *candidate, library_plan_t *out) {
-    problem.arch = tuner->arch;
     TRY(prepare_fixture(verifier, tuner, &problem));
     const status_t status = build_and_verify_plan(tuner, &problem, candidate, out);
     if (status != OK)

@@ -54,7 +54,12 @@ static __attribute__((noinline)) void macrokernel(const void *weights, u64 n_til
                                                   vf32 (*restrict accumulators)[NR_VECTORS],
                                                   const struct opscope_launch *launch,
                                                   i64 first_token) {
-    const subpanel tile = first_subpanel(weights, n_tile);
+    subpanel tile = first_subpanel(weights, n_tile);
+#if TABLE_PLANES
+    vu8 table_planes[4 * PLANE_PARTS];
+    load_table_planes(tile, table_planes);
+    tile.table_planes = table_planes;
+#endif
     const i64 last = SPANS % KC_SPANS ? min_i64(first + KC_SPANS, SPANS) : first + KC_SPANS;
     _Alignas(LINE_BYTES) predecoded_span predecoded[PREDECODE ? KC_SPANS : 1];
     if (LANES > 4) /* keeps the frame aligned, or spilled vectors straddle lines, and even pages */

@@ -12,6 +12,7 @@
 typedef struct {
     const u8 *weights;
     i64 panel, channel;
+    const vu8 *table_planes; /* with TABLE_PLANES; see dequantize/byte_planes.h */
 } subpanel;
 
 /* A tile of NR channels is part of one panel, or several panels that are not neighbours. For that,
@@ -29,7 +30,7 @@ typedef struct {
 
 INLINE subpanel first_subpanel(const void *weights, u64 n_tile) {
     return (subpanel){weights, (i64)(n_tile / PANEL_TILES),
-                      (i64)(n_tile % PANEL_TILES) * NR_VECTORS * LANES};
+                      (i64)(n_tile % PANEL_TILES) * NR_VECTORS * LANES, 0};
 }
 
 /* A tile's subpanels are constant distances apart, so one register addresses them all. A stream
@@ -38,7 +39,7 @@ INLINE subpanel subpanel_of_tile(subpanel first, int vector) {
     const i64 stream_start =
         min_i64(vector / PANEL_VECTORS * (i64)STREAM_PANELS, PANELS - STREAM_PANELS);
     return (subpanel){first.weights, first.panel + stream_start,
-                      first.channel + vector % PANEL_VECTORS * LANES};
+                      first.channel + vector % PANEL_VECTORS * LANES, first.table_planes};
 }
 
 /* False for a subpanel that an earlier stream also has, or that lies past N. */

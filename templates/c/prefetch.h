@@ -9,10 +9,11 @@
 #define BYTES_AHEAD (PACED_PREFETCH ? KC_SPANS * SPAN_LINES * LINE_BYTES : PREFETCH_BYTES)
 #define SCALE_BLOCKS_AHEAD (PACED_PREFETCH ? KC_SPANS * SPAN_BLOCKS : 8)
 
-/* With PARTIAL_SUMS the accumulators are seldom touched, so L1 has room for the next KC block too,
- * and the hardware prefetcher does well enough on X. */
-#define LOCALITY (PACED_PREFETCH && !PARTIAL_SUMS ? 2 : 3)
-#define X_BYTES_AHEAD (MC > 16 && !PARTIAL_SUMS ? MR * PACKED_X_BYTES : 0)
+/* With PARTIAL_SUMS the accumulators are seldom touched, and with BF16_DOT X is half the size. L1
+ * then has room for the next KC block too, and the hardware prefetcher does well enough on X. */
+#define L1_HAS_ROOM (PARTIAL_SUMS || BF16_DOT)
+#define LOCALITY (PACED_PREFETCH && !L1_HAS_ROOM ? 2 : 3)
+#define X_BYTES_AHEAD (MC > 16 && !L1_HAS_ROOM ? MR * PACKED_X_BYTES : 0)
 
 typedef struct {
     i64 next;       /* where this pass's share continues, in bytes from the start of a panel */

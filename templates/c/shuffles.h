@@ -44,6 +44,15 @@ INLINE void zip_halves(vu16 low, vu16 high, vf32 out[2]) {
     out[1] = (vf32)__builtin_shufflevector(low, high, EACH_16(ZIPPED_HALVES, 1));
 }
 
+/* Joins four planes of bytes, lowest first. out[i] takes bytes 4 i to 4 i + 3 of each 16. */
+INLINE void zip_floats(const vu8 bytes[4], vf32 out[4]) {
+    vu16 low[2], high[2];
+    zip_bytes(bytes[0], bytes[1], low);
+    zip_bytes(bytes[2], bytes[3], high);
+    zip_halves(low[0], high[0], out);
+    zip_halves(low[1], high[1], out + 2);
+}
+
 /* Lane i takes lane i ^ distance, for a power of two below LANES. */
 INLINE vi32 swap_lanes(vi32 lanes, int distance) {
     if (distance == 8)

@@ -1,4 +1,5 @@
 /* Generated kernels against the oracle, on every instruction set. */
+#include <math.h>
 #include <string.h>
 #include <sys/resource.h>
 
@@ -111,7 +112,7 @@ static problem_t named_problem(size_t index, const architecture_t *arch) {
     return problem;
 }
 
-/* In the sample, each format meets two of six instruction sets. */
+/* In the sample, each format meets a third of the instruction sets. */
 static void every_format_verifies_on_every_instruction_set(void **state) {
     static problem_t problems[COUNT_OF(families) * MAX_ARCHITECTURES];
     const architecture_t *archs[MAX_ARCHITECTURES];
@@ -205,12 +206,16 @@ static void streams_may_overlap_and_spans_pass_k(void **state) {
 }
 
 /* On the hardware or the stand-in; the test is skipped if there is neither. */
-static const architecture_t *open_avx512(rig_t *cpu) {
-    const architecture_t *arch = target_architecture(&cpu_target, "avx512");
+static const architecture_t *open_named(const char *name, rig_t *cpu) {
+    const architecture_t *arch = target_architecture(&cpu_target, name);
     if (!can_try(arch))
         skip_because("absent hardware: an x86-64 CPU with AVX2");
     assert_ok(rig_open_for(arch, cpu));
     return arch;
+}
+
+static const architecture_t *open_avx512(rig_t *cpu) {
+    return open_named("avx512", cpu);
 }
 
 static cpu_kernel_t first_kernel(const problem_t *problem, const candidate_t *candidate) {
@@ -348,6 +353,118 @@ static void float_sums_take_their_groups_scales(void **state) {
     }
 }
 
+static void every_format_verifies_with_bf16_activations(void **state) {
+    const architecture_t *arch = target_architecture(&cpu_target, "avx512-bf16");
+    if (!can_try(arch))
+        skip_because("absent hardware: an x86-64 CPU with AVX2");
+    problem_t problems[COUNT_OF(families)];
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        if (is_sampled(i, 3))
+            problems[count++] =
+                (problem_t){family(i), 51, 333, {ACTIVATIONS_BF16}, (opscope_type)(i % 3), arch};
+    assert_ok(parallel_ranges(count, 1, verify_problems, problems));
+}
+
+/* A KC block of 4 KiB holds a few spans, so groups end within one, with one, and after several. */
+static candidate_t short_kc_tile(unsigned mr, bool predecode) {
+    return (candidate_t){.parameters = {[PARAM_MR] = mr,
+                                        [PARAM_NR_VECTORS] = 2,
+                                        [PARAM_MC] = 16,
+                                        [PARAM_PREDECODE] = predecode,
+                                        [PARAM_KC_KIB] = 4,
+                                        [PARAM_MAX_SEGMENT_K] = 32,
+                                        [PARAM_PREFETCH_BYTES] = PACED_PREFETCH}};
+}
+
+/* Each way to decode for vdpbf16ps, each layout of table for VBMI, and what must take neither. */
+static void bf16_products_and_byte_planes_verify(void **state) {
+    static const struct {
+        const char *format, *activations;
+        bool bf16_dot, byte_planes;
+    } cases[] = {{"bf16", "bf16", true, false},
+                 {"sparse24-bf16", "bf16", true, false},
+                 {"lowrank-9,factors=bf16", "bf16", true, false},
+                 {"fp8-e4m3-b128", "bf16", true, true},
+                 {"sparse24-fp8-e5m2", "bf16", true, true},
+                 {"mx-e4m3", "bf16", true, true},
+                 {"mx-e3m2", "bf16", true, true},
+                 {"mx-e5m1", "bf16", true, true},
+                 {"int8", "bf16", true, true},
+                 {"int3-g96", "bf16", true, true},
+                 {"sparse24-int4-g64", "bf16", true, true},
+                 {"lut3,table-bytes=2", "bf16", true, true},
+                 {"lut8,table-bytes=2", "bf16", true, true},
+                 {"int8-g128z", "bf16", true, false},
+                 {"lut4-row,table-bytes=2", "bf16", true, false},
+                 {"mx-e2m1", "bf16", true, false},
+                 {"f16", "bf16", false, false},
+                 {"int4-g16", "bf16", false, false},
+                 {"int4-g32z,offsets=float", "bf16", false, false},
+                 {"lut6,table-bytes=3", "bf16", false, true},
+                 {"lut5,table-bytes=2", "float", false, true},
+                 {"lut6-g32", "float", false, true},
+                 {"lut7", "float", false, true},
+                 {"sparse24-lut8", "float", false, true},
+                 {"mx-e2m2", "float", false, true},
+                 {"fp8-e5m2", "fp8", false, true}};
+    SCOPED(rig_close) rig_t cpu = {0};
+    const architecture_t *arch = open_named("avx512-bf16", &cpu);
+    for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
+        problem_t problem = {format_named(cases[i / 2].format), 21, 650, .arch = arch};
+        assert_ok(activations_parse(cases[i / 2].activations, &problem.activations));
+        const candidate_t candidate = short_kc_tile(1 + i % 5, i % 2);
+        assert_int_equal(first_kernel(&problem, &candidate).bf16_dot, cases[i / 2].bf16_dot);
+        assert_int_equal(first_kernel(&problem, &candidate).byte_planes, cases[i / 2].byte_planes);
+        if (is_sampled(i, 5))
+            assert_ok(verify_candidate(&cpu, &problem, &candidate, 5));
+    }
+}
+
+/* The smallest normal X times the smallest fp8 is subnormal until its scale is applied. */
+static void small_floats_are_not_flushed_before_they_are_scaled(void **state) {
+    SCOPED(rig_close) rig_t cpu = {0};
+    const problem_t problem = {format_named("fp8-e4m3"),
+                               1,
+                               1,
+                               {ACTIVATIONS_BF16},
+                               .arch = open_named("avx512-bf16", &cpu)};
+    SCOPED(encoded_free) encoded_t tensor = {0};
+    assert_ok(encoded_create(&problem.format, 1, 1, &tensor));
+    tensor.parts[0].codes[0] = 1; /* 2^-9 */
+    tensor.parts[0].scales[0] = 0x1p29f;
+    const candidate_t candidate = cpu_untuned(&problem);
+    assert_ok(expect_exactly(&cpu, &problem, &candidate, &tensor, (const float[]){0x1p-126f},
+                             (const float[]){0x1p-106f}));
+}
+
+/* Each channel has the smallest value or the largest, of either sign, or zero. */
+static void folded_scales_are_exact_or_give_nan(void **state) {
+    static const uint8_t codes[] = {0x01, 0x81, 0x7b, 0xfb, 0};
+    static const float values[] = {0x1p-16f, -0x1p-16f, 57344, -57344, 0};
+    static const float scales[] = {0x1p-126f, 0x1p-20f, 0x1p95f, 0x1p96f};
+    SCOPED(rig_close) rig_t cpu = {0};
+    const problem_t problem = {format_named("mx-e5m2"),
+                               COUNT_OF(codes),
+                               1,
+                               {ACTIVATIONS_BF16},
+                               .arch = open_named("avx512-bf16", &cpu)};
+    const candidate_t candidate = short_kc_tile(1, true);
+    assert_true(first_kernel(&problem, &candidate).folds_scales);
+    for (size_t i = 0; i < COUNT_OF(scales); i++) {
+        SCOPED(encoded_free) encoded_t tensor = {0};
+        assert_ok(encoded_create(&problem.format, problem.n, 1, &tensor));
+        const float x = scales[i] < 1 ? 0x1p30f : 0x1p-30f;
+        float expected[COUNT_OF(codes)];
+        for (size_t channel = 0; channel < problem.n; channel++) {
+            tensor.parts[0].codes[channel] = codes[channel];
+            tensor.parts[0].scales[channel] = scales[i];
+            expected[channel] = scales[i] > 0x1p95f ? NAN : x * scales[i] * values[channel];
+        }
+        assert_ok(expect_exactly(&cpu, &problem, &candidate, &tensor, &x, expected));
+    }
+}
+
 /* Multiplies one token by a tensor on each architecture, with and without predecoding. */
 static void expect_product(const encoded_t *tensor, const char *activation_type, const float *x,
                            const float *expected) {
@@ -370,6 +487,22 @@ static void expect_product(const encoded_t *tensor, const char *activation_type,
 
 static void all_fp8_codes_decode_in_kernels(void **state) {
     multiply_by_all_fp8_codes(expect_product);
+}
+
+static void expect_bf16_product(const encoded_t *tensor, const char *activation_type,
+                                const float *x, const float *expected) {
+    SCOPED(rig_close) rig_t cpu = {0};
+    const problem_t problem = {tensor->format,
+                               tensor->rows,
+                               tensor->cols,
+                               {ACTIVATIONS_BF16},
+                               .arch = open_named("avx512-bf16", &cpu)};
+    const candidate_t candidate = cpu_untuned(&problem);
+    assert_ok(expect_exactly(&cpu, &problem, &candidate, tensor, x, expected));
+}
+
+static void all_fp8_codes_decode_to_bf16(void **state) {
+    multiply_by_all_fp8_codes(expect_bf16_product);
 }
 
 static void integer_sums_never_saturate(void **state) {
@@ -413,6 +546,27 @@ static void a_fault_in_any_isa_header_is_caught(void **state) {
     }
 }
 
+static void faults_in_bf16_products_and_byte_planes_are_caught(void **state) {
+    static const struct {
+        const char *format, *old, *replacement;
+    } faults[] = {{"bf16", "(bits + 0x7fff + (bits >> 16 & 1))", "(bits + 0x8000)"},
+                  {"f16", "if (X_ROUNDS_TO_BF16)", "if (0)"},
+                  {"sparse24-bf16", "splat_int(0x01000100)", "splat_int(0x00010100)"},
+                  {"fp8-e4m3", "byte == 3 ? 0x80", "byte == 2 ? 0x80"},
+                  {"int4-g64", "GROUP_SPANS + 1) * GROUP_SPANS", "GROUP_SPANS + 2) * GROUP_SPANS"},
+                  {"int4z", "(vu32)values[2 * i] >> 16", "(vu32)values[2 * i] >> 17"},
+                  {"lut8", "movemask((vi8)~codes)", "movemask((vi8)-codes)"}};
+    SCOPED(rig_close) rig_t cpu = {0};
+    const architecture_t *arch = open_named("avx512-bf16", &cpu);
+    const candidate_t candidate = short_kc_tile(2, false);
+    for (size_t i = 0; i < COUNT_OF(faults); i++) {
+        const problem_t problem = {
+            format_named(faults[i].format), 20, 200, {ACTIVATIONS_BF16}, .arch = arch};
+        assert_ok(verify_candidate(&cpu, &problem, &candidate, 2));
+        expect_caught(&cpu, &problem, &candidate, faults[i].old, faults[i].replacement, "Y[");
+    }
+}
+
 /* Guests have guard pages and read-only inputs of their own, in either family. */
 static void emulators_catch_stray_accesses(void **state) {
     static const char *const archs[] = {"avx2", "neon"};
@@ -447,5 +601,11 @@ const struct CMUnitTest kernel_tests[] = {
     cmocka_unit_test(permuted_tables_verify),
     cmocka_unit_test(float_sums_take_their_groups_scales),
     cmocka_unit_test(all_fp8_codes_decode_in_kernels),
+    cmocka_unit_test(all_fp8_codes_decode_to_bf16),
+    cmocka_unit_test(every_format_verifies_with_bf16_activations),
+    cmocka_unit_test(bf16_products_and_byte_planes_verify),
+    cmocka_unit_test(small_floats_are_not_flushed_before_they_are_scaled),
+    cmocka_unit_test(folded_scales_are_exact_or_give_nan),
+    cmocka_unit_test(faults_in_bf16_products_and_byte_planes_are_caught),
     cmocka_unit_test(integer_sums_never_saturate),
     {0}};

@@ -7,7 +7,7 @@
 
 extern const embedded_file_t embedded_stand_in[];
 
-enum { STOOD_IN_FOR = OPSCOPE_CPU_AVX512 | OPSCOPE_CPU_AVX_VNNI };
+enum { STOOD_IN_FOR = OPSCOPE_CPU_AVX512_BF16 | OPSCOPE_CPU_AVX512 | OPSCOPE_CPU_AVX_VNNI };
 
 static _Thread_local const char *original_text, *faulty_text;
 
@@ -24,14 +24,23 @@ bool can_try(const architecture_t *arch) {
     return !needs_stand_in(arch) || opscope_cpu_features() & OPSCOPE_CPU_AVX2;
 }
 
+static void copy_without_assembly(const char *source, buffer_t *out) {
+    const char *start = strstr(source, "#line 1 \"c/isa/avx512-bf16.h\"");
+    buffer_append(out, source, start ? (size_t)(start - source) : 0);
+    buffer_printf(out, "%s", start ? strstr(start, "\n#line 1 ") : source);
+}
+
 static status_t compile(const generated_plan_t *plan, size_t unit, const architecture_t *arch,
                         buffer_t *object) {
     SCOPED(buffer_free) buffer_t source = {0};
+    const char *rest = buffer_text(&plan->sources[unit]);
+    SCOPED(buffer_free) buffer_t stood_in = {0};
     if (needs_stand_in(arch)) {
         buffer_printf(&source, "%s", embedded_stand_in->content);
+        copy_without_assembly(rest, &stood_in);
+        rest = buffer_text(&stood_in);
         arch = target_architecture(&cpu_target, "avx2");
     }
-    const char *rest = buffer_text(&plan->sources[unit]);
     if (original_text) {
         const char *match = strstr(rest, original_text);
         if (!match)

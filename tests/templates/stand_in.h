@@ -10,6 +10,8 @@ typedef short shorts_128 BYTES(16);
 typedef short shorts_256 BYTES(32);
 typedef short shorts_512 BYTES(64);
 typedef unsigned short words_256 BYTES(32);
+typedef unsigned char bytes_512 BYTES(64);
+typedef unsigned short words_512 BYTES(64);
 typedef int ints_256 BYTES(32);
 typedef int ints_512 BYTES(64);
 typedef float floats_256 BYTES(32);
@@ -75,6 +77,39 @@ static __attribute__((noinline, unused, const)) ints_256 dot_256(ints_256 sums, 
 STAND_IN ints_512 dot_512(ints_512 sums, ints_512 a, ints_512 b) {
     return joined(dot_256(LOW(ints_256, sums), LOW(ints_256, a), LOW(ints_256, b)),
                   dot_256(HIGH(ints_256, sums), HIGH(ints_256, a), HIGH(ints_256, b)));
+}
+
+/* isa/avx512-bf16.h is assembly, so the functions from here on replace that file whole. */
+
+STAND_IN floats_512 flushed(ints_512 bits) {
+    return (floats_512)(bits & ((bits & 0x7f800000) != 0));
+}
+
+static __attribute__((noinline, unused, const)) floats_512 dot_bf16(floats_512 sums, words_512 a,
+                                                                    words_512 b) {
+    const floats_512 odd = flushed((ints_512)a & ~0xffff) * flushed((ints_512)b & ~0xffff);
+    const floats_512 even = flushed((ints_512)a << 16) * flushed((ints_512)b << 16);
+    return flushed((ints_512)(flushed((ints_512)(sums + odd)) + even));
+}
+
+static __attribute__((noinline, unused, const)) bytes_512 permute_two_tables_where(
+    unsigned long long mask, bytes_512 low, bytes_512 high, bytes_512 indices) {
+    for (int i = 0; i < 64; i++)
+        if (mask >> i & 1)
+            indices[i] = (indices[i] & 64 ? high : low)[indices[i] & 63];
+    return indices;
+}
+
+STAND_IN words_512 subtract_saturating(words_512 a, words_512 b) {
+    return (a - b) & (words_512)(a > b);
+}
+
+STAND_IN bytes_512 permute_two_tables(bytes_512 low, bytes_512 high, bytes_512 indices) {
+    return permute_two_tables_where(~0ull, low, high, indices);
+}
+
+STAND_IN bytes_512 permute_bytes(bytes_512 table, bytes_512 indices) {
+    return permute_two_tables(table, table, indices);
 }
 
 #ifndef ONLY_FUNCTIONS

@@ -1,10 +1,12 @@
 /* Compares stand_in.h with SIMDe on random bytes. The exit status has a bit for each function
- * that differs. */
+ * that differs, and one for all of avx512-bf16. */
 #define SIMDE_NO_NATIVE
+#include <simde/x86/avx512/dpbf16.h>
 #include <simde/x86/avx512/dpbusd.h>
 #include <simde/x86/avx512/maddubs.h>
 #include <simde/x86/avx512/mov_mask.h>
 #include <simde/x86/avx512/permutex2var.h>
+#include <simde/x86/avx512/permutexvar.h>
 #include <simde/x86/avx512/shuffle.h>
 #include <simde/x86/f16c.h>
 #include <string.h>
@@ -17,6 +19,10 @@ typedef union {
     simde__m256i simde_halves[2];
     simde__m256 simde_floats[2];
     simde__m128i simde_quarters[4];
+    simde__m512 simde_all_floats;
+    simde__m512bh simde_bf16;
+    bytes_512 unsigned_chars;
+    words_512 words;
     chars_512 chars;
     shorts_512 shorts;
     shorts_256 halves;
@@ -27,6 +33,22 @@ typedef union {
 
 static int differ(any_t a, any_t b) {
     return memcmp(a.bytes, b.bytes, sizeof a.bytes) != 0;
+}
+
+/* The bf16 have few bits and one exponent, so that sums are exact in any order. */
+static int bf16_and_vbmi_differ(any_t a, any_t b, any_t c) {
+    const any_t x = {.words = (a.words & 0x807f) | 0x3f80},
+                y = {.words = (b.words & 0x807f) | 0x3f80};
+    const any_t sums = {.ints = x.ints << 16};
+    const unsigned long long mask = top_bits_512(c.chars);
+    const bytes_512 low = a.unsigned_chars, high = c.unsigned_chars, indices = b.unsigned_chars;
+    return differ((any_t){.floats = dot_bf16(sums.floats, x.words, y.words)},
+                  (any_t){.simde_all_floats = simde_mm512_dpbf16_ps(sums.simde_all_floats,
+                                                                    x.simde_bf16, y.simde_bf16)}) ||
+           differ((any_t){.unsigned_chars = permute_bytes(low, indices)},
+                  (any_t){simde_mm512_permutexvar_epi8(b.simde, a.simde)}) ||
+           differ((any_t){.unsigned_chars = permute_two_tables_where(mask, low, high, indices)},
+                  (any_t){simde_mm512_mask2_permutex2var_epi8(a.simde, b.simde, mask, c.simde)});
 }
 
 int main(void) {
@@ -54,6 +76,7 @@ int main(void) {
             32 * differ((any_t){.floats = look_up_512(a.floats, b.ints, sums.floats)},
                         (any_t){simde_mm512_permutex2var_epi32(a.simde, b.simde, sums.simde)});
         faults |= 64 * (top_bits_512(a.chars) != simde_mm512_movepi8_mask(a.simde));
+        faults |= 128 * bf16_and_vbmi_differ(a, b, sums);
     }
     return faults;
 }

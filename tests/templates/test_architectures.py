@@ -150,18 +150,27 @@ def test_the_fallback_is_verified_on_every_tensor():
 
 @needs_avx2
 @pytest.mark.parametrize(
-    ("name", "arch"), [("int4-g32z", "avx2"), ("sparse24-int8", "avx512"), ("lut6", "avx512")]
+    ("name", "arch"),
+    [
+        ("int4-g32z", "avx2"),
+        ("sparse24-int8", "avx512"),
+        ("lut6", "avx512"),
+        ("sparse24-bf16", "avx512-bf16"),
+        ("mx-e4m3", "avx512-bf16"),
+        ("lut8", "avx512-bf16"),
+    ],
 )
 def test_sources_built_by_gcc_give_the_same_product(name, arch):
     """PACK_X takes two chunks and a ragged tail, whose arrays share a stack frame."""
-    if arch == "avx512" and "avx512_vnni" not in FLAGS:
-        pytest.skip(ABSENT_HARDWARE + "a CPU with AVX-512")
+    flag = {"avx2": "avx2", "avx512": "avx512_vnni", "avx512-bf16": "avx512_bf16"}[arch]
+    if flag not in FLAGS:
+        pytest.skip(f"{ABSENT_HARDWARE}a CPU with {flag}")
     k = 300 if arch == "avx2" else 600
     generate(gaussian(40, k), "--format", name, "--max-error", "1", "--arch", arch)
     link("cc", f"-DK={k}")
     shipped = np.array(run("./a.out").stdout.split()[1:], float)
     sources = set(Path("w.opscope/src").glob("*.c"))
-    kernels = {source for source in sources if source.name.startswith(arch)}
+    kernels = {source for source in sources if source.name.startswith(arch.removesuffix("-bf16"))}
     for source in kernels:
         flags = re.search(r"Compile with (.*) and never", source.read_text())[1].split()
         run("gcc", "-c", source, *flags, "-Wall", "-Wextra", "-Werror")

@@ -103,7 +103,7 @@ static void transfer_codes(const transfer_t *transfer, size_t channel) {
     const encoding_t *encoding = &transfer->part->shape.encoding;
     const size_t stored = stored_cols(&transfer->part->shape), width = code_bytes(encoding);
     const size_t place = channel % PANEL_N, start = stored_row(transfer->part, channel) * stored;
-    const bool transposed = layout->table == SHUFFLED_TABLE && layout->table_bytes > 1;
+    const bool transposed = has_transposed_codes(layout);
     uint8_t *block = transfer->bytes + layout->codes_at +
                      channel / PANEL_N * layout->blocks * layout->block_bytes;
     for (size_t first_code = 0; first_code < stored;

@@ -50,6 +50,10 @@ typedef struct {
     size_t size;
 } panel_layout_t;
 
+static inline bool has_transposed_codes(const panel_layout_t *layout) {
+    return layout->table == SHUFFLED_TABLE && layout->table_bytes > 1;
+}
+
 /* Parts follow one another, each of `size` bytes. */
 panel_layout_t panel_layout_of(const part_shape_t *shape);
 

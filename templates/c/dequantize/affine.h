@@ -6,6 +6,10 @@
  *     decode_floats()     the four values of a quad, a vector for each
  *     DECODE_SCALE        a constant factor that decoding leaves to the epilogue
  *
+ * For the bf16 microkernel, it or float_pairs.h defines:
+ *
+ *     decode_pairs()      the quad as bf16: its first two values in each lane, then its last two
+ *
  * If the values are small integers, it also defines:
  *
  *     decode_integers()   the quad as signed bytes, with `plus` added to each

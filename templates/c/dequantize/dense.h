@@ -10,3 +10,14 @@ INLINE void decode_floats(subpanel w, i64 block, int quad, vf32 out[4]) {
         out[i] = load_vector(type, block_at(w, block) + element * size_of_type(type));
     }
 }
+
+#if BF16_DOT
+/* A line holds two values of k, which one permute interleaves. */
+INLINE void decode_pairs(subpanel w, i64 block, int quad, vu16 out[2]) {
+    UNROLL
+    for (int i = 0; i < 2; i++) {
+        const vu16 line = (vu16)load_line(w, block_at(w, block), 2 * quad + i);
+        out[i] = __builtin_shufflevector(line, line, ZIP_8(0, PANEL_N), ZIP_8(8, PANEL_N));
+    }
+}
+#endif

@@ -1,24 +1,7 @@
 /* Decodes through one lookup table that all channels share, 32 floats at a time, with
- * permute_floats(). It reads the table layouts of both lut_shuffle.h and lut_gather.h. */
+ * permute_floats(). */
 
 #define DECODE_SCALE TABLE_SCALE
-
-/* Entries 16 line to 16 line + 15. Compilers hoist this out of the mainloop. */
-INLINE vf32 table_line(subpanel w, int line) {
-    const u8 *table = w.weights + TABLES_AT;
-    if (!BYTE_PLANES)
-        return UNALIGNED(vf32, table + line * LINE_BYTES);
-    if (TABLE_BYTES == 1)
-        return to_floats(__builtin_convertvector(UNALIGNED(lane_signed_bytes, table), vi32));
-    vu32 entries = {0};
-    UNROLL
-    for (int byte = 0; byte < TABLE_BYTES; byte++) {
-        const lane_bytes plane =
-            UNALIGNED(lane_bytes, table + (byte * TABLE_LINES + line) * LINE_BYTES);
-        entries |= __builtin_convertvector(plane, vu32) << 8 * (4 - TABLE_BYTES + byte);
-    }
-    return (vf32)entries;
-}
 
 /* Each lane's code is in its low byte. Its top three bits choose a 32-entry slice of the table. */
 INLINE vf32 look_up_floats(subpanel w, vi32 codes) {

@@ -40,9 +40,5 @@ INLINE void decode_floats(subpanel w, i64 block, int quad, vf32 out[4]) {
     UNROLL
     for (int byte = 0; byte < TABLE_BYTES; byte++)
         bytes[4 - TABLE_BYTES + byte] = look_up_byte(w, byte, codes, lines, 0);
-    vu16 low[2], high[2];
-    zip_bytes(bytes[0], bytes[1], low);
-    zip_bytes(bytes[2], bytes[3], high);
-    zip_halves(low[0], high[0], out);
-    zip_halves(low[1], high[1], out + 2);
+    zip_floats(bytes, out);
 }

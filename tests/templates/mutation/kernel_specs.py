@@ -7,7 +7,9 @@ import gguf
 import numpy as np
 from support.helpers import gaussian
 
-HAS_AVX512 = "avx512_vnni" in Path("/proc/cpuinfo").read_text().split()
+CPU_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
+HAS_AVX512 = "avx512_vnni" in CPU_FLAGS
+HAS_AVX512_BF16 = HAS_AVX512 and {"avx512_bf16", "avx512vbmi", "gfni"} <= CPU_FLAGS
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,15 @@ ON_AVX512 = [
     KernelSpec("avx512", "lut7", "float", "f32", 2, "2x32*", weights="palette"),
     KernelSpec("avx512", "mx-e4m3", "float", "f32", 1),
 ]
+ON_AVX512_BF16 = [
+    KernelSpec("avx512-bf16", "sparse24-bf16", "bf16", "f32", 16, "4x32*staged*"),
+    KernelSpec("avx512-bf16", "fp8-e4m3-b128", "bf16", "f32", 16, "4x32*staged*"),
+    KernelSpec("avx512-bf16", "mx-e3m2", "bf16", "bf16", 1, "1x32*"),
+    KernelSpec("avx512-bf16", "mx-e4m3", "bf16", "f32", 8, "8x32*"),
+    KernelSpec("avx512-bf16", "int4-g128z", "bf16", "f32", 2, "2x32*"),
+    KernelSpec("avx512-bf16", "lut6", "float", "f32", 1, "1x32*", weights="palette"),
+    KernelSpec("avx512-bf16", "lut8", "float", "f32", 1, "1x16*", weights="palette"),
+]
 
 KERNEL_SPECS = {
     "cpu": [
@@ -90,6 +101,7 @@ KERNEL_SPECS = {
         KernelSpec("neon", "lowrank-9", "float", "bf16", 4, shape=(35, 300)),
         KernelSpec("neon-i8mm", "int8", "int8", "f32", 8, "[468]x*", (35, 300)),
         *(ON_AVX512 if HAS_AVX512 else ()),
+        *(ON_AVX512_BF16 if HAS_AVX512_BF16 else ()),
     ],
     "cuda": [
         KernelSpec("sm_80", "int4-g32", "float", "f16", 16, "mma*split*"),

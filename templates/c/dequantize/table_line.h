@@ -1,0 +1,19 @@
+/* Reads a lookup table that all channels share, in the layout of either lut_shuffle.h or
+ * lut_gather.h. */
+
+/* Entries 16 line to 16 line + 15. Compilers hoist this out of the mainloop. */
+INLINE vf32 table_line(subpanel w, int line) {
+    const u8 *table = w.weights + TABLES_AT;
+    if (!BYTE_PLANES)
+        return UNALIGNED(vf32, table + line * LINE_BYTES);
+    if (TABLE_BYTES == 1)
+        return to_floats(__builtin_convertvector(UNALIGNED(lane_signed_bytes, table), vi32));
+    vu32 entries = {0};
+    UNROLL
+    for (int byte = 0; byte < TABLE_BYTES; byte++) {
+        const lane_bytes plane =
+            UNALIGNED(lane_bytes, table + (byte * TABLE_LINES + line) * LINE_BYTES);
+        entries |= __builtin_convertvector(plane, vu32) << 8 * (4 - TABLE_BYTES + byte);
+    }
+    return (vf32)entries;
+}
