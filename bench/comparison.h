@@ -7,7 +7,7 @@
 #include "bench/timing.h"
 
 enum { MAX_PEERS = 2 * MAX_PEER_TYPES + 4, MAX_COMPARISONS = 24 };
-enum { READ_LIMIT, INTEGER_LIMIT, FLOAT_LIMIT, LIMIT_COUNT };
+enum { READ_LIMIT, INTEGER_LIMIT, FLOAT_LIMIT, BF16_LIMIT, LIMIT_COUNT };
 
 typedef struct {
     const char *library;

@@ -5,6 +5,7 @@
 
 #include "probes/select/choice.h"
 #include "tuner/search/tuner.h"
+#include "tuner/timing/roofline.h"
 
 /* The matmul to prepare for. X is M x K and Y is M x N, both f32. */
 typedef struct {
@@ -19,6 +20,7 @@ struct implementation {
     short_name_t name;
     short_name_t version; /* of a peer's library */
     bool is_float;        /* on the CPU: it multiplies floats, not int8 */
+    bool is_bf16;         /* those floats are bf16 */
     size_t weight_bytes;
     size_t products; /* matmuls in one call, to amortize its overhead; 0 means 1 */
     void *state;
@@ -69,6 +71,6 @@ status_t open_openblas(const matrix_t *weights, implementation_t *out);
 
 /* The machine's limits. Each call reads, or computes, `weight_bytes` bytes or operations. */
 status_t open_read_bandwidth(implementation_t *out);
-status_t open_arithmetic_peak(bool integers, implementation_t *out);
+status_t open_arithmetic_peak(peak_type_t type, implementation_t *out);
 
 #endif

@@ -65,12 +65,14 @@ status_t open_read_bandwidth(implementation_t *out) {
     return OK;
 }
 
-status_t open_arithmetic_peak(bool integers, implementation_t *out) {
-    const arithmetic_peak_t *peak = arithmetic_peak_find(integers);
+status_t open_arithmetic_peak(peak_type_t type, implementation_t *out) {
+    static const char *const units[] = {
+        [PEAK_F32] = "GFLOP/s f32", [PEAK_INT8] = "GOP/s int8", [PEAK_BF16] = "GFLOP/s bf16"};
+    const arithmetic_peak_t *peak = arithmetic_peak_find(type);
     if (!peak)
         return FAIL(UNAVAILABLE, "the arithmetic peak is measured only on x86-64 and AArch64");
     TRY(open_limit(peak, out));
-    name_append(&out->name, "%s (%s)", integers ? "GOP/s int8" : "GFLOP/s f32", peak->instructions);
+    name_append(&out->name, "%s (%s)", units[type], peak->instructions);
     out->weight_bytes = TASK_COUNT * peak->operations;
     return OK;
 }

@@ -212,6 +212,7 @@ status_t open_onednn(const char *type_name, const matrix_t *weights, implementat
     TRY(ALLOCATE(peer, 1));
     *peer = (onednn_t){.n = weights->rows, .k = weights->cols, .type = type};
     *out = (implementation_t){.is_float = type != dnnl_s8,
+                              .is_bf16 = type == dnnl_bf16,
                               .weight_bytes = peer->n * peer->k * dnnl_data_type_size(type),
                               .state = peer,
                               .prepare = prepare,

@@ -90,6 +90,7 @@ status_t open_opscope_cpu(const opscope_request_t *request, implementation_t *ou
     TRY(activations_parse(weights_string(kernels->op.file, kernels->op.record->activations),
                           &rounding));
     out->is_float = rounding.kind != ACTIVATIONS_INT8;
+    out->is_bf16 = rounding.kind == ACTIVATIONS_BF16;
     return weight_copies_create(kernels->op.weights, out->weight_bytes, opscope_cpu_cache_bytes(),
                                 &kernels->copies);
 }

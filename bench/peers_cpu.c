@@ -122,9 +122,11 @@ static status_t add_entries(cpu_comparisons_t *comparisons) {
     timings->count = LIMIT_COUNT;
     TRY(open_read_bandwidth(&timings->entries[READ_LIMIT].implementation));
     TRY(warn_if_unavailable(
-        open_arithmetic_peak(true, &timings->entries[INTEGER_LIMIT].implementation)));
+        open_arithmetic_peak(PEAK_INT8, &timings->entries[INTEGER_LIMIT].implementation)));
     TRY(warn_if_unavailable(
-        open_arithmetic_peak(false, &timings->entries[FLOAT_LIMIT].implementation)));
+        open_arithmetic_peak(PEAK_F32, &timings->entries[FLOAT_LIMIT].implementation)));
+    if (arithmetic_peak_find(PEAK_BF16))
+        TRY(open_arithmetic_peak(PEAK_BF16, &timings->entries[BF16_LIMIT].implementation));
     for (const bench_case_t *bench_case = bench_cases; bench_case->format; bench_case++)
         if (case_is_selected(options, bench_case, false) &&
             (bench_case->has_speed_goal || takes_all))

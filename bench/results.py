@@ -21,6 +21,7 @@ class Implementation:
     is_float: bool
     error: float
     seconds: list[float]  # in each repetition
+    is_bf16: bool = False
 
     @property
     def median(self) -> float:
@@ -104,6 +105,8 @@ class Comparison:
 
     def peak_fraction(self, implementation: Implementation) -> float:
         operations = self.operations * (self.work_fraction if implementation is self.ours else 1)
+        if implementation.is_bf16 and "bf16" in self.limits:
+            return self.fraction("bf16", operations, implementation)
         return self.fraction(
             "float" if implementation.is_float else "integer", operations, implementation
         )

@@ -118,7 +118,7 @@ static status_t write_row(const study_options_t *options, const bench_case_t *be
     TRY(open_case_on_cpu(options, bench_case, weight_set, variants.threads,
                          &variants.multi_thread));
     TRY(open_read_bandwidth(&bandwidth));
-    const status_t has_peak = open_arithmetic_peak(true, &peak);
+    const status_t has_peak = open_arithmetic_peak(PEAK_INT8, &peak);
     TRY(has_peak == UNAVAILABLE ? OK : has_peak);
     buffer_printf(table, "| %-19s |", variants.single_thread.name.text);
     TRY(write_speedup(&variants, 1, &bandwidth, table));

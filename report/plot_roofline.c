@@ -16,10 +16,15 @@ typedef struct {
     size_t max_points;    /* to plot */
 } roofline_t;
 
-static const char *const peak_names[] = {"float", "int8"};
+static const char *const peak_names[] = {"float", "int8", "bf16"};
 
 static double peak_of(const roofline_t *roofline, const char *name) {
     return json_number_of(json_object_get(roofline->limits, name), "gops");
+}
+
+/* Few CPUs have the last. */
+static size_t peak_count(const roofline_t *roofline) {
+    return peak_of(roofline, "bf16") > 0 ? COUNT_OF(peak_names) : COUNT_OF(peak_names) - 1;
 }
 
 static bool has_int8_activations(const json_t *kernel) {
@@ -35,6 +40,8 @@ static double memory_roof(const roofline_t *roofline, const json_t *kernel) {
 }
 
 static double arithmetic_roof(const roofline_t *roofline, const json_t *kernel) {
+    if (json_has_text(kernel, "activations", "bf16") && peak_of(roofline, "bf16") > 0)
+        return peak_of(roofline, "bf16");
     return peak_of(roofline, peak_names[has_int8_activations(kernel)]);
 }
 
@@ -63,7 +70,7 @@ static void include_in_axes(const roofline_t *roofline, plot_t *plot) {
         axis_include(&plot->y, json_number_of(group->kernel, "gops"));
     }
     const double bandwidth = json_number_of(roofline->limits, "gbps");
-    for (size_t i = 0; i < COUNT_OF(peak_names); i++) {
+    for (size_t i = 0; i < peak_count(roofline); i++) {
         const double peak = peak_of(roofline, peak_names[i]);
         axis_include(&plot->x, peak / bandwidth / 2); /* some of the slope, and some of the flat */
         axis_include(&plot->x, peak / bandwidth * 8);
@@ -82,12 +89,12 @@ static void draw_roofs(const roofline_t *roofline, plot_t *plot) {
     const double slope = (low.y - ridge.y) / (ridge.x - low.x);
     const double reach = fmin(ridge.x, (100 - ridge.y) / slope); /* to the frame */
     plot_line(plot, (plot_point_t){ridge.x - reach, ridge.y + reach * slope}, ridge, "roof memory");
-    for (size_t i = 0; i < COUNT_OF(peak_names); i++) {
+    for (size_t i = 0; i < peak_count(roofline); i++) {
         const double peak = peak_of(roofline, peak_names[i]);
         const plot_point_t start = plot_point(plot, peak / bandwidth, peak), end = {100, start.y};
         short_name_t caption = {0};
         name_append(&caption, "%s peak, %.0f", peak_names[i], peak);
-        plot_line(plot, start, end, i ? "roof int8" : "roof float");
+        plot_line(plot, start, end, i == 1 ? "roof int8" : "roof float");
         plot_caption(plot, end, caption.text);
     }
 }
@@ -208,6 +215,9 @@ static void describe(const roofline_t *roofline, const char *device, document_t 
                        json_text_of(json_object_get(limits, "float"), "instructions"),
                        number_text(peak_of(roofline, "int8"), 0, "").text,
                        json_text_of(json_object_get(limits, "int8"), "instructions"));
+    if (peak_of(roofline, "bf16") > 0)
+        document_paragraph(page, "The peak in bf16 is %.0f GOP/s (%s).", peak_of(roofline, "bf16"),
+                           json_text_of(json_object_get(limits, "bf16"), "instructions"));
 }
 
 void plot_roofline(const report_view_t *view, document_t *page) {

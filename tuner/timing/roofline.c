@@ -104,23 +104,25 @@ void cold_memory_choose_pattern(cold_memory_t *memory, opscope_pool *pool, doubl
 
 /* Each list has the fastest first. Without an int8 dot product, bytes are multiplied in 16 bits. */
 #if defined(__x86_64__)
-enum { ACCUMULATORS = 12 };
+enum { ACCUMULATORS = 14 };
 #define VECTOR "x"
 PEAK_TASK(bytes_avx512, "avx512f,avx512vnni", 64, "vpdpbusd %2, %2, %0")
 PEAK_TASK(bytes_vnni, "avx2,avxvnni", 32, "%{vex%} vpdpbusd %2, %2, %0")
 PEAK_TASK(bytes_avx2, "avx2", 32, "vpmaddubsw %2, %2, %1; vpaddw %1, %0, %0")
 PEAK_TASK(bytes_sse2, "sse2", 16, "movdqa %2, %1; pmullw %2, %1; paddw %1, %0")
+PEAK_TASK(pairs_avx512, "avx512f,avx512bf16", 64, "vdpbf16ps %2, %2, %0")
 PEAK_TASK(floats_avx512, "avx512f", 64, "vfmadd231ps %2, %2, %0")
 PEAK_TASK(floats_avx2, "avx2,fma", 32, "vfmadd231ps %2, %2, %0")
 PEAK_TASK(floats_sse2, "sse2", 16, "movaps %2, %1; mulps %2, %1; addps %1, %0")
 static const arithmetic_peak_t peaks[] = {
-    {"AVX-512 VNNI", true, OPSCOPE_CPU_AVX512, OPERATIONS(128), bytes_avx512},
-    {"AVX-VNNI", true, OPSCOPE_CPU_AVX_VNNI, OPERATIONS(64), bytes_vnni},
-    {"AVX2", true, OPSCOPE_CPU_AVX2, OPERATIONS(64), bytes_avx2},
-    {"SSE2", true, OPSCOPE_CPU_X86_64, OPERATIONS(16), bytes_sse2},
-    {"AVX-512", false, OPSCOPE_CPU_AVX512, OPERATIONS(32), floats_avx512},
-    {"AVX2", false, OPSCOPE_CPU_AVX2, OPERATIONS(16), floats_avx2},
-    {"SSE2", false, OPSCOPE_CPU_X86_64, OPERATIONS(8), floats_sse2},
+    {"AVX-512 VNNI", PEAK_INT8, OPSCOPE_CPU_AVX512, OPERATIONS(128), bytes_avx512},
+    {"AVX-VNNI", PEAK_INT8, OPSCOPE_CPU_AVX_VNNI, OPERATIONS(64), bytes_vnni},
+    {"AVX2", PEAK_INT8, OPSCOPE_CPU_AVX2, OPERATIONS(64), bytes_avx2},
+    {"SSE2", PEAK_INT8, OPSCOPE_CPU_X86_64, OPERATIONS(16), bytes_sse2},
+    {"AVX-512 BF16", PEAK_BF16, OPSCOPE_CPU_AVX512_BF16, OPERATIONS(64), pairs_avx512},
+    {"AVX-512", PEAK_F32, OPSCOPE_CPU_AVX512, OPERATIONS(32), floats_avx512},
+    {"AVX2", PEAK_F32, OPSCOPE_CPU_AVX2, OPERATIONS(16), floats_avx2},
+    {"SSE2", PEAK_F32, OPSCOPE_CPU_X86_64, OPERATIONS(8), floats_sse2},
     {0}};
 #elif defined(__aarch64__)
 enum { ACCUMULATORS = 24 };
@@ -130,18 +132,18 @@ PEAK_TASK(bytes_dotprod, "arch=armv8.2-a+dotprod", 16, "sdot %0.4s, %2.16b, %2.1
 PEAK_TASK(bytes_neon, "arch=armv8-a", 16, "smlal %0.8h, %2.8b, %2.8b")
 PEAK_TASK(floats_neon, "arch=armv8-a", 16, "fmla %0.4s, %2.4s, %2.4s")
 static const arithmetic_peak_t peaks[] = {
-    {"NEON i8mm", true, OPSCOPE_CPU_I8MM, OPERATIONS(64), bytes_i8mm},
-    {"NEON dotprod", true, OPSCOPE_CPU_DOTPROD, OPERATIONS(32), bytes_dotprod},
-    {"NEON", true, OPSCOPE_CPU_AARCH64, OPERATIONS(16), bytes_neon},
-    {"NEON", false, OPSCOPE_CPU_AARCH64, OPERATIONS(8), floats_neon},
+    {"NEON i8mm", PEAK_INT8, OPSCOPE_CPU_I8MM, OPERATIONS(64), bytes_i8mm},
+    {"NEON dotprod", PEAK_INT8, OPSCOPE_CPU_DOTPROD, OPERATIONS(32), bytes_dotprod},
+    {"NEON", PEAK_INT8, OPSCOPE_CPU_AARCH64, OPERATIONS(16), bytes_neon},
+    {"NEON", PEAK_F32, OPSCOPE_CPU_AARCH64, OPERATIONS(8), floats_neon},
     {0}};
 #else
 static const arithmetic_peak_t peaks[] = {{0}};
 #endif
 
-const arithmetic_peak_t *arithmetic_peak_find(bool integers) {
+const arithmetic_peak_t *arithmetic_peak_find(peak_type_t type) {
     for (const arithmetic_peak_t *peak = peaks; peak->task; peak++)
-        if (peak->is_integer == integers && opscope_cpu_features() & peak->feature)
+        if (peak->type == type && opscope_cpu_features() & peak->feature)
             return peak;
     return NULL;
 }
@@ -163,8 +165,8 @@ static double median_rate(opscope_pool *pool, size_t count, opscope_task *task, 
     return (double)amount / sort_for_median(times, passes) / 1e9;
 }
 
-static json_t *measure_peak(bool integers, opscope_pool *pool, size_t tasks) {
-    const arithmetic_peak_t *peak = arithmetic_peak_find(integers);
+static json_t *measure_peak(peak_type_t type, opscope_pool *pool, size_t tasks) {
+    const arithmetic_peak_t *peak = arithmetic_peak_find(type);
     if (!peak)
         return json_null();
     const double rate = median_rate(pool, tasks, peak->task, NULL, tasks * peak->operations);
@@ -182,10 +184,11 @@ status_t roofline_measure(size_t threads, json_t **out) {
     TRY(status_from_runtime(opscope_pool_create((uint32_t)threads, &pool)));
     cold_memory_choose_pattern(&memory, pool, seconds_to_choose);
     const double bandwidth = median_rate(pool, memory.pieces, read_piece, &memory, memory.size);
-    json_t *floats = measure_peak(false, pool, PEAK_TASKS_PER_THREAD * threads);
-    json_t *bytes = measure_peak(true, pool, PEAK_TASKS_PER_THREAD * threads);
+    json_t *floats = measure_peak(PEAK_F32, pool, PEAK_TASKS_PER_THREAD * threads);
+    json_t *bytes = measure_peak(PEAK_INT8, pool, PEAK_TASKS_PER_THREAD * threads);
+    json_t *pairs = measure_peak(PEAK_BF16, pool, PEAK_TASKS_PER_THREAD * threads);
     opscope_pool_destroy(pool);
-    *out = json_pack("{s:I, s:o, s:o, s:o}", "threads", (json_int_t)threads, "gbps",
-                     json_from_number(bandwidth), "float", floats, "int8", bytes);
+    *out = json_pack("{s:I, s:o, s:o, s:o, s:o}", "threads", (json_int_t)threads, "gbps",
+                     json_from_number(bandwidth), "float", floats, "int8", bytes, "bf16", pairs);
     return *out ? OK : FAIL(SYSTEM_ERROR, "out of memory");
 }

@@ -28,18 +28,20 @@ void cold_memory_free(cold_memory_t *memory);
 void cold_memory_choose_pattern(cold_memory_t *memory, opscope_pool *pool, double seconds);
 void cold_memory_read(cold_memory_t *memory, opscope_pool *pool);
 
+typedef enum { PEAK_F32, PEAK_INT8, PEAK_BF16 } peak_type_t;
+
 typedef struct {
     const char *instructions; /* such as "AVX2" */
-    bool is_integer;
+    peak_type_t type;
     uint64_t feature;
     size_t operations; /* in one task, which takes no argument */
     opscope_task *task;
 } arithmetic_peak_t;
 
-/* This CPU's fastest int8 or f32 multiply-add; NULL in an unknown CPU family. */
-const arithmetic_peak_t *arithmetic_peak_find(bool integers);
+/* This CPU's fastest multiply-add of a type; NULL if it has none that kernels use. */
+const arithmetic_peak_t *arithmetic_peak_find(peak_type_t type);
 
-/* Measures the bandwidth and both peaks, in well under a second, as a report's "limits". */
+/* Measures the bandwidth and the peaks, in well under a second, as a report's "limits". */
 status_t roofline_measure(size_t threads, json_t **out);
 
 #endif
