@@ -105,10 +105,10 @@ class Operation:
     """
 
     def __init__(
-        self, shared: SharedInstance, index: int, entries: Mapping[str, ManifestEntry]
+        self, session: SharedInstance, index: int, records: Mapping[str, ManifestEntry]
     ) -> None:
-        info = _native.describe(shared.hold().binding, index, 1)
-        self._shared = shared
+        info = _native.describe(session.hold().binding, index, 1)
+        self._shared = session
         self._index = index
         self.name = info["name"].decode(errors="surrogateescape")
         self.rows = info["rows"]
@@ -118,7 +118,7 @@ class Operation:
         self.dtype = IO_TYPES[info["io_type"]]
         self.arch = info["arch"]
         self.weight_bytes = info["weight_bytes"]
-        self._manifest_entry = entries.get(self.name, ManifestEntry())
+        self._manifest_entry = records.get(self.name, ManifestEntry())
         self.weight_error = self._manifest_entry.weight_error
 
     def __repr__(self) -> str:
