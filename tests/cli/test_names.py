@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from report.test_reports import FILES, read_files, rows
 from support.gpus import HAS_CUDA
 from support.helpers import (
     BRIEF,
@@ -25,6 +24,7 @@ from support.helpers import (
     write_bin,
 )
 from support.lavapipe import IS_BUILT, UNVERIFIED, lavapipe, no_driver
+from support.reports import FILES, read_files, rows
 
 # Whatever runs one of these as a command leaves a file called "ran".
 HAZARDS = [

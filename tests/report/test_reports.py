@@ -4,69 +4,19 @@ import json
 import math
 import os
 import re
-import xml.etree.ElementTree as ET
-from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support.helpers import BRIEF, BUILD, gaussian, report, run, tool
+from support.reports import FILES, read_files, rows, text_of
 
-FILES = ("--junit", "r.xml", "--markdown", "r.md", "--html", "r.html")
 LIMITS = {
     "threads": 2,
     "gbps": 20,
     "float": {"instructions": "AVX2", "gops": 100},
     "int8": {"instructions": "AVX2", "gops": 400},
 }
-
-
-class Page(HTMLParser):
-    """The HTML as a tree. Every element must be closed in order."""
-
-    def __init__(self, text):
-        super().__init__()
-        self.builder, self.open = ET.TreeBuilder(), []
-        self.feed(text)
-        assert not self.open
-        self.root = self.builder.close()
-
-    def handle_starttag(self, tag, attrs):
-        self.builder.start(tag, dict(attrs))
-        self.open.append(tag)
-        if tag == "meta":
-            self.handle_endtag(tag)
-
-    def handle_endtag(self, tag):
-        assert self.open.pop() == tag
-        self.builder.end(tag)
-
-    def handle_data(self, data):
-        if self.open:
-            self.builder.data(data)
-
-
-def text_of(element):
-    return "".join(element.itertext())
-
-
-def read_files():
-    junit = ET.parse("r.xml").getroot()
-    for element in (junit, *junit):
-        counts = [
-            len(element.findall(f".//{tag}")) for tag in ("testcase", "failure", "error", "skipped")
-        ]
-        assert counts == [
-            int(element.get(name)) for name in ("tests", "failures", "errors", "skipped")
-        ]
-    names = [(case.get("classname"), case.get("name")) for case in junit.iter("testcase")]
-    assert len(set(names)) == len(names)
-    page = Page(Path("r.html").read_text("utf-8")).root
-    for element in page.iter():
-        assert element.tag not in ("script", "link", "img", "iframe")
-        assert element.get("href", "#").startswith("#")
-        assert not re.search(r"nan|inf", " ".join(element.get(key, "") for key in ("x", "y", "y1")))
-    return junit, Path("r.md").read_text("utf-8"), page
 
 
 def render(**members):
@@ -111,10 +61,6 @@ def in_band(figure, start, name):
 
 def figures(page, name):
     return page.findall(f".//figure[@class='{name}']")
-
-
-def rows(page):
-    return [[text_of(cell) for cell in row] for row in page.iter("tr")]
 
 
 def kernel(batch=1, gops=30, gbps=15, **changes):
