@@ -26,7 +26,6 @@ LONG_MODULES = {
     *("guides", "swap", "swap_checks", "swap_names", "cuda_types"),
     *("vulkan", "vulkan_faults", "vulkan_kernels"),
 }
-LONG_CASES = re.compile(r"test_unit\[(every_pair|every_format_ver|all_fp8|integer_sums|awkward)")
 
 
 def calm_openblas():
@@ -47,7 +46,7 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     for item in items:
         module = item.path.stem.removeprefix("test_")
-        if module in LONG_MODULES or LONG_CASES.match(item.name):
+        if module in LONG_MODULES:
             item.add_marker("unsanitized")
 
 

@@ -6,9 +6,18 @@ import pytest
 from support.helpers import BUILD, DATA, run
 
 CASES = run(BUILD / "unit-tests", "--list").stdout.split()
+SLOW = ("every_pair", "all_fp8", "integer_sums", "awkward")
+SWEEP_OF_FORMATS = "every_format_ver"  # as slow, but the quick tier should try every kind of kernel
 
 
-@pytest.mark.parametrize("case", CASES)
+def with_marks(case):
+    marks = [pytest.mark.full] if case.startswith(SLOW) else []
+    if case.startswith((*SLOW, SWEEP_OF_FORMATS)):
+        marks.append(pytest.mark.unsanitized)
+    return pytest.param(case, marks=marks)
+
+
+@pytest.mark.parametrize("case", [with_marks(case) for case in CASES])
 def test_unit(case):
     settings = {key: value for key, value in os.environ.items() if key != "OPSCOPE_TEST_DATA"}
     if DATA.is_dir():

@@ -41,6 +41,7 @@ def test_the_archive_is_small_and_runs_anywhere():
     assert [kernel["microseconds"] for kernel in result["speeds"]["kernels"]] == [None]
 
 
+@pytest.mark.full
 def test_the_hardware_path_on_a_simulator_that_poses_as_a_gpu():
     toolkit = Path(os.environ["NVCC"]).resolve().parent.parent
     posing = BUILD / "ptxsim-as-gpu"
@@ -59,6 +60,7 @@ def test_the_hardware_path_on_a_simulator_that_poses_as_a_gpu():
     assert min(kernel[field] for field in ("times_cublas", "share_of_bandwidth")) > 0
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("family", "name", "old", "new", "message"),
     [
@@ -96,6 +98,7 @@ def test_the_kit_reports_a_planted_fault(family, name, old, new, message):
     ]
 
 
+@pytest.mark.full
 def test_int4_winners_pass_the_audit():
     rows = report("audit", "--family", "int4-g128", "--effort", "quick")["kernels"]
     assert [(row["batch"], row["faults"]) for row in rows] == [(1, []), (16, []), (512, [])]
@@ -105,6 +108,7 @@ def test_int4_winners_pass_the_audit():
     assert per_mma[0] > per_mma[1] > 1 + 9 / 2 > per_mma[2] > 1
 
 
+@pytest.mark.full
 def test_the_audit_finds_bank_conflicts_and_idle_multiprocessors():
     unswizzled = plant("mainloop/multistage.cuh", "(chunk ^ token % 8)", "chunk")
     options = ("--family", "f16", "--shape", "64x256", "--batch", "16", "--effort", "quick")

@@ -58,6 +58,7 @@ def test_example_links_with_cmake(bundle):
     check_example("out/linear", bundle)
 
 
+@pytest.mark.full
 @needs_avx2
 @pytest.mark.parametrize(
     "name", ["int4-g32z", "int8", "sparse24-lut4", "fp8-e4m3", "lut6+outliers"]

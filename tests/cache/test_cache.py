@@ -62,6 +62,7 @@ def test_other_weights_of_the_shape_share_the_search():
     np.testing.assert_allclose(decode(), gaussian(48, 96, seed=1), atol=0.05)
 
 
+@pytest.mark.full
 @pytest.mark.usefixtures("first")
 @pytest.mark.parametrize(
     "change",
@@ -104,6 +105,7 @@ def test_changed_compiler_misses(monkeypatch):
     assert whole["compiled"] > kernel["tried"]
 
 
+@pytest.mark.full
 @pytest.mark.usefixtures("first")
 def test_more_effort_carries_on_and_serves_less():
     resumed = tune("--effort", "normal")[0]
@@ -114,6 +116,7 @@ def test_more_effort_carries_on_and_serves_less():
     assert (kernel["cache"], kernel["tried"] <= 6, whole["compiled"] <= 2) == ("miss", True, True)
 
 
+@pytest.mark.full
 def test_an_interrupted_search_resumes_but_is_no_result():
     write_bin("w.bin", gaussian(48, 96))
     deeper = ("--effort", "exhaustive", "--batch", "1")
@@ -195,6 +198,7 @@ def test_default_folders(monkeypatch):
         assert Path(folder).stat().st_mode & 0o777 == 0o700
 
 
+@pytest.mark.full
 def test_processes_share_an_empty_cache():
     write_bin("w.bin", gaussian(48, 96))
     with ThreadPoolExecutor(8) as threads:

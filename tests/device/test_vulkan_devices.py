@@ -102,6 +102,7 @@ def submissions():
     return seconds
 
 
+@pytest.mark.full
 def test_long_calls_are_submitted_in_short_parts(mock):
     """A call of the untuned kernel is far longer than the watchdog allows."""
     slow = mock("s", MOCK_LOG=str(Path("submissions").resolve()))

@@ -46,6 +46,7 @@ def test_a_first_kernel(follow_guide):
     assert float(outputs["python3 check.py"].split()[-1]) < 0.01
 
 
+@pytest.mark.full
 def test_linking(follow_guide, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(install_package(tmp_path)))
     outputs = "".join(follow_guide("linking.md").values())

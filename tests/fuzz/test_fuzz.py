@@ -9,6 +9,8 @@ import pytest
 from support.entries import edit_search, entries, read_entry, rewrite_entry
 from support.helpers import SANITIZED, gaussian, generate
 
+pytestmark = pytest.mark.full
+
 # The inputs to try, and fewer edges than the seeds alone reach: stale seeds would test nothing.
 PASSES = {
     "tensors": (2000, 1500),

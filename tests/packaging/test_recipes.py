@@ -83,6 +83,7 @@ def test_slurm_stops_if_the_array_is_refused():
     assert "Usage" in run(SLURM, 0, "run", "--tensor", "my model.npz", status=2).stderr
 
 
+@pytest.mark.full
 def test_actionlint_passes_the_workflow_and_catches_a_mistake():
     actionlint = shutil.which("actionlint") or SOURCE / ".venv/actionlint/bin/actionlint"
     if not Path(actionlint).exists():

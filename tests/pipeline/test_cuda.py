@@ -47,6 +47,7 @@ def check_against_numpy(m, *arguments, bundle="w.opscope"):
     assert error(multiply(x, *arguments, bundle=bundle), product(x, weights)) < 5e-4
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", ["g2p_enc_w_hh", "lora_delta", "silero_weight_ih", "z80_fc1"])
 def test_headline_command(name, monkeypatch, tmp_path_factory):
     """The search looks only at the shape and the format, so one tensor gets it whole."""
@@ -171,6 +172,7 @@ def test_the_simulator_is_found_beside_a_moved_program():
         assert Path(run(moved, "--simulator-folder").stdout.strip()) == Path(simulator).resolve()
 
 
+@pytest.mark.full
 def test_a_measurement_replaces_an_estimate_and_is_never_replaced():
     command = ("gen", "--tensor", "w.bin", "--target", "cuda", "--batch", "4")
     gpu = driver(POSING_AS_GPU, PTXSIM_DEVICES="sm_90,sm_86")
@@ -201,6 +203,7 @@ def test_a_measurement_replaces_an_estimate_and_is_never_replaced():
     assert (again["compiled"], kernels(again)[0]["cache"]) == (0, "hit")
 
 
+@pytest.mark.full
 def test_a_measured_winner_that_smaller_gpus_cannot_hold_is_not_shipped_for_them():
     write_bin("w.bin", gaussian(256, 2048))
     command = ("gen", "--tensor", "w.bin", *ONE_KERNEL, "--format", "f32", "--batch", "64")

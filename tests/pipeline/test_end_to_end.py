@@ -37,6 +37,7 @@ def check_products(bundle, tensor, weights):
             assert error(y, product(x, decoded)) <= 1e-5, (tensor["name"], m)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("options", [(), ("--activations", "float", "--effort", "quick")])
 def test_trained_matrix(options):
     path = data("weights/g2p_enc_w_hh.bin")
@@ -47,6 +48,7 @@ def test_trained_matrix(options):
     tool("run", "g2p_enc_w_hh.opscope", "--verify")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("activations", ["auto", "float"])
 def test_every_matrix_of_minilm(activations):
     hub = pytest.importorskip("huggingface_hub")
@@ -70,6 +72,7 @@ def test_every_matrix_of_minilm(activations):
         check_products("model.opscope", tensor, matrices[tensor["name"]])
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "name",
     [

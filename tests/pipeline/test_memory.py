@@ -26,6 +26,7 @@ def convert(rows, name, *options):
     return found
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "case",
     [("int8",), ("sparse24-int8+outliers", "--format", "sparse24-int8+outliers", "--transpose")],

@@ -114,6 +114,7 @@ def test_gpt2_names_are_transposed_only_where_the_shapes_say_so(is_conv1d):
     assert "mask" in done["skipped"][0]["reason"]
 
 
+@pytest.mark.full
 def test_a_block_of_gpt2_from_its_folder():
     hub = pytest.importorskip("huggingface_hub")
     files = ["config.json", "model.safetensors"]
@@ -204,6 +205,7 @@ def test_a_checkpoint_gives_way_only_to_a_name_or_a_smaller_format_within_the_bu
     assert "past --max-error" in tool(*command, *strict, status=1).stderr
 
 
+@pytest.mark.full
 def test_each_shape_is_tuned_once_heaviest_first_and_listed_in_order():
     tensors = {"a": gaussian(64, 256), **layers(3, 256, 256)}
     for i in (1, 2):
@@ -298,6 +300,7 @@ def sweep(*arguments, **options):
     return json.loads(silent(done).stdout)
 
 
+@pytest.mark.full
 def test_bench_sweeps_the_whole_bundle():
     save({**layers(3, 64, 256), "head": gaussian(256, 64)})
     convert("--format", "f16")

@@ -34,6 +34,7 @@ def searches(cache):
     return [search["key"] for search in report("cache", "list", "--cache-dir", cache)["searches"]]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("count", [3, 6])
 def test_merged_shards_leave_nothing_to_tune(count):
     shards = [run_shard(index, count) for index in range(1, count + 1)]

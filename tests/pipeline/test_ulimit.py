@@ -75,6 +75,7 @@ def test_a_probe_ends_at_every_limit():
     bisect(32, lambda megabytes: run_limited("v", megabytes, "probe", "w.bin"))
 
 
+@pytest.mark.full
 @pytest.mark.cold
 def test_a_compiler_that_runs_out_is_no_crash_and_rejects_no_kernel():
     write_bin("w.bin", gaussian(20, 70))

@@ -67,6 +67,7 @@ def test_trained_weights_agree_with_numpy(name):
     assert error(y, product(x, weights)) < 0.02
 
 
+@pytest.mark.full
 def test_weights_past_the_buffer_range():
     weights, x = gaussian(8209, 4096), gaussian(2, 4096, seed=1)
     path = write_bin("w.bin", weights)

@@ -67,6 +67,7 @@ def test_quantized_weights_come_back_exactly(trained, scheme):
             assert (tensor["format"], tensor["exact"]) == (name, True), (apply, dtype)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 @pytest.mark.parametrize("scheme", QUANTIZED)
 def test_bundles_hold_quantized_weights_exactly(scheme, dtype):

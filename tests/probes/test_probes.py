@@ -100,6 +100,7 @@ def test_sigma_max_when_rows_sum_to_zero():
     assert probe(weights)["sigma_max"] == pytest.approx(np.linalg.norm(weights, 2), rel=1e-3)
 
 
+@pytest.mark.full
 def test_norm_of_a_large_matrix_is_summed_in_f64():
     weights = np.random.default_rng(0).standard_normal((8192, 8192), np.float32)
     probes = probe(weights)
@@ -120,6 +121,7 @@ def test_large_matrices_are_rejected_on_a_sample_of_rows():
     assert measured == ["int8"]
 
 
+@pytest.mark.full
 def test_synthetic_table_tells_the_families_apart():
     formats = {tensor["name"]: tensor["format"] for tensor in report("probe")["tensors"]}
     expected = {"gaussian": "int8", "lowrank": "lowrank-8", "quantized": "int4", "palette": "lut4"}

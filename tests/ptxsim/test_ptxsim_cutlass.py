@@ -12,6 +12,8 @@ import pytest
 from simulator import Driver, DriverError, compile_for_host, compile_ptx, cutlass_includes
 from support.helpers import BUILD, SOURCE, run
 
+pytestmark = pytest.mark.full
+
 TYPES = {
     "f16": np.float16,
     "bf16_transposed": ml_dtypes.bfloat16,

@@ -34,6 +34,7 @@ def compiled(tmp_path_factory):
     return ptx.result(), host.result(), inputs()
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", NAMES)
 def test_the_device_agrees_with_the_host(gpu, compiled, name):
     ptx, host, words = compiled
@@ -51,6 +52,7 @@ def test_the_device_agrees_with_the_host(gpu, compiled, name):
     assert not wrong
 
 
+@pytest.mark.full
 def test_that_source_reaches_the_packed_instructions(compiled):
     for instruction in ("lop3", "prmt", "dp4a", "fma.rn.f16x2", "mul.bf16x2", "e4m3x2", "ld.local"):
         assert instruction in compiled[0]

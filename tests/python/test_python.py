@@ -160,6 +160,7 @@ def test_what_only_numpy_can_get_wrong(op):
         op(x.astype(">f4"))
 
 
+@pytest.mark.full
 def test_what_only_torch_can_get_wrong(op, torch):
     x = torch.from_numpy(gaussian(2, K))
     assert is_product(op(torch._neg_view(x)), -x.numpy())
@@ -175,6 +176,7 @@ def test_what_only_torch_can_get_wrong(op, torch):
         loss.backward()
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("io_type", "dtype"), [("f16", np.float16), ("bf16", ml_dtypes.bfloat16)])
 def test_narrow_io(opscope, torch, folder, io_type, dtype):
     op = opscope.Bundle(make(folder, io_type, {"0.weight": W}, *EXACT, "--io-type", io_type))
@@ -245,6 +247,7 @@ def test_the_child_of_a_fork_multiplies_and_closes(opscope, path, wrap):
     assert np.array_equal(used["w"](x), expected)
 
 
+@pytest.mark.full
 def test_tensors_run_on_torchs_threads(opscope, torch, path):
     def threads_started(bundle):
         before = set(Path("/proc/self/task").iterdir())

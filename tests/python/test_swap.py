@@ -21,6 +21,8 @@ from swapping import (
     tied,
 )
 
+pytestmark = pytest.mark.full
+
 
 def test_layers_that_do_more_than_multiply_are_left(opscope, torch, path):
     class Doubling(torch.nn.Linear):

@@ -10,6 +10,8 @@ import pytest
 from support.helpers import SOURCE, error, gaussian, needs_x86_64, product, run
 from swapping import EXACT, K, N, W, holder, linear, make, slightly_changed, swap_w
 
+pytestmark = pytest.mark.full
+
 
 @pytest.mark.parametrize(
     ("weights", "message"),

@@ -16,6 +16,8 @@ from swapping import (
     slightly_changed,
 )
 
+pytestmark = pytest.mark.full
+
 
 def test_one_prefix_is_added_to_every_name(opscope, torch, pair):
     model = holder(torch, a=linear(torch, W), b=linear(torch, -W), c=linear(torch, W))

@@ -16,9 +16,11 @@ ONE_KERNEL = ("--target", "vulkan", "--batch", "1", "--time-limit", "0")
 UNVERIFIED = ("--require-verified", "none")  # which generating with no_driver() needs
 
 needs_vulkan = pytest.mark.skipif(not IS_BUILT, reason="the Vulkan target was configured out")
-needs_newer = pytest.mark.skipif(
-    not NEWER, reason="there is no newer glslang and lavapipe; scripts/setup.sh --full gets them"
-)
+
+
+def needs_newer(test):
+    reason = "there is no newer glslang and lavapipe; scripts/setup.sh --full gets them"
+    return pytest.mark.full(pytest.mark.skipif(not NEWER, reason=reason)(test))
 
 
 def with_driver(manifest, **settings):

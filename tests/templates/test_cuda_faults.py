@@ -77,6 +77,7 @@ def check_the_winner(done, message):
     assert error(multiply(x), product(x, weights)) < 1e-3
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("folder", [STAND_IN, POSING_AS_GPU], ids=["simulator", "gpu"])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_faulty_candidate_is_rejected_and_another_wins(fault, folder):

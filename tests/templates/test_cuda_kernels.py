@@ -27,6 +27,7 @@ FIRST_SHARE = 1 if TESTS_ALL else 1 + 3 * SEED % SHARES
 OTHERS = [arch for arch in ("sm_86", "sm_90", "sm_100", "sm_120") if arch not in INSTRUCTIONS]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("arch", INSTRUCTIONS)
 def test_each_family_and_a_share_of_all_pairs_of_axes(arch):
     share = FIRST_SHARE + list(INSTRUCTIONS).index(arch)
@@ -48,6 +49,7 @@ def round_to_int8_blocks(x):
     return (np.rint(blocks / scales) * scales).reshape(x.shape)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("m", "n", "k"), [(16, 16, 64), (32, 64, 256), (64, 128, 512), (512, 4096, 4096)]
 )

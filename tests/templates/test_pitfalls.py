@@ -353,6 +353,7 @@ def test_gguf_tensors_lie_at_the_file_s_own_alignment(number, length):
     np.testing.assert_array_equal(decode(), np.full((1, length), 99 + number))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("target", [CPUS[0], *(GPUS if TESTS_ALL else ())])
 def test_the_last_channel_past_2_to_the_31_weights(target):
     """A sparse GGUF file needs no quantizing. Q8_0 passes 2^31 bytes too, but lavapipe allocates no

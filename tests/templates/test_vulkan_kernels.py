@@ -38,6 +38,7 @@ def side_by_side(function, count):
         return list(threads.map(function, range(count)))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("case", SHARED_CASES)
 def test_at_each_subgroup_size(case):
     # The cover's kernels run so briefly that the driver would not win back optimizing them.

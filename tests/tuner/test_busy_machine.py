@@ -42,6 +42,7 @@ def test_stalls_reach_no_cached_time(busy, batch, threads):
     assert again.get("contended") == kernel.get("contended")
 
 
+@pytest.mark.full
 def test_waiting_for_a_core_is_no_hang(busy):
     assert only_kernel(*BRIEF, env=busy("starved"))["rejected"] == 0
     hung = tool("gen", "--tensor", "w.bin", *BRIEF, "--batch", "5", env=busy("hung"), status=1)

@@ -116,6 +116,7 @@ def tune(*arguments, status, rows=48):
     return tool("gen", "--tensor", "w.bin", *options, "--json", *arguments, status=status)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("fault", "search"),
     [*((fault, "--time-limit=0") for fault in FAULTS), ("a crash", "--effort=normal")],

@@ -265,6 +265,7 @@ def test_adapter_sample():
         assert error(decode("--name", name), update) < 1e-6, name
 
 
+@pytest.mark.full
 def test_every_other_sample():
     samples = sorted({path for path in data("").rglob("*") if path.is_file()} - {data(ADAPTER)})
     assert len(samples) >= 40

@@ -100,6 +100,7 @@ def replace_once(old, new):
     Path("w.gguf").write_bytes(content.replace(old, new))
 
 
+@pytest.mark.full
 def test_every_block_type_keeps_its_codes_and_size():
     tensors = {kind: (kind, quantized(kind, 64, 768)) for kind in TYPES}
     write(tensors)

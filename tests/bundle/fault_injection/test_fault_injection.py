@@ -455,6 +455,7 @@ def test_eight_writers_on_one_folder(sandbox, nfs):
     race_on_a_folder(sandbox, nfs=nfs)
 
 
+@pytest.mark.full
 def test_a_few_random_kills(warm_sandbox):
     kills = RandomKills(".", warm_sandbox.shim, ["cpu"], seed=1)
     for number in (0, 1, 4):  # by the clock, in the cache, in the publication

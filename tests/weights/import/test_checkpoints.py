@@ -129,6 +129,7 @@ def check_layer(name, expected, tolerance):
     assert error(multiply(x, "--name", name), product(x, expected)) < 0.012, name  # X may be int8
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("case", CASES)
 def test_a_checkpoint_decodes_as_its_library_does(written, convert, case):
     formats, tolerance = CASES[case]
@@ -142,6 +143,7 @@ def test_a_checkpoint_decodes_as_its_library_does(written, convert, case):
         check_layer(name, expected, tolerance)
 
 
+@pytest.mark.full
 def test_online_bitnet_leaves_embeddings_and_listed_modules_alone(written):
     tensors = report("probe", written / "bitnet_online")["tensors"]
     assert len(tensors) == 9
@@ -149,6 +151,7 @@ def test_online_bitnet_leaves_embeddings_and_listed_modules_alone(written):
     assert ternary == set(np.load(written / "bitnet_online.npz"))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("case", ["gptq_large", "awq_large"])
 def test_a_bundle_is_as_small_as_its_checkpoint(written, convert, case):
     assert convert(written / case) == {"a.weight": "int4-g128z"}
@@ -157,6 +160,7 @@ def test_a_bundle_is_as_small_as_its_checkpoint(written, convert, case):
     assert size < 1.15 * (written / case / "model.safetensors").stat().st_size
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("case", ["weight_norm", "rotation_fused", "pissa_converted"])
 def test_floats_are_what_their_library_computes_with(written, convert, case):
     matrices = np.load(written / f"{case}.npz")
@@ -165,11 +169,13 @@ def test_floats_are_what_their_library_computes_with(written, convert, case):
         assert error(decode("--name", name), expected) < 1e-5, name
 
 
+@pytest.mark.full
 def test_only_the_rotated_layers_are_refused(written):
     found = report("probe", written / "rotation_online", *ONLY_LAYERS, "--exclude", "*.down_proj.*")
     assert len(found["tensors"]) == 6
 
 
+@pytest.mark.full
 def test_gptq_with_no_config_needs_its_format_unless_it_is_symmetric(written, convert):
     shutil.copy(written / "gptq/model.safetensors", ".")
     for name in "symmetric.weight", "mislabelled.weight":
@@ -186,6 +192,7 @@ def test_gptq_with_no_config_needs_its_format_unless_it_is_symmetric(written, co
     assert error(decode(), right) > 0.05  # so the bundle was not taken for up to date
 
 
+@pytest.mark.full
 def test_a_trained_adapter_needs_its_config_for_its_scale(convert):
     adapter = shutil.copy(data("weights/adapter_model.safetensors"), ".")
     name = "base_model.model.transformer.h.5.attn.c_proj.lora"
@@ -327,6 +334,7 @@ CORRUPTED = [
 ]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("case", "changes", "config", "words"), CORRUPTED)
 def test_what_cannot_be_imported_is_refused_with_its_reason(written, case, changes, config, words):
     shutil.copytree(written / case, "model")
@@ -338,6 +346,7 @@ def test_what_cannot_be_imported_is_refused_with_its_reason(written, case, chang
     assert words in tool("probe", "model", status=2).stderr
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("setting", "words"),
     [
@@ -353,6 +362,7 @@ def test_an_adapters_config_must_make_sense(written, setting, words):
     assert words in refusal("model")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "case",
     ["gptq_v2", "awq", "awq_gemv", "pack_quantized", "sparse", "nvfp4", "gpt_oss", "fp8_experts",
