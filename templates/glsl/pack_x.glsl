@@ -20,8 +20,9 @@ vec4 load_quad(uint first_k) {
         values[i] = load_element(GATHERED == 0 ? k : header_word(HEADER_LUT_ENTRIES + k));
         if (COLUMN_SCALED != 0)
             values[i] *= uintBitsToFloat(header_word(HEADER_LUT_ENTRIES + GATHERED * launch.k + k));
-        if (X_ROUNDS_TO_BF16 != 0)
-            values[i] = uintBitsToFloat(narrow(BF16, values[i]) << 16);
+#if X_ROUNDS_TO_BF16
+        values[i] = uintBitsToFloat(narrow(BF16, values[i]) << 16);
+#endif
     }
     return mix(vec4(0), values, lessThan(first_k + uvec4(0, 1, 2, 3), uvec4(launch.k)));
 }
