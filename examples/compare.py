@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, logging
 
 import opscope.torch
 
@@ -46,6 +46,7 @@ def main() -> None:
     if len(sys.argv) < 4:
         sys.exit(f"usage: {sys.argv[0]} MODEL TEXT REPORT.json...")
     folder, text, *report_paths = sys.argv[1:]
+    logging.disable_progress_bar()
     tokenizer = AutoTokenizer.from_pretrained(folder)
     tokens = tokenizer(Path(text).read_text("utf-8"), return_tensors="pt", verbose=False).input_ids
     reference = predict(folder, tokens)

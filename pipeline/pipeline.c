@@ -44,6 +44,8 @@ static void pipeline_free(pipeline_t *pipeline) {
 
 /* One tensor, in the order of the stages. */
 
+/* Choosing measures candidates by quantizing them, and keeps the winner's codes. So the quantize
+ * stage has work only for a cached choice, or for a checkpoint's own codes. */
 static status_t choose_and_quantize(pipeline_t *pipeline, const tensor_request_t *request,
                                     source_tensor_t *source, tensor_format_t *format,
                                     encoded_t *quantized) {
@@ -181,7 +183,8 @@ static status_t add_tensor(pipeline_t *pipeline, const tensor_request_t *request
 /* A whole run. */
 
 static tensor_work_t work_left(const pipeline_t *pipeline, tensor_status_t status) {
-    if (status == TENSOR_CACHED) /* a shard has nothing to add to it, but for a baseline's times */
+    /* A shard only fills the cache, so it skips a cached tensor unless a baseline must time it. */
+    if (status == TENSOR_CACHED)
         return pipeline->writer || pipeline->options->baseline ? WORK_WITHOUT_SEARCHES : WORK_NONE;
     return status == TENSOR_PENDING ? WORK_WITH_SEARCHES : WORK_NONE;
 }

@@ -62,13 +62,13 @@ status_t request_list_fill(request_list_t *requests) {
     requests->count = tensors->count;
     for (size_t i = 0; i < tensors->count; i++) {
         tensor_request_t *request = &requests->tensors[i];
-        *request =
-            (tensor_request_t){.index = i,
-                               .layer = tensors->layers[i],
-                               .options = tensor_options(requests, i),
-                               .kernels = ranges[i],
-                               .is_other_shards = shard.count && ranges[i].first == ranges[i].last};
-        if (request->is_other_shards)
+        *request = (tensor_request_t){.index = i,
+                                      .layer = tensors->layers[i],
+                                      .options = tensor_options(requests, i),
+                                      .kernels = ranges[i],
+                                      .is_in_another_shard =
+                                          shard.count && ranges[i].first == ranges[i].last};
+        if (request->is_in_another_shard)
             continue;
         log_activity("reading tensor %zu of %zu", i + 1, tensors->count);
         request->hash = layer_digest(request->layer);

@@ -12,7 +12,7 @@ typedef struct {
     const layer_t *layer;
     choice_options_t options; /* of the command line, or of the override that matches */
     kernel_range_t kernels;   /* all of them, unless this run is a shard */
-    bool is_other_shards;     /* if so, it is not hashed */
+    bool is_in_another_shard; /* if so, it is not hashed */
     digest_t hash;            /* of its stored bytes */
     digest_t choice_key;      /* that, and everything else that bears on its format */
 } tensor_request_t;

@@ -32,7 +32,7 @@ kernel_result_t kernel_result_of(const tuned_kernel_t *kernel, bool is_reused,
 static status_t add_tensor(const tensor_request_t *request, pipeline_result_t *result) {
     const layer_t *layer = request->layer;
     tensor_result_t *tensor = &result->tensors[result->tensor_count++];
-    if (request->is_other_shards) {
+    if (request->is_in_another_shard) {
         tensor->status = TENSOR_OTHER_SHARDS;
         return OK;
     }

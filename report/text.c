@@ -208,7 +208,8 @@ static void write_skipped(const json_t *report, buffer_t *out) {
         }
         if (json_array_size(entry) > NAMES_SHOWN)
             buffer_printf(out, " and %zu more", json_array_size(entry) - NAMES_SHOWN);
-        buffer_printf(out, ": %s.\n", reason);
+        buffer_printf(out, "%s: %s.\n", json_array_size(entry) > 1 ? ", each for this reason" : "",
+                      reason);
     }
     if (json_object_size(by_reason))
         buffer_printf(out, "\n");

@@ -68,7 +68,7 @@ static inline bool has_int8_dot(const cpu_traits_t *cpu) {
 
 /* Such an instruction set also multiplies by one lane of a register, instead of a broadcast. */
 static inline bool has_signed_dot(const cpu_traits_t *cpu) {
-    return cpu->int8_mac >= MAC_DOT_S8S8_BY_LANE;
+    return cpu->int8_mac == MAC_DOT_S8S8_BY_LANE || cpu->int8_mac == MAC_MMLA_S8S8;
 }
 
 /* Some choices have been timed only with vectors this wide, and are made only for them. */

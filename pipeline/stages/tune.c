@@ -14,9 +14,11 @@ static status_t autotune(const kernel_request_t *request, const tune_options_t *
                          bool ignores_cache, tuned_kernel_t *kernel, library_plan_t *plan) {
     const problem_t *problem = &request->problem;
     if (options->cache_only)
-        return FAIL(
-            CHECK_FAILED, "the cache has no %s kernel for M = %zu of %s; run without --cache-only",
-            problem->arch->name, request->batch, problem_signature(request->tuner, problem).text);
+        return FAIL(CHECK_FAILED,
+                    "the cache has no %s kernel for M = %zu of %s, %zu x %zu, with %s activations; "
+                    "run without --cache-only",
+                    problem->arch->name, request->batch, format_storage_name(&problem->format).text,
+                    problem->n, problem->k, activations_name(&problem->activations).text);
     log_progress(options->progress, "%s: tuning %s, %zu x %zu, for M = %zu on %s",
                  request->tensor_name, format_name(&problem->format).text, problem->n, problem->k,
                  request->batch, problem->arch->name);

@@ -29,8 +29,8 @@ _Static_assert(N_TILES == N_TASKS, "the plan must have a task for each tile");
 ENTRY void PACK_X(const struct opscope_launch *launch, i64 first, i64 last) {
     packed_x_block *packed_x = launch->output;
     /* The tokens that pad M to a multiple of MR are never stored, but stale bits could be
-     * subnormal, and slow. They are zeroed first because, with MMLA, the last token has codes among
-     * them. */
+     * subnormal, and slow. They are zeroed before the packing, because MMLA interleaves pairs of
+     * tokens, so an odd last token also writes into the first padding token. */
     for (i64 token = last; last == launch->m && token % MR; token++) {
         for (i64 span = 0; span < SPANS; span++) {
             volatile i32 *words = (i32 *)&packed_x[packed_x_index(token, span)];

@@ -7,6 +7,8 @@
 #include "tuner/verify/synthetic.h"
 #include "weights/formats/half.h"
 
+/* A call with more tokens than the oracle multiplied repeats them. Each repetition is a cycle, and
+ * is scaled by the next of these, which changes the outputs exactly. */
 static const float cycle_factors[] = {1, -2, 4, -1, 2, -4};
 enum { MAX_CYCLE_FACTOR = 4 };
 
@@ -189,7 +191,7 @@ static token_info_t token_info_of(const expected_outputs_t *expected, size_t tok
                           cycle_factor(expected, token)};
 }
 
-/* How far a sum may be from expected output number `at`, before it is stored. */
+/* How far a sum may be from expected output number `index`, before it is stored. */
 static double sum_tolerance(const expected_outputs_t *expected, size_t index, size_t terms,
                             unsigned sum_bits) {
     /* Integers add exactly, in any order and in any cycle, while their magnitudes sum to less than

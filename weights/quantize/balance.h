@@ -19,9 +19,11 @@ typedef struct {
 
 /* Thresholds on the squared norms of the rows, or of the columns, in one view. */
 typedef struct {
-    double median;       /* of those that are not 0; or 0 */
-    double negligible;   /* lines up to this are negligible */
-    double chance_floor; /* lines from this to the median may be small by chance */
+    double median;     /* of those that are not 0; or 0 */
+    double negligible; /* lines up to this are negligible */
+    /* A norm of only a few values can be small by chance. Lines from this up to the median have
+     * their error taken relative to the median. */
+    double chance_floor;
 } norm_thresholds_t;
 
 typedef struct {
