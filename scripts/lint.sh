@@ -80,13 +80,18 @@ check_other_isa_headers() {
             --activations "$activations" --arch "$arch" --batch "$batch" --time-limit 0 -q \
             --cache-dir "$work/cache" -o "$work/$arch" >/dev/null 2>"$work/log" || { cat "$work/log" >&2; return 1; }
         case $arch in neon*) family=aarch64 ;; *) family=x86_64 ;; esac
-        own=$(sed -n '2s/.*with -O2\(.*\) and never.*/\1/p' "$work/$arch/src/$arch"-*.c)
-        # shellcheck disable=SC2086 # the flags are meant to split
-        sources "$arch-*.c" "$work/$arch" | tidy "$@" -std=gnu11 -target $family-linux-gnu $own
+        for source in "$work/$arch/src/$arch"-*.c; do
+            isa_flags=$(sed -n '2s/.*with -O2\(.*\) and never.*/\1/p' "$source")
+            # shellcheck disable=SC2086 # the flags are meant to split
+            echo "$source" | tidy "$@" -std=gnu11 -target $family-linux-gnu $isa_flags
+        done
     done <<END
 avx512 w int8 int8 2
 avx512 w lut6 float 2
 avx512 even ternary int8-b256 64
+avx512-bf16 w bf16 bf16 64
+avx512-bf16 w fp8-e4m3 bf16 2
+avx512-bf16 w lut8 float 1
 avx-vnni w int8 int8 2
 neon w int8 int8 2
 neon-i8mm w int8 int8 2
