@@ -21,6 +21,7 @@ def plant(name, old, new):
     return "--template-dir", "planted"
 
 
+@pytest.mark.full
 def test_the_archive_is_small_and_runs_anywhere():
     run("make", "-s", "-C", BUILD, "gpu-kit")
     archive = BUILD / "opscope-gpu-kit.tar.gz"

@@ -182,6 +182,7 @@ def test_eight_threads_under_thread_sanitizer(bundles):
         assert re.search(r"data race.*opscope_\w+_(pack_x|gemm)", planted, re.DOTALL)
 
 
+@pytest.mark.full
 @needs_cuda
 @needs_vulkan
 def test_the_caller_picks_among_three_targets_in_one_bundle():
@@ -217,6 +218,7 @@ def read_score(printed):
     return int(right), float(loss)
 
 
+@pytest.mark.full
 def test_the_network_example():
     one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     trained = read_score(run(sys.executable, EXAMPLES / "network.py", env=one_thread).stdout)

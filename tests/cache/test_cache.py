@@ -83,6 +83,7 @@ def test_changed_options_miss(change):
     assert tune(*change.split())[1]["cache"] == "hit"
 
 
+@pytest.mark.full
 @pytest.mark.usefixtures("first")
 def test_changed_template_misses_and_is_used():
     shutil.copytree(SOURCE / "templates", "templates", copy_function=shutil.copyfile)
@@ -93,6 +94,7 @@ def test_changed_template_misses_and_is_used():
     assert any(b"/* edited */" in text for text in snapshot("w.opscope/src").values())
 
 
+@pytest.mark.full
 @pytest.mark.usefixtures("first")
 def test_changed_compiler_misses(monkeypatch):
     clang = re.search(r'CLANG_PROGRAM (".*")', (BUILD / "config.h").read_text())[1]
@@ -140,6 +142,7 @@ def test_time_limit_ships_a_kernel_but_does_not_count_as_a_search():
     assert tune()[1]["cache"] == "miss"
 
 
+@pytest.mark.full
 @pytest.mark.usefixtures("first")
 @pytest.mark.parametrize(
     "damage",
@@ -160,6 +163,7 @@ def test_damaged_entries_are_misses(damage):
     tool("run", "w.opscope", "--verify")
 
 
+@pytest.mark.full
 def test_a_stale_record_gives_no_wrong_kernel():
     """Keys do not cover the generator's code, so a record may name what it no longer means."""
     weights, x = gaussian(48, 96), gaussian(5, 96, seed=1)

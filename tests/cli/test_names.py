@@ -160,6 +160,7 @@ STEMS = [
 ]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("stem", STEMS, ids=ascii)
 def test_any_file_name_gives_a_bundle_that_links_as_the_hint_says(stem):
     write_bin(f"{stem}.bin", WEIGHTS)

@@ -47,6 +47,7 @@ def mock(loader):
     return with_devices
 
 
+@pytest.mark.full
 def test_software_verifies_what_the_gpu_lacks_but_does_not_choose_it(mock):
     (ranked,) = kernels(report("gen", *DOT, *UNVERIFIED, env=no_driver()))
     (kernel,) = kernels(json.loads(silent(tool("gen", *DOT, "--json", env=mock("ls"))).stdout))

@@ -112,6 +112,7 @@ def run_job(name, folder, **variables):
     return "".join(run(*shell, script, cwd=folder, env=environment).stdout for script in scripts)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("downloads", [["shards/shard-1", "shards/shard-2"], ["shards"]])
 def test_the_workflows_shards_leave_nothing_to_tune(downloads):
     for shard, download in enumerate(downloads, 1):

@@ -104,6 +104,7 @@ def test_a_faster_baseline_fails_the_run_unless_speed_is_off():
     assert (outcomes(made)["speed"], made["baseline"]["speed_tolerance"]) == ("unjudged", None)
 
 
+@pytest.mark.full
 def test_slow_templates_do_not_slow_the_reference():
     lenient()
     slow = ("--template-dir", experiment.delayed_templates(Path("slow"), [4] * 3))

@@ -121,6 +121,7 @@ def test_sums_do_not_overflow_half_precision():
     np.testing.assert_allclose(multiply(np.full((1, 128), 100, np.float32)), 89.6, rtol=1e-6)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("name", "shape", "waves", "least"),
     [

@@ -167,6 +167,7 @@ def test_among_rivals_the_most_fitting_search_is_exported():
     assert "no kernel gone" in tool("cache", "export", status=2).stderr
 
 
+@pytest.mark.full
 @needs_avx2
 def test_one_library_has_one_family_and_any_io_types():
     write_bin("w.bin", gaussian(32, 64))

@@ -40,6 +40,7 @@ def test_peak_grows_by_about_twice_the_packed_size(case):
     assert packed < large.peak - small.peak < 1.25 * (packed + unpacked)
 
 
+@pytest.mark.full
 def test_a_streamed_tensor_is_encoded_as_its_parts_are():
     weights = np.asfortranarray(gaussian(4100, COLS).astype(np.float16))
     generate(weights, "--format", "sparse24-int8")

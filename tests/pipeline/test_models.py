@@ -140,6 +140,7 @@ def test_a_folder_names_its_bundle_whole():
         assert report("gen", "--tensor", given, *BRIEF)["bundle"]["path"] == f"{name}.opscope"
 
 
+@pytest.mark.full
 def test_overrides_set_formats_and_budgets_by_glob():
     save(layers(5))
     lines = [
@@ -258,6 +259,7 @@ def test_the_closing_table_adds_up():
     assert "layers.3.weight" in tool("gen", *options, "--explain").stdout
 
 
+@pytest.mark.full
 def test_a_terminal_gets_a_bar_with_the_time_left():
     save({f"w{i}": gaussian(16 + i, 64) for i in range(4)})
     reader, writer = pty.openpty()
@@ -326,6 +328,7 @@ def test_a_cuda_sweep_is_timed_both_ways_but_not_on_the_simulator():
     assert posing["waiting_milliseconds"] > 0
 
 
+@pytest.mark.full
 @needs_vulkan
 def test_a_vulkan_sweep_is_timed_both_ways():
     save({**layers(2), "head": gaussian(48, 64)})

@@ -51,6 +51,7 @@ def forget():
         shutil.rmtree(folder, ignore_errors=True)
 
 
+@pytest.mark.full
 @pytest.mark.cold
 @pytest.mark.parametrize("option", LIMITS)
 def test_low_rank_is_the_same_at_every_limit(option):

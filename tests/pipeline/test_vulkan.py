@@ -52,6 +52,7 @@ def decode():
     return np.load("decoded.npy")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", TRAINED)
 def test_trained_weights_agree_with_numpy(name):
     path = data(f"weights/{name}.bin")
@@ -83,6 +84,7 @@ def test_batch_past_the_workgroup_limit():
     np.testing.assert_allclose(multiply(x, env=lavapipe()), product(x, weights), atol=1e-5)
 
 
+@pytest.mark.full
 def test_tuning_selftests_and_the_cache():
     write_bin("w.bin", gaussian(70, 300))
     options = ("--tensor", "w.bin", "--target", "cpu,spirv", "--batch", "1", "--effort", "quick")
@@ -175,6 +177,7 @@ def test_matrices_from_file_to_product():
     assert error(multiply(x, env=newer_lavapipe()), product(x, weights)) < 1e-3
 
 
+@pytest.mark.full
 def test_the_gpu_kit():
     if not (BUILD / "opscope-kit").exists():
         pytest.skip("the GPU kit is built only with the CUDA target")
@@ -194,6 +197,7 @@ vec2 flushing_unpack(uint pair) {
 """
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("name", "size"), [("int8-g32", 2e-3), ("mx-e2m1", 1), ("f16", 5e-5)])
 def test_a_driver_may_flush_f16_subnormals(name, size):
     Path("templates/glsl").mkdir(parents=True)

@@ -86,6 +86,7 @@ def test_the_budget_holds_whatever_the_sizes_of_rows_and_columns(seed):
     assert_within(decoded / gains, weights / gains, 1.5 * budget)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("seed", range(6))
 def test_scales_folded_into_rows_and_columns_cost_the_product_nothing(seed):
     """Inputs shrink as their columns grow, so rounding X must not lose them either."""
@@ -97,6 +98,7 @@ def test_scales_folded_into_rows_and_columns_cost_the_product_nothing(seed):
     assert_within(multiply(np.float32(x)), product(x, weights), 0.02)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("seed", range(16))
 def test_the_budget_holds_whatever_the_sizes_of_tokens(seed):
     rng = np.random.default_rng(200 + seed)

@@ -89,6 +89,7 @@ def test_quantized_weights_saved_as_bf16(scheme):
     assert (tensor["format"], tensor["exact"]) == (name, True)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("values", "palette"), [(24, "lut5"), (200, "lut8")])
 def test_a_wide_palette_is_exact_but_only_when_asked_for(values, palette):
     stored = q.kmeans(values)(gaussian(128, 256), q.multiply).astype(np.float32)
@@ -109,6 +110,7 @@ def test_multiplied_scales_are_recovered_bit_for_bit():
     assert (tensor["format"], tensor["weight_error"], tensor["activations"]) == ("int4", 0, "float")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_pruned_weights_stay_sparse(trained, dtype):
     stored = q.prune(trained).astype(dtype)
@@ -220,6 +222,7 @@ def test_calibration_lowers_the_output_error():
     assert errors[1] < 0.7 * errors[0]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("budget", "activations"), [(0.05, "int8-row"), (0.006, "int8"), (0.001, "float")]
 )
@@ -302,6 +305,7 @@ def test_a_forced_format_that_rounds_constant_columns_names_the_remedy():
     assert "constant" not in warnings("int4-g32+outliers") + warnings("f16")
 
 
+@pytest.mark.full
 def test_constant_columns_are_kept_apart_from_the_rounding_of_weights_and_inputs():
     """As in an output head: softmax ignores what all logits share, so that is taken out."""
     weights, x = gaussian(512, 512), gaussian(4, 512, seed=1)

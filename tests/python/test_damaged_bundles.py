@@ -20,6 +20,7 @@ def assert_flips_are_refused(opscope, folder, library):
     file.write_bytes(whole)
 
 
+@pytest.mark.full
 def test_damage_is_refused_and_stripping_is_not(opscope, path):
     folder = Path(shutil.copytree(path, "copy"))
     libraries = ("libopscope.so", "libopscope-w.so")

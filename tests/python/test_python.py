@@ -34,7 +34,7 @@ def op(opscope, path):
     return opscope.Bundle(path)["w"]
 
 
-@pytest.fixture(params=["numpy", "torch"])
+@pytest.fixture(params=["numpy", pytest.param("torch", marks=pytest.mark.full)])
 def wrap(request):
     """Gives an array's memory to the library under test."""
     return request.getfixturevalue("torch").from_numpy if request.param == "torch" else np.asarray

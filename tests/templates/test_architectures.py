@@ -148,6 +148,7 @@ def test_the_fallback_is_verified_on_every_tensor():
     assert "second: the portable fallback: Y[" in done.stderr
 
 
+@pytest.mark.full
 @needs_avx2
 @pytest.mark.parametrize(
     ("name", "arch"),

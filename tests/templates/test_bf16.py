@@ -64,6 +64,7 @@ def test_auto_takes_bf16_where_it_is_faster_and_fits(options, activations):
     assert tensor["activations"] == activations
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("budget", "activations"), [(0.003, "bf16"), (0.001, "float")])
 def test_calibration_measures_what_bf16_costs(budget, activations):
     np.save("calibration.npy", X)
@@ -90,6 +91,7 @@ def test_every_architecture_multiplies_x_as_numpy_rounds_it(name):
         assert error(multiply(X, "--arch", arch), expected) < 1e-6
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("target", "arch", "name", "io_type"),
     [
@@ -128,6 +130,7 @@ def test_subnormal_weights_verify_though_they_may_be_flushed():
     assert (kernel["verified"], kernel["rejected"]) == ("device", 0)
 
 
+@pytest.mark.full
 @needs_avx512_bf16
 @pytest.mark.parametrize(("name", "own_sources"), [("fp8-e4m3", 2), ("int8", 0)])
 def test_a_default_bundle_has_avx512_plans_too(name, own_sources):
@@ -140,6 +143,7 @@ def test_a_default_bundle_has_avx512_plans_too(name, own_sources):
     assert verified == ["avx512-bf16", "avx512", "portable"]
 
 
+@pytest.mark.full
 @needs_avx512_bf16
 def test_an_exported_library_has_avx512_plans_too():
     np.save("w.npy", WEIGHTS)
@@ -153,6 +157,7 @@ def test_an_exported_library_has_avx512_plans_too():
     ]
 
 
+@pytest.mark.full
 @needs_x86_64
 @pytest.mark.parametrize("arch", ["avx512", "avx512-bf16"])
 def test_only_avx512_bf16_has_the_newer_instructions(arch):
@@ -164,6 +169,7 @@ def test_only_avx512_bf16_has_the_newer_instructions(arch):
     assert features == ["133", "5", "0"][arch == "avx512" :]
 
 
+@pytest.mark.full
 @needs_avx512_bf16
 def test_a_lock_for_avx512_needs_that_arch_and_says_so():
     np.save("w.npy", WEIGHTS)

@@ -99,6 +99,7 @@ def test_a_faulty_candidate_is_rejected_and_another_wins(fault, folder):
     check_the_winner(done, messages[folder == POSING_AS_GPU])
 
 
+@pytest.mark.full
 def test_a_fault_that_only_the_real_shape_has_is_caught_in_its_last_tile():
     write_bin("w.bin", gaussian(4100, 1024))
     options = (*OPTIONS, "--format", "int8")

@@ -36,6 +36,7 @@ def test_each_family_and_a_share_of_all_pairs_of_axes(arch):
     assert set(formats["passed"]) - {"cores"} == INSTRUCTIONS[arch]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("arch", OTHERS)
 def test_families_on_other_architectures(arch):
     glob, count = ("*", FAMILIES) if TESTS_ALL else ("fp8*", 2)

@@ -152,6 +152,7 @@ def test_zeros_stay_zeros_in_every_format():
     assert [name for name, w in decoded.items() if w[zero_channels[name]].any()] == []
 
 
+@pytest.mark.full
 @on_every_target
 def test_zero_channels_groups_and_matrices_give_zeros(target):
     target.generate(with_zeros(SCALINGS))
@@ -167,6 +168,7 @@ def test_zero_channels_groups_and_matrices_give_zeros(target):
         assert y[2, 5] == 0 or not name.endswith(("-g32", "-g32z"))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("target", [CPUS[0], *GPUS])
 def test_tensors_of_one_shape_have_errors_of_their_own(target):
     plain, spiky = gaussian(16, 128), gaussian(16, 128)
@@ -179,6 +181,7 @@ def test_tensors_of_one_shape_have_errors_of_their_own(target):
         assert generated[name]["weight_error"] == pytest.approx(expected, rel=1e-3)
 
 
+@pytest.mark.full
 @on_gpus
 def test_sums_outgrow_16_bits(target):
     extremes = np.repeat([[127], [-128]], 64, axis=1)
@@ -220,6 +223,7 @@ def test_padding_is_in_every_stride(target):
     check_shapes(target, [(3, 1), (3, 172), (3, 4304)])
 
 
+@pytest.mark.full
 @on_gpus
 def test_some_tile_fits(target):
     check_shapes(target, [(1, 1), (64, 7392), (2880, 2880)])
@@ -236,6 +240,7 @@ def test_split_k_sums_do_not_build_on_what_y_held(target):
     np.testing.assert_array_equal(first, second)
 
 
+@pytest.mark.full
 @on_every_target
 def test_a_group_longer_than_k_or_a_kc_block(target):
     weights, x = gaussian(16, 600), gaussian(2, 600, seed=1)
@@ -264,6 +269,7 @@ def test_groups_of_four_with_none_one_or_two_weights_are_exact(target):
     np.testing.assert_array_equal(target.multiply("w", x), x @ weights.T)
 
 
+@pytest.mark.full
 @on_every_target
 def test_fp8_saturates_in_weights_and_in_x(target):
     """A power-of-two scale leaves a block's largest values between 448 and 512."""
@@ -309,6 +315,7 @@ STORES = {
 }
 
 
+@pytest.mark.full
 @on_gpus
 def test_a_kernel_that_skips_the_last_token_inherits_nothing(target):
     """The kernel for M = 1 is right, and has just given the same outputs."""

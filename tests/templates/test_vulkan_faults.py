@@ -52,6 +52,7 @@ def plant(template, old, new):
     write_bin("w.bin", gaussian(40, 300))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("fault", FAULTS)
 def test_fault_is_caught(fault):
     """Where every candidate has a fault, opscope-gen tries many. One bundle shows it sooner."""

@@ -51,6 +51,7 @@ def test_at_each_subgroup_size(case):
         assert f"subgroups of {size}\n" in output
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("case", ["known_answers", "spaces_are_never_empty"])
 def test_once(case):
     run_case("vulkan-tests", case, lavapipe())
@@ -83,6 +84,7 @@ def test_only_documented_matrix_features_are_enabled():
     run_case("vulkan-host-tests", "only_documented_features_are_enabled", newer_lavapipe())
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("case", [RANGES, DETAILS])
 def test_each_non_coopmat_method(case):
     side_by_side(

@@ -23,6 +23,7 @@ def only_kernel(*options, **settings):
     return kernel
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("batch", [2, 1024])
 def test_stalls_reach_no_cached_time(busy, batch, threads):

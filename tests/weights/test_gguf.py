@@ -328,6 +328,7 @@ def test_truncated_file():
         assert "truncated" in refusal()
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("kind", ["Q8_0", "Q4_1", "Q4_K", "IQ4_NL", "TQ2_0", "MXFP4"])
 def test_a_scale_tensor_multiplies_its_layer_and_the_codes_are_kept(kind):
     tensor, scale = (kind, quantized(kind, 32, 256)), np.float32([1.7e-4])

@@ -21,6 +21,7 @@ def read_back(path, *arguments):
     return decode()
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("order", "CF")
 def test_npy_of_every_real_type(order):
     for code in ("f2", "f4", "f8", "g", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"):

@@ -182,6 +182,7 @@ def test_zeros_compress_within_the_limit():
     tool("probe", "w.npz")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("container", [safetensors, gguf])
 def test_the_largest_real_sizes_are_selected(container):
     """The embedding comes first and begins with a NaN. To meet that, every tensor must have been

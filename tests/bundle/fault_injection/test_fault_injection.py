@@ -187,6 +187,7 @@ def test_a_file_that_is_being_written_is_not_cleaned_up(sandbox):
     assert not sandbox.leftovers()
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("kind", "nfs"),
     [("SIGTERM", 0), ("SIGTERM", 1), ("SIGKILL", 0), ("power", 1), ("ENOSPC", 0), ("ENOSPC", 1)],
@@ -425,6 +426,7 @@ def test_an_io_error_in_a_warm_cache_is_a_miss_or_a_warning(sandbox, error):
     assert not sandbox.leftovers()
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("target", "templates"),
     [

@@ -57,6 +57,7 @@ def kernel_using(tmp_path_factory):
     )
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("fault", [case(edit[0], name) for name, edit in FAULTS.items()])
 def test_a_subtle_fault_is_rejected(fault, kernel_using):
     mutant = planted(*FAULTS[fault])
