@@ -23,6 +23,7 @@ def follow_guide(tmp_path, monkeypatch):
     wrapper.write_text(f'#!/bin/sh\nexec "{BUILD}/opscope-gen" "$@" --effort quick\n')
     wrapper.chmod(0o755)
     monkeypatch.setenv("PATH", f"{wrapper.parent}:{BUILD}:{os.environ['PATH']}")
+    monkeypatch.delenv("MAKEFLAGS", raising=False)  # a reader is not inside `make check`
 
     def run_guide(name):
         results = follow((SOURCE / "docs/guides" / name).read_text("utf-8"), tmp_path)

@@ -6,7 +6,7 @@ Those that are tested elsewhere:
     late widening           known_answers in vulkan/kernels.c, on each mainloop
     sums in f16             test_end_to_end.py: sums_do_not_overflow_half_precision, for CPUs
     ragged and odd shapes   awkward_shapes_get_right_kernels in cpu_kernels.c, for CPUs
-    fp8 overflow            fp8_saturates in weights/formats.c, for the encoder alone
+    fp8 overflow            fp8_saturates in tests/weights/formats.c, for the encoder alone
     no portable path        test_bundle.py: sources_build_with_cc_or_name_the_instruction_set
     nearly 2:4              test_choice.py: nearly_2_4_is_not_exact
     a header past 32 bits   test_inputs.py: bad_file
