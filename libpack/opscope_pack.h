@@ -114,6 +114,41 @@ OPSCOPE_API opscope_status opscope_pack_codes(opscope_packer *packer,
 OPSCOPE_API opscope_status opscope_pack_finish(opscope_packer *packer, const void **weights,
                                                size_t *size);
 
+/* For a host that owns its memory. These calls need no packer and no kernels, and any number of
+ * threads may make them. They work on the whole of a stack, whose rows are numbered through. Of
+ * `options`, which may be NULL, only the threads count. */
+
+/* The storage that holds a ggml type exactly, or NULL. `type` is ggml's name for it in any case,
+ * such as "q4_K" or "f16". */
+OPSCOPE_API const char *opscope_ggml_storage(const char *type);
+
+/* The bytes that `weights` needs, which are a multiple of 64 for each matrix. */
+OPSCOPE_API opscope_status opscope_packed_size(const opscope_matrix *matrix, size_t *size);
+
+/* Fills `weights`, whatever it held, from the blocks of a contiguous ggml tensor. Nothing is
+ * rounded. OPSCOPE_UNSUPPORTED means that they hold what the storage cannot, such as a NaN. */
+OPSCOPE_API opscope_status opscope_matrix_from_ggml(const opscope_matrix *matrix, const char *type,
+                                                    const void *blocks,
+                                                    const opscope_pack_options *options);
+
+/* The same from floats, which are quantized, and from codes, which are not. */
+OPSCOPE_API opscope_status opscope_matrix_from_floats(const opscope_matrix *matrix,
+                                                      const opscope_floats *floats,
+                                                      const opscope_pack_options *options);
+OPSCOPE_API opscope_status opscope_matrix_from_codes(const opscope_matrix *matrix,
+                                                     const opscope_codes *codes,
+                                                     const opscope_pack_options *options);
+
+/* Gives ggml's blocks back. They have the values that were packed, if not always the bytes. */
+OPSCOPE_API opscope_status opscope_matrix_to_ggml(const opscope_matrix *matrix, const char *type,
+                                                  void *blocks,
+                                                  const opscope_pack_options *options);
+
+/* Dequantizes `count` rows of W, as for embeddings, into count x K floats. NULL `rows` takes the
+ * first `count`. */
+OPSCOPE_API opscope_status opscope_matrix_rows(const opscope_matrix *matrix, const uint32_t *rows,
+                                               size_t count, float *values);
+
 #ifdef __cplusplus
 }
 #endif

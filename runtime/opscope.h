@@ -1,7 +1,8 @@
 /* libopscope runs the kernels that opscope-gen made: Y = X W^T (+ bias), with W of N x K, X of
  * M x K and Y of M x N, all row-major.
  *
- *     open -> bind -> find -> matmul ... -> unbind -> close
+ *     open -> bind -> find -> matmul ... -> unbind -> close      for a weights file
+ *     op_create -> matmul ... -> op_destroy                      for weights in your own memory
  *
  * Nothing here prints or aborts. A struct that begins with `size` may gain fields in later
  * releases: zero it, set `size` to its sizeof, and the fields you leave out keep their defaults. */
@@ -114,9 +115,37 @@ OPSCOPE_API size_t opscope_count(const opscope_instance *instance);
 OPSCOPE_API const opscope_op *opscope_at(const opscope_instance *instance, size_t index);
 OPSCOPE_API const opscope_op *opscope_find(const opscope_instance *instance, const char *name);
 
+/* A matrix that is packed for the CPU in the caller's own memory, as opscope_pack.h does it; or a
+ * stack of such matrices, such as a layer's experts. */
 typedef struct {
     size_t size;
-    const char *name;
+    size_t rows, cols;   /* N and K */
+    size_t count;        /* of matrices, which follow one another with no gap; 0 means 1 */
+    const char *storage; /* the format with its details, such as "int4-g32,scales=f32" */
+    void *weights;       /* at a multiple of 64; only packing writes through it */
+} opscope_matrix;
+
+typedef struct {
+    size_t size;
+    /* Plans for the very shape win over those for any shape. Otherwise the first library wins. */
+    const opscope_kernel_table *const *libraries;
+    size_t library_count;
+    const opscope_device *device; /* a CPU; NULL takes its defaults */
+    const char *activations;      /* NULL takes the first that the winning library has */
+    uint64_t indexes_rows;        /* non-zero passes over plans that lack `x_rows` and `y_rows` */
+} opscope_op_options;
+
+/* Makes an operation that uses the weights in place. They need not be filled in until it is called,
+ * and with null `weights` it can only be described. They and the libraries must outlive it.
+ * OPSCOPE_UNSUPPORTED means that no library has a plan for that storage that runs here. */
+OPSCOPE_API opscope_status opscope_op_create(const opscope_matrix *matrix,
+                                             const opscope_op_options *options, opscope_op **op);
+/* NULL is allowed. */
+OPSCOPE_API void opscope_op_destroy(opscope_op *op);
+
+typedef struct {
+    size_t size;
+    const char *name;  /* empty for an operation from opscope_op_create */
     size_t rows, cols; /* N and K */
     const char *format;
     const char *activations; /* how X is rounded before the product */
@@ -124,7 +153,8 @@ typedef struct {
     const char *arch;
     const char *kernel;   /* the kernel that serves the `m` asked about */
     opscope_type io_type; /* of X and Y */
-    uint32_t reserved;    /* so that any new field raises `size` */
+    uint32_t reserved;
+    uint64_t is_open; /* non-zero if the kernel serves any shape, and so was not tuned for this */
 } opscope_info;
 
 OPSCOPE_API opscope_status opscope_describe(const opscope_op *op, size_t m, opscope_info *info);
@@ -160,6 +190,10 @@ typedef struct {
     void *stream;
     /* A VkDescriptorPool, unless descriptors are pushed. Each dispatch takes one set from it. */
     uint64_t descriptor_pool;
+    /* On the CPU, for mixtures of experts. Token i is row x_rows[i] of X, and goes to row y_rows[i]
+     * of Y; NULL means row i. Rows of X may repeat, and rows of Y may not. */
+    const uint32_t *x_rows, *y_rows;
+    size_t matrix; /* which of a stack's */
 } opscope_args;
 
 /* A set has this many storage buffers. A call is at most this many dispatches, unless a buffer is
@@ -176,6 +210,24 @@ enum { OPSCOPE_VULKAN_SET_BUFFERS = 6, OPSCOPE_VULKAN_USUAL_SETS = 6 };
  * Vulkan does not lock what is recorded into, so each thread also needs its own command buffer,
  * from its own command pool, and its own descriptor pool unless descriptors are pushed. */
 OPSCOPE_API opscope_status opscope_matmul(const opscope_op *op, const opscope_args *args);
+
+/* One of `count` shares of a call. */
+typedef struct {
+    size_t size;
+    size_t index, count;
+    void (*barrier)(void *context); /* returns once all `count` threads have called it */
+    void *barrier_context;
+} opscope_share;
+
+/* opscope_matmul for a CPU host whose threads are running already. Each makes this call with its
+ * own index and the same arguments, of which `parallel_for` is not used. Y is whole, and the
+ * workspace free, once all have returned. A call that fails does so on all, before any barrier.
+ *
+ * With a barrier, the threads share one workspace and balance their work. With none, the shares are
+ * equal and independent, and may run at any time on any thread. But each then needs a workspace of
+ * its own, and packs all of X again, which is cheaper than a barrier only for a few tokens. */
+OPSCOPE_API opscope_status opscope_matmul_share(const opscope_op *op, const opscope_args *args,
+                                                const opscope_share *share);
 
 /* A thread pool for callers that have none: pass opscope_pool_run as `parallel_for` and the pool
  * as `parallel_context`. `threads` counts the caller, and 0 means one per usable CPU. A caller
