@@ -58,6 +58,8 @@ include tuner/local.mk
 include pipeline/local.mk
 include report/local.mk
 include cli/local.mk
+include builtin/local.mk
+include integrations/ggml/local.mk
 include tests/local.mk
 include tests/templates/vulkan/local.mk
 include tests/ptxsim/local.mk

@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 
 # A folder may include only itself and those before it.
 folders="runtime base weights libpack probes templates gen ptxsim device jit cache bundle tuner"
-folders="$folders pipeline report cli python bench tests"
+folders="$folders pipeline report cli builtin integrations python bench tests"
 llvm=$(sed -n 's/^#define LLVM_MAJOR_VERSION //p' build/config.h)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

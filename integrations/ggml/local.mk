@@ -1,0 +1,1 @@
+## libggml-opscope.so, the plug-in for llama.cpp.
