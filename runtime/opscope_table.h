@@ -38,6 +38,25 @@ struct opscope_launch {
     int64_t accumulate;
 };
 
+/* What the size of a CPU's packed matrix depends on, besides N and K. */
+typedef struct {
+    uint64_t block_k, block_bytes;               /* of one panel's codes */
+    uint64_t readable_k;                         /* the last panel reads on to a multiple */
+    uint64_t group_k, scale_bytes, offset_bytes; /* a group_k of 0 is all of K */
+    uint64_t super_block_k;                      /* 0 unless scales have two levels */
+    uint64_t shared_table_bytes, panel_table_bytes;
+    uint64_t gather_index_bytes, column_scale_bytes; /* for each k */
+} opscope_panel_format;
+
+/* One such matrix: its counts, and the offset of each of its sections. */
+struct opscope_shape {
+    uint64_t n, k;
+    uint64_t panels, blocks, groups, super_blocks; /* padding included */
+    uint64_t tables_at, gather_indices_at, column_scales_at, scales_at, offsets_at;
+    uint64_t super_scales_at, super_offsets_at, codes_at;
+    uint64_t size;
+};
+
 /* Runs tasks first to last - 1 of a step's grid. */
 typedef void opscope_cpu_kernel(const struct opscope_launch *launch, int64_t first, int64_t last);
 

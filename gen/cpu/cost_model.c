@@ -133,8 +133,8 @@ static double padding_overhead(const cpu_kernel_t *kernel, size_t batch) {
     const size_t n = kernel->n_tiles * kernel->nr_vectors * kernel->cpu->lanes;
     const size_t blocks = kernel->spans * kernel->span_blocks;
     return padded_m(kernel, batch) / (double)batch * (double)n /
-           (double)(kernel->layout.panels * PANEL_N) * (double)blocks /
-           (double)kernel->layout.blocks;
+           (double)(kernel->layout.shape.panels * PANEL_N) * (double)blocks /
+           (double)kernel->layout.shape.blocks;
 }
 
 /* With few passes, short KC blocks keep close behind memory. AVX-512 finishes those too soon. */

@@ -99,12 +99,12 @@ static void divide_k(cpu_kernel_t *kernel, size_t max_segment_k) {
     const encoding_t *encoding = &kernel->shape.encoding;
     kernel->span_blocks = 1;
     kernel->packed_x_bytes =
-        layout->block_k * (kernel->bf16_dot ? sizeof(uint16_t) : sizeof(float));
+        layout->format.block_k * (kernel->bf16_dot ? sizeof(uint16_t) : sizeof(float));
     if (kernel->operands != FLOAT_OPERANDS) {
         const size_t scale_k = greatest_common_divisor(encoding->group, kernel->activations.block);
         kernel->segment_k = greatest_common_divisor(max_segment_k, scale_k);
-        kernel->span_blocks = divide_up(kernel->segment_k, layout->block_k);
-        const size_t span_k = kernel->span_blocks * layout->block_k;
+        kernel->span_blocks = divide_up(kernel->segment_k, layout->format.block_k);
+        const size_t span_k = kernel->span_blocks * layout->format.block_k;
         const bool has_two_bytes_per_k =
             (encoding->sparse && !kernel->x_plus_128) || kernel->sign_flip;
         kernel->packed_x_bytes = (span_k << has_two_bytes_per_k) +
@@ -113,7 +113,7 @@ static void divide_k(cpu_kernel_t *kernel, size_t max_segment_k) {
         if (kernel->winograd) /* a bit for each k */
             kernel->packed_x_bytes += span_k / 8;
     }
-    kernel->spans = divide_up(layout->blocks, kernel->span_blocks);
+    kernel->spans = divide_up(layout->shape.blocks, kernel->span_blocks);
 }
 
 /* What one span of a tile's weights takes in L1, roughly. */
@@ -121,13 +121,13 @@ static size_t span_bytes(const cpu_kernel_t *kernel) {
     const panel_layout_t *layout = &kernel->layout;
     const size_t nr = kernel->nr_vectors * kernel->cpu->lanes;
     if (!kernel->predecode)
-        return kernel->span_blocks * layout->block_bytes * divide_up(nr, PANEL_N);
+        return kernel->span_blocks * layout->format.block_bytes * divide_up(nr, PANEL_N);
     size_t vectors = kernel->span_blocks * layout->block_codes * operand_registers(kernel);
     const encoding_t *encoding = &kernel->shape.encoding;
     if (kernel->bf16_dot)
         vectors = vectors / 2 + (encoding->group && !kernel->folds_scales);
     if (kernel->operands != FLOAT_OPERANDS) {
-        const size_t segments = kernel->span_blocks * layout->block_k / kernel->segment_k;
+        const size_t segments = kernel->span_blocks * layout->format.block_k / kernel->segment_k;
         vectors = vectors / 4 + (encoding->offsets ? 2 : encoding->group > 0) * segments;
     }
     return vectors * nr * sizeof(float);
@@ -143,7 +143,8 @@ static bool fits_partial_sums(const cpu_kernel_t *kernel) {
 /* Few sums are cheaper to scale than a span's weights, and leave registers for a second set. */
 static bool scale_after_sum(const cpu_kernel_t *kernel) {
     const encoding_t *encoding = &kernel->shape.encoding;
-    const bool has_span_scales = encoding->group && encoding->group % kernel->layout.block_k == 0 &&
+    const bool has_span_scales = encoding->group &&
+                                 encoding->group % kernel->layout.format.block_k == 0 &&
                                  encoding->offsets != OFFSETS_FLOAT;
     return kernel->operands == FLOAT_OPERANDS && is_512_bit(kernel->cpu) && has_span_scales &&
            !kernel->bf16_dot && !kernel->predecode && kernel->mr * kernel->nr_vectors <= 8;
@@ -153,7 +154,7 @@ static bool scale_after_sum(const cpu_kernel_t *kernel) {
  * microkernel gives X's scale a sign of its own in each segment. */
 static deferred_scale_t scale_to_defer(const cpu_kernel_t *kernel) {
     const encoding_t *encoding = &kernel->shape.encoding;
-    const size_t span_k = kernel->span_blocks * kernel->layout.block_k;
+    const size_t span_k = kernel->span_blocks * kernel->layout.format.block_k;
     const size_t x_scale_k = kernel->activations.block;
     if (x_scale_k != kernel->segment_k && x_scale_k % span_k == 0 && !kernel->winograd)
         return X_SCALE_DEFERRED;
@@ -169,7 +170,7 @@ static void choose_flush_spans(cpu_kernel_t *kernel) {
     const size_t scale_k = kernel->deferred == X_SCALE_DEFERRED   ? kernel->activations.block
                            : kernel->deferred == W_SCALE_DEFERRED ? kernel->shape.encoding.group
                                                                   : 0;
-    const size_t scale_spans = scale_k / (kernel->span_blocks * kernel->layout.block_k);
+    const size_t scale_spans = scale_k / (kernel->span_blocks * kernel->layout.format.block_k);
     kernel->flush_spans = kernel->kc_spans;
     while (scale_spans % kernel->flush_spans)
         kernel->flush_spans--;
@@ -205,7 +206,7 @@ size_t cpu_kernels(const problem_t *problem, const candidate_t *candidate,
             kernel->predecode = false;
         }
         choose_operands(kernel);
-        const size_t vectors = kernel->layout.panels * PANEL_N / kernel->cpu->lanes;
+        const size_t vectors = kernel->layout.shape.panels * PANEL_N / kernel->cpu->lanes;
         kernel->nr_vectors = min_size(parameters[PARAM_NR_VECTORS], vectors);
         kernel->n_tiles = divide_up(vectors, kernel->nr_vectors);
         divide_k(kernel, parameters[PARAM_MAX_SEGMENT_K]);

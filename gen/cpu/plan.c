@@ -53,7 +53,7 @@ static status_t emit(const problem_t *problem, const candidate_t *candidate,
                            .column_tasks = kernel->n_tiles,
                            .work_per_row = n * k * (kernel->operands == FLOAT_OPERANDS ? 2 : 1)});
         previous_output = output;
-        weights_offset += kernel->layout.size;
+        weights_offset += kernel->layout.shape.size;
     }
     return OK;
 }

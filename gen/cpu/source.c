@@ -15,7 +15,7 @@ static void define_format(const cpu_kernel_t *kernel, buffer_t *out) {
     define_number(out, "SCALE_BYTES",
                   encoding->scaling == SCALE_NONE ? 0 : scale_bytes(encoding->scale_type));
     define_number(out, "GROUP_K", encoding->group);
-    define_number(out, "SUPER_BLOCK_K", kernel->layout.super_blocks ? SUPER_BLOCK_K : 0);
+    define_number(out, "SUPER_BLOCK_K", kernel->layout.shape.super_blocks ? SUPER_BLOCK_K : 0);
     define_number(out, "OFFSETS", encoding->offsets);
     define_number(out, "GATHERED", encoding->gathered);
     define_number(out, "COLUMN_SCALED", encoding->column_scaled);
@@ -74,20 +74,20 @@ static void define_byte_planes(const cpu_kernel_t *kernel, buffer_t *out) {
 
 static void define_layout(const panel_layout_t *layout, buffer_t *out) {
     buffer_printf(out, "\n/* Their layout. */\n");
-    define_number(out, "PANELS", layout->panels);
-    define_number(out, "BLOCKS", layout->blocks);
+    define_number(out, "PANELS", layout->shape.panels);
+    define_number(out, "BLOCKS", layout->shape.blocks);
     define_number(out, "BLOCK_CODES", layout->block_codes);
-    define_number(out, "BLOCK_BYTES", layout->block_bytes);
-    define_number(out, "GROUPS", layout->groups);
-    define_number(out, "SUPER_BLOCKS", layout->super_blocks);
-    define_number(out, "TABLES_AT", layout->tables_at);
-    define_number(out, "GATHER_INDICES_AT", layout->gather_indices_at);
-    define_number(out, "COLUMN_SCALES_AT", layout->column_scales_at);
-    define_number(out, "SCALES_AT", layout->scales_at);
-    define_number(out, "OFFSETS_AT", layout->offsets_at);
-    define_number(out, "SUPER_SCALES_AT", layout->super_scales_at);
-    define_number(out, "SUPER_OFFSETS_AT", layout->super_offsets_at);
-    define_number(out, "CODES_AT", layout->codes_at);
+    define_number(out, "BLOCK_BYTES", layout->format.block_bytes);
+    define_number(out, "GROUPS", layout->shape.groups);
+    define_number(out, "SUPER_BLOCKS", layout->shape.super_blocks);
+    define_number(out, "TABLES_AT", layout->shape.tables_at);
+    define_number(out, "GATHER_INDICES_AT", layout->shape.gather_indices_at);
+    define_number(out, "COLUMN_SCALES_AT", layout->shape.column_scales_at);
+    define_number(out, "SCALES_AT", layout->shape.scales_at);
+    define_number(out, "OFFSETS_AT", layout->shape.offsets_at);
+    define_number(out, "SUPER_SCALES_AT", layout->shape.super_scales_at);
+    define_number(out, "SUPER_OFFSETS_AT", layout->shape.super_offsets_at);
+    define_number(out, "CODES_AT", layout->shape.codes_at);
 }
 
 static void define_activations(const cpu_kernel_t *kernel, buffer_t *out) {
@@ -115,7 +115,8 @@ static void define_tile(const cpu_kernel_t *kernel, buffer_t *out) {
     define_number(out, "MR", kernel->mr);
     define_number(out, "NR", kernel->nr_vectors * kernel->cpu->lanes);
     define_number(out, "MC", kernel->mc);
-    define_number(out, "KC", kernel->kc_spans * kernel->span_blocks * kernel->layout.block_k);
+    define_number(out, "KC",
+                  kernel->kc_spans * kernel->span_blocks * kernel->layout.format.block_k);
     define_number(out, "N_TASKS", kernel->n_tiles);
     define_number(out, "PREDECODE", kernel->predecode);
     define_number(out, "EARLY_EPILOGUE", is_512_bit(kernel->cpu));

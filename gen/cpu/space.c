@@ -38,7 +38,7 @@ static bool tile_fits(const cpu_kernel_t *kernel, size_t batch) {
     const size_t sums = kernel->mr * vectors;
     return (vectors % panel_vectors == 0 || panel_vectors % vectors == 0) &&
            registers_needed(kernel) <= kernel->cpu->registers && kernel->mr <= batch &&
-           (sums >= min_size(4, batch) || vectors == kernel->layout.panels * panel_vectors) &&
+           (sums >= min_size(4, batch) || vectors == kernel->layout.shape.panels * panel_vectors) &&
            kernel->mc * vectors * kernel->cpu->lanes * sizeof(float) <= MAX_ACCUMULATOR_BYTES;
 }
 

@@ -7,54 +7,37 @@
 #include "weights/layout/packer.h"
 #include "weights/layout/transfer.h"
 
-static void lay_out_table(const part_shape_t *shape, panel_layout_t *out, size_t *bytes) {
-    const encoding_t *encoding = &shape->encoding;
-    *bytes = 0;
+static void lay_out_table(const encoding_t *encoding, panel_layout_t *out) {
     /* A 4-bit float is looked up too, as multiples of its subnormal. */
     if (encoding->map != MAP_TABLE && !(encoding->map == MAP_FLOAT && encoding->bits == 4))
         return;
     const size_t entries = (size_t)1 << encoding->bits;
-    out->table =
-        encoding->bits <= (encoding->per_channel_tables ? 4 : 6) ? SHUFFLED_TABLE : INDEXED_TABLE;
+    const bool is_shared = !encoding->per_channel_tables;
+    out->table = encoding->bits <= (is_shared ? 6 : 4) ? SHUFFLED_TABLE : INDEXED_TABLE;
     out->table_bytes = encoding->map == MAP_TABLE ? encoding->table_bytes : 1;
-    out->table_lines = encoding->per_channel_tables ? 4 : divide_up(entries, 16);
-    *bytes = (encoding->per_channel_tables ? out->panels : 1) *
-             (out->table == SHUFFLED_TABLE
-                  ? out->table_bytes * out->table_lines * LINE_BYTES
-                  : (encoding->per_channel_tables ? PANEL_N : 1) * entries * sizeof(float));
-}
-
-static size_t reserve(panel_layout_t *layout, size_t bytes) {
-    return reserve_section(&layout->size, bytes, LINE_BYTES);
+    out->table_lines = is_shared ? divide_up(entries, 16) : 4;
+    *(is_shared ? &out->format.shared_table_bytes : &out->format.panel_table_bytes) =
+        out->table == SHUFFLED_TABLE ? out->table_bytes * out->table_lines * LINE_BYTES
+                                     : (is_shared ? 1 : PANEL_N) * entries * sizeof(float);
 }
 
 panel_layout_t panel_layout_of(const part_shape_t *shape) {
     const encoding_t *encoding = &shape->encoding;
     /* Plain floats have no bit planes to fill, and short blocks waste less on a low-rank factor. */
-    panel_layout_t out = {.panels = divide_up(shape->n, PANEL_N),
-                          .block_codes = is_wide_float(encoding) && !encoding->sparse ? 8 : 32};
-    out.block_k = out.block_codes << encoding->sparse;
-    out.block_bytes = PANEL_N * out.block_codes * (encoding->bits + 2u * encoding->sparse) / 8;
-    out.blocks = divide_up(shape->k, out.block_k);
-    const size_t padded_k = out.blocks * out.block_k;
-    if (encoding->scaling != SCALE_NONE)
-        out.groups = encoding->group ? divide_up(padded_k, encoding->group) : 1;
-    out.super_blocks = super_blocks_per_row(shape);
-
-    size_t table_size;
-    lay_out_table(shape, &out, &table_size);
-    const size_t scales = out.panels * out.groups * PANEL_N;
-    out.tables_at = reserve(&out, table_size);
-    out.gather_indices_at = reserve(&out, encoding->gathered ? shape->k * sizeof(uint32_t) : 0);
-    out.column_scales_at = reserve(&out, encoding->column_scaled ? shape->k * sizeof(float) : 0);
-    out.scales_at = reserve(&out, scales * scale_bytes(encoding->scale_type));
-    out.offsets_at = reserve(&out, scales * offset_bytes(encoding));
-    const size_t super_bytes = out.panels * out.super_blocks * PANEL_N * scale_bytes(SCALES_F16);
-    out.super_scales_at = reserve(&out, super_bytes);
-    out.super_offsets_at = reserve(&out, encoding->offsets ? super_bytes : 0);
-    const size_t padding_blocks =
-        is_integer_valued(encoding) ? -padded_k % MAX_SPAN_K / out.block_k : 0;
-    out.codes_at = reserve(&out, (out.panels * out.blocks + padding_blocks) * out.block_bytes);
+    panel_layout_t out = {.block_codes = is_wide_float(encoding) && !encoding->sparse ? 8 : 32};
+    const bool is_scaled = encoding->scaling != SCALE_NONE;
+    out.format = (opscope_panel_format){
+        .block_k = out.block_codes << encoding->sparse,
+        .block_bytes = PANEL_N * out.block_codes * (encoding->bits + 2u * encoding->sparse) / 8,
+        .readable_k = is_integer_valued(encoding) ? MAX_SPAN_K : 1,
+        .group_k = encoding->group,
+        .scale_bytes = is_scaled ? scale_bytes(encoding->scale_type) : 0,
+        .offset_bytes = offset_bytes(encoding),
+        .super_block_k = encoding->scale_type == SCALES_TWO_LEVEL ? SUPER_BLOCK_K : 0,
+        .gather_index_bytes = encoding->gathered ? sizeof(uint32_t) : 0,
+        .column_scale_bytes = encoding->column_scaled ? sizeof(float) : 0};
+    lay_out_table(encoding, &out);
+    out.shape = opscope_panel_shape(&out.format, shape->n, shape->k);
     return out;
 }
 
@@ -104,10 +87,10 @@ static void transfer_codes(const transfer_t *transfer, size_t channel) {
     const size_t stored = stored_cols(&transfer->part->shape), width = code_bytes(encoding);
     const size_t place = channel % PANEL_N, start = stored_row(transfer->part, channel) * stored;
     const bool transposed = has_transposed_codes(layout);
-    uint8_t *block = transfer->bytes + layout->codes_at +
-                     channel / PANEL_N * layout->blocks * layout->block_bytes;
+    uint8_t *block = transfer->bytes + layout->shape.codes_at +
+                     channel / PANEL_N * layout->shape.blocks * layout->format.block_bytes;
     for (size_t first_code = 0; first_code < stored;
-         first_code += layout->block_codes, block += layout->block_bytes) {
+         first_code += layout->block_codes, block += layout->format.block_bytes) {
         const size_t count = min_size(layout->block_codes, stored - first_code),
                      index = start + first_code;
         uint8_t *codes = transfer->part->codes + index * width;
@@ -128,15 +111,16 @@ static void transfer_codes(const transfer_t *transfer, size_t channel) {
 static void transfer_scales(const transfer_t *transfer, size_t channel) {
     const panel_layout_t *layout = &transfer->layout;
     const encoding_t *encoding = &transfer->part->shape.encoding;
-    const size_t panel = channel / PANEL_N, scales_before = panel * layout->groups * PANEL_N;
+    const size_t panel = channel / PANEL_N, scales_before = panel * layout->shape.groups * PANEL_N;
     const size_t super_pitch = PANEL_N * sizeof(uint16_t);
-    uint8_t *super_panel = transfer->bytes + panel * layout->super_blocks * super_pitch;
+    uint8_t *super_panel = transfer->bytes + panel * layout->shape.super_blocks * super_pitch;
     const scaling_sections_t sections = {
-        .scales =
-            transfer->bytes + layout->scales_at + scales_before * scale_bytes(encoding->scale_type),
-        .offsets = transfer->bytes + layout->offsets_at + scales_before * offset_bytes(encoding),
-        .super_scales = super_panel + layout->super_scales_at,
-        .super_offsets = super_panel + layout->super_offsets_at,
+        .scales = transfer->bytes + layout->shape.scales_at +
+                  scales_before * scale_bytes(encoding->scale_type),
+        .offsets =
+            transfer->bytes + layout->shape.offsets_at + scales_before * offset_bytes(encoding),
+        .super_scales = super_panel + layout->shape.super_scales_at,
+        .super_offsets = super_panel + layout->shape.super_offsets_at,
         .super_pitch = super_pitch};
     transfer_channel_scaling(transfer->packing, transfer->part, channel, sections);
 }
@@ -159,7 +143,7 @@ static void transfer_table(const transfer_t *transfer, float *table, size_t chan
     const panel_layout_t *layout = &transfer->layout;
     const encoding_t *encoding = &transfer->part->shape.encoding;
     const size_t entries = (size_t)1 << encoding->bits, pitch = layout->table_lines * LINE_BYTES;
-    uint8_t *tables = transfer->bytes + layout->tables_at;
+    uint8_t *tables = transfer->bytes + layout->shape.tables_at;
     if (layout->table == INDEXED_TABLE) {
         transfer_bytes(transfer->packing, table, tables + channel * entries * sizeof(float),
                        entries * sizeof(float));
@@ -200,12 +184,13 @@ static void transfer_shared(const transfer_t *transfer) {
             multiples[code] = minifloat_decode(&type, code) / type.min_subnormal;
         transfer_table(transfer, multiples, 0);
     }
-    transfer_columns(transfer->packing, part, transfer->bytes + transfer->layout.gather_indices_at,
-                     transfer->bytes + transfer->layout.column_scales_at);
+    transfer_columns(transfer->packing, part,
+                     transfer->bytes + transfer->layout.shape.gather_indices_at,
+                     transfer->bytes + transfer->layout.shape.column_scales_at);
 }
 
 static size_t part_size(const part_shape_t *shape) {
-    return panel_layout_of(shape).size;
+    return panel_layout_of(shape).shape.size;
 }
 
 static status_t transfer_part(bool packing, const part_t *part, uint8_t *bytes) {

@@ -23,9 +23,10 @@
 #ifndef WEIGHTS_LAYOUT_PANELS_H
 #define WEIGHTS_LAYOUT_PANELS_H
 
+#include "runtime/panel_shape.h"
 #include "weights/formats/format.h"
 
-enum { PANEL_N = 16, LINE_BYTES = 64, MAX_SPAN_K = 128 };
+enum { MAX_SPAN_K = 128 };
 
 typedef enum {
     NO_TABLE,
@@ -37,24 +38,18 @@ typedef enum {
 } table_layout_t;
 
 typedef struct {
-    size_t panels, blocks;
-    size_t block_codes, block_k, block_bytes;
-    size_t groups, super_blocks; /* for each channel, padding included */
-
+    opscope_panel_format format;
+    struct opscope_shape shape;
+    size_t block_codes;
     table_layout_t table;
     size_t table_bytes, table_lines;
-
-    /* Where each section begins, in bytes from the start of the part. */
-    size_t tables_at, gather_indices_at, column_scales_at, scales_at, offsets_at;
-    size_t super_scales_at, super_offsets_at, codes_at;
-    size_t size;
 } panel_layout_t;
 
 static inline bool has_transposed_codes(const panel_layout_t *layout) {
     return layout->table == SHUFFLED_TABLE && layout->table_bytes > 1;
 }
 
-/* Parts follow one another, each of `size` bytes. */
+/* Parts follow one another, each of `shape.size` bytes. */
 panel_layout_t panel_layout_of(const part_shape_t *shape);
 
 #endif
