@@ -9,8 +9,15 @@
 enum { LANE_COUNT = 8 };
 typedef float float_lanes_t __attribute__((vector_size(32)));
 typedef int32_t int_lanes_t __attribute__((vector_size(32)));
+typedef uint32_t word_lanes_t __attribute__((vector_size(32)));
 typedef uint8_t byte_lanes_t __attribute__((vector_size(8)));
 typedef double double_lanes_t __attribute__((vector_size(32))); /* four */
+
+/* Half as wide, for code that moves data between lanes, which is slow in vectors that are wider
+ * than the machine's. */
+typedef uint8_t u8x16_t __attribute__((vector_size(16)));
+typedef uint32_t u32x4_t __attribute__((vector_size(16)));
+typedef uint64_t u64x2_t __attribute__((vector_size(16)));
 
 /* Compiles a function for both AVX2 and the baseline, and dispatches at load time. It is off under
  * ThreadSanitizer, which is not yet running when the resolver does, and under clang, which wants

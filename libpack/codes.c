@@ -176,15 +176,18 @@ static status_t copy_codes(const opscope_codes *codes, part_t *out) {
     return OK;
 }
 
-/* Copies everything but the codes, which are the same for every storage. */
-static status_t try_storage(const opscope_pack_tensor *tensor, const opscope_codes *codes,
-                            const format_t *storage, encoded_t *out) {
+status_t import_codes_as(const opscope_codes *codes, const format_t *storage, size_t rows,
+                         size_t cols, encoded_t *out) {
+    TRY(check_arrays(codes, storage));
     TRY(check_storage_has_arrays(codes, &storage->base));
     encoded_free(out);
-    TRY(encoded_create(storage, tensor->rows, tensor->cols, out));
+    TRY(encoded_create(storage, rows, cols, out));
     TRY(copy_scales_and_offsets(codes, &out->parts[0]));
     TRY(copy_table(codes, &out->parts[0]));
-    return copy_columns(codes, &out->parts[0]);
+    TRY(copy_columns(codes, &out->parts[0]));
+    TRY(copy_codes(codes, &out->parts[0])); /* last, since no storage refuses what another takes */
+    const row_reader_t dequantized = encoded_rows(out);
+    return rows_require_finite(&dequantized); /* fp8 has NaNs, and products can overflow */
 }
 
 status_t import_codes(const opscope_pack_tensor *tensor, const opscope_codes *codes,
@@ -198,13 +201,10 @@ status_t import_codes(const opscope_pack_tensor *tensor, const opscope_codes *co
     TRY(list_storages(available, tensor->rows, tensor->cols, &selection));
     for (storage_result_t *result = selection.results; result < selection.results + selection.count;
          result++) {
-        const status_t status = try_storage(tensor, codes, &result->available->format, out);
-        if (skip_if_unavailable(result, status))
-            continue;
-        TRY(status);
-        TRY(copy_codes(codes, &out->parts[0]));
-        const row_reader_t dequantized = encoded_rows(out);
-        return rows_require_finite(&dequantized); /* fp8 has NaNs, and products can overflow */
+        const status_t status =
+            import_codes_as(codes, &result->available->format, tensor->rows, tensor->cols, out);
+        if (!skip_if_unavailable(result, status))
+            return status;
     }
     return append_storage_outcomes(
         FAIL(UNAVAILABLE, "the kernel library has no storage that holds these exactly"),

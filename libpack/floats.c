@@ -1,13 +1,6 @@
 /* Quantizes a caller's floats, which are read in place. */
 #include "libpack/sources.h"
-#include "weights/files/dtype.h"
 #include "weights/quantize/scalar_quantize.h"
-
-typedef struct {
-    const uint8_t *bytes;
-    dtype_t type;
-    size_t pitch; /* in bytes */
-} stored_floats_t;
 
 static status_t read_rows(const row_reader_t *reader, size_t first, size_t last, float *values) {
     const stored_floats_t *stored = reader->context;
@@ -26,24 +19,23 @@ static status_t read_columns(const row_reader_t *reader, size_t first, size_t la
     return OK;
 }
 
-/* The reader points to `stored`. */
-static status_t open_floats(const opscope_pack_tensor *tensor, const opscope_floats *floats,
-                            stored_floats_t *stored, row_reader_t *out) {
+status_t open_floats(size_t rows, size_t cols, const opscope_floats *floats,
+                     stored_floats_t *stored, row_reader_t *out) {
     static const dtype_t types[] = {[OPSCOPE_F32] = {DTYPE_FLOAT, 4, false},
                                     [OPSCOPE_F16] = {DTYPE_FLOAT, 2, false},
                                     [OPSCOPE_BF16] = {DTYPE_BFLOAT, 2, false}};
     if (!floats->values || (size_t)floats->type >= COUNT_OF(types))
         return FAIL(BAD_INPUT, "give `values`, and a `type` of OPSCOPE_F32, _F16 or _BF16");
-    const size_t length = floats->transposed ? tensor->rows : tensor->cols;
-    const size_t lines = floats->transposed ? tensor->cols : tensor->rows;
+    const size_t length = floats->transposed ? rows : cols;
+    const size_t lines = floats->transposed ? cols : rows;
     const size_t stride = floats->stride ? floats->stride : length;
     if (stride < length || saturating_product(stride, lines) > PTRDIFF_MAX / sizeof(float))
         return FAIL(BAD_INPUT, "a stride of %zu does not suit stored rows of %zu elements", stride,
                     length);
     const dtype_t type = types[floats->type];
     *stored = (stored_floats_t){floats->values, type, stride * type.size};
-    *out = (row_reader_t){tensor->rows, tensor->cols,
-                          .read = floats->transposed ? read_columns : read_rows, .context = stored};
+    *out = (row_reader_t){rows, cols, .read = floats->transposed ? read_columns : read_rows,
+                          .context = stored};
     if (floats->type == OPSCOPE_F32 && !floats->transposed && stride == length &&
         (uintptr_t)floats->values % sizeof(float) == 0)
         out->values = floats->values;
@@ -56,7 +48,7 @@ status_t quantize_floats(const opscope_pack_tensor *tensor, const opscope_floats
         return FAIL(BAD_INPUT, "max_error must be 0 or more");
     stored_floats_t stored;
     row_reader_t weights;
-    TRY(open_floats(tensor, floats, &stored, &weights));
+    TRY(open_floats(tensor->rows, tensor->cols, floats, &stored, &weights));
     SCOPED(quant_source_free) quant_source_t source = {0};
     TRY(quant_source_open(&weights, NULL, &source));
     const error_budget_t budget = {.max_error = tensor->max_error > 0 ? tensor->max_error

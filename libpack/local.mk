@@ -11,14 +11,16 @@ libtools_a_LIBADD = $(libpacking_a_OBJECTS)
 endif
 
 libpack_a_SOURCES = \
-    libpack/codes.c libpack/floats.c libpack/packer.c libpack/sources.h \
+    libpack/calls.c libpack/calls.h libpack/codes.c libpack/floats.c libpack/ggml.c \
+    libpack/matrix.c libpack/matrix.h libpack/packer.c libpack/sources.h \
     runtime/checksum.c
 libpack_a_CFLAGS = $(libpacking_a_CFLAGS)
 libpack_a_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/runtime
 
 OBJCOPY = objcopy
 pack_calls = opscope_pack_create opscope_pack_destroy opscope_pack_floats opscope_pack_codes \
-    opscope_pack_finish
+    opscope_pack_finish opscope_ggml_storage opscope_packed_size opscope_matrix_from_ggml \
+    opscope_matrix_from_floats opscope_matrix_from_codes opscope_matrix_to_ggml opscope_matrix_rows
 
 opscope-pack.o: libpack.a libpacking.a
 	$(AM_V_GEN)$(CC) -r -nostdlib -fno-lto -Wl,--gc-sections,--force-group-allocation \

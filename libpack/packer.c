@@ -1,11 +1,11 @@
-/* libopscope-pack's public calls: they check the request, find the library's available formats, and
+/* The packer's public calls: they check the request, find the library's available formats, and
  * pack into memory. */
 #include <errno.h>
 #include <search.h>
 #include <string.h>
 #include <sys/mman.h>
 
-#include "base/parallel.h"
+#include "libpack/calls.h"
 #include "libpack/sources.h"
 #include "runtime/plans.h"
 #include "runtime/sized.h"
@@ -47,15 +47,6 @@ static status_t write_to_memory(weights_writer_t *writer, size_t offset, const v
     return OK;
 }
 
-static opscope_status to_public_status(status_t code) {
-    if (code == OK)
-        return OPSCOPE_OK;
-    opscope_set_error("%s", failure_message());
-    if (code == UNAVAILABLE)
-        return OPSCOPE_UNSUPPORTED;
-    return code == SYSTEM_ERROR ? OPSCOPE_SYSTEM_ERROR : OPSCOPE_INVALID_ARGUMENT;
-}
-
 opscope_status opscope_pack_create(const opscope_kernel_table *kernels,
                                    const opscope_pack_options *options, opscope_packer **out) {
     if (out)
@@ -64,11 +55,8 @@ opscope_status opscope_pack_create(const opscope_kernel_table *kernels,
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
                             "opscope_pack_create was given a null pointer");
     OPSCOPE_TRY(opscope_check_table(kernels));
-    opscope_pack_options full_options = {0};
-    if (options)
-        OPSCOPE_TRY(read_sized(&full_options, sizeof full_options, options,
-                               SIZE_THROUGH(opscope_pack_options, io_types),
-                               "opscope_pack_options"));
+    opscope_pack_options full_options;
+    OPSCOPE_TRY(read_pack_options(options, &full_options));
     OPSCOPE_TRY(to_public_status(ALLOCATE(*out, 1)));
     (*out)->writer.write_at = write_to_memory;
     (*out)->kernels = kernels;
@@ -97,6 +85,7 @@ void opscope_pack_destroy(opscope_packer *packer) {
 
 /* The state of one call to pack a tensor. */
 typedef struct {
+    opscope_packer *packer;
     opscope_pack_tensor tensor;
     const opscope_floats *floats; /* or else ... */
     const opscope_codes *codes;
@@ -196,7 +185,9 @@ static status_t store_tensor(opscope_packer *packer, request_t *request, name_en
     return OK;
 }
 
-static status_t pack_request(opscope_packer *packer, request_t *request) {
+static status_t pack_request(void *context) {
+    request_t *request = context;
+    opscope_packer *packer = request->packer;
     if (packer->is_finished)
         return FAIL(BAD_INPUT, "the packer is finished; create another");
     TRY(collect_available_formats(packer, request));
@@ -215,8 +206,8 @@ static status_t pack_request(opscope_packer *packer, request_t *request) {
 static opscope_status add_tensor(opscope_packer *packer, const opscope_pack_tensor *tensor,
                                  const opscope_floats *floats, const opscope_codes *codes,
                                  opscope_pack_result *result) {
-    SCOPED(request_free) request_t request = {.floats = floats, .codes = codes};
-    if (!packer || !tensor || (!floats && !codes))
+    SCOPED(request_free) request_t request = {packer, .floats = floats, .codes = codes};
+    if (!packer || !tensor)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "a null pointer was given to pack");
     OPSCOPE_TRY(read_sized(&request.tensor, sizeof request.tensor, tensor,
                            SIZE_THROUGH(opscope_pack_tensor, max_error), "opscope_pack_tensor"));
@@ -225,10 +216,8 @@ static opscope_status add_tensor(opscope_packer *packer, const opscope_pack_tens
     if (result && result->size < SIZE_THROUGH(opscope_pack_result, error))
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
                             "set opscope_pack_result.size to sizeof(opscope_pack_result)");
-    const executor_t executor = {packer->options.parallel_for, packer->options.parallel_context};
-    const executor_t *previous_executor = parallel_set_executor(&executor);
-    const status_t status = with_context(request.tensor.name, pack_request(packer, &request));
-    parallel_set_executor(previous_executor);
+    const status_t status = with_context(
+        request.tensor.name, run_with_options(&packer->options, pack_request, &request));
     if (status == OK && result) {
         const opscope_pack_result full_result = {
             result->size, packer->storage.text, packer->activations.text,
@@ -241,19 +230,15 @@ static opscope_status add_tensor(opscope_packer *packer, const opscope_pack_tens
 opscope_status opscope_pack_floats(opscope_packer *packer, const opscope_pack_tensor *tensor,
                                    const opscope_floats *floats, opscope_pack_result *result) {
     opscope_floats full_floats;
-    if (floats)
-        OPSCOPE_TRY(read_sized(&full_floats, sizeof full_floats, floats,
-                               SIZE_THROUGH(opscope_floats, transposed), "opscope_floats"));
-    return add_tensor(packer, tensor, floats ? &full_floats : NULL, NULL, result);
+    OPSCOPE_TRY(read_floats(floats, &full_floats));
+    return add_tensor(packer, tensor, &full_floats, NULL, result);
 }
 
 opscope_status opscope_pack_codes(opscope_packer *packer, const opscope_pack_tensor *tensor,
                                   const opscope_codes *codes, opscope_pack_result *result) {
     opscope_codes full_codes;
-    if (codes)
-        OPSCOPE_TRY(read_sized(&full_codes, sizeof full_codes, codes,
-                               SIZE_THROUGH(opscope_codes, column_scales), "opscope_codes"));
-    return add_tensor(packer, tensor, NULL, codes ? &full_codes : NULL, result);
+    OPSCOPE_TRY(read_codes(codes, &full_codes));
+    return add_tensor(packer, tensor, NULL, &full_codes, result);
 }
 
 opscope_status opscope_pack_finish(opscope_packer *packer, const void **weights, size_t *size) {

@@ -5,12 +5,27 @@
 #define LIBPACK_SOURCES_H
 
 #include "libpack/opscope_pack.h"
+#include "weights/files/dtype.h"
 #include "weights/quantize/available_formats.h"
+
+typedef struct {
+    const uint8_t *bytes;
+    dtype_t type;
+    size_t pitch; /* in bytes */
+} stored_floats_t;
+
+/* Checks that the floats are finite. The reader points to `stored`. */
+status_t open_floats(size_t rows, size_t cols, const opscope_floats *floats,
+                     stored_floats_t *stored, row_reader_t *out);
 
 status_t quantize_floats(const opscope_pack_tensor *tensor, const opscope_floats *floats,
                          const available_format_list_t *available, encoded_t *out, double *error);
 
 status_t import_codes(const opscope_pack_tensor *tensor, const opscope_codes *codes,
                       const available_format_list_t *available, encoded_t *out);
+
+/* The same for one storage. */
+status_t import_codes_as(const opscope_codes *codes, const format_t *storage, size_t rows,
+                         size_t cols, encoded_t *out);
 
 #endif

@@ -9,20 +9,15 @@
 enum { DEFAULT_ALIGNMENT = 32 };
 enum { VALUE_F32 = 6, VALUE_STRING = 8, VALUE_ARRAY = 9, VALUE_F64 = 12 };
 
-/* By ggml's number for each. Those without a size are plain numbers, or are refused by name. */
-static const ggml_block_type_t types[] = {
-    [0] = {"F32", 0, 0},         [1] = {"F16", 0, 0},       [2] = {"Q4_0", 32, 18},
-    [3] = {"Q4_1", 32, 20},      [6] = {"Q5_0", 32, 22},    [7] = {"Q5_1", 32, 24},
-    [8] = {"Q8_0", 32, 34},      [9] = {"Q8_1", 0, 0},      [10] = {"Q2_K", 256, 84},
-    [11] = {"Q3_K", 256, 110},   [12] = {"Q4_K", 256, 144}, [13] = {"Q5_K", 256, 176},
-    [14] = {"Q6_K", 256, 210},   [15] = {"Q8_K", 0, 0},     [16] = {"IQ2_XXS", 0, 0},
-    [17] = {"IQ2_XS", 0, 0},     [18] = {"IQ3_XXS", 0, 0},  [19] = {"IQ1_S", 0, 0},
-    [20] = {"IQ4_NL", 32, 18},   [21] = {"IQ3_S", 0, 0},    [22] = {"IQ2_S", 0, 0},
-    [23] = {"IQ4_XS", 256, 136}, [24] = {"I8", 0, 0},       [25] = {"I16", 0, 0},
-    [26] = {"I32", 0, 0},        [27] = {"I64", 0, 0},      [28] = {"F64", 0, 0},
-    [29] = {"IQ1_M", 0, 0},      [30] = {"BF16", 0, 0},     [34] = {"TQ1_0", 256, 54},
-    [35] = {"TQ2_0", 256, 66},   [39] = {"MXFP4", 32, 17},  [40] = {"NVFP4", 0, 0},
-    [41] = {"Q1_0", 0, 0},       [42] = {"Q2_0", 0, 0}};
+/* By ggml's number for each. */
+static const char *const type_names[] = {
+    [0] = "F32",     [1] = "F16",      [2] = "Q4_0",   [3] = "Q4_1",    [6] = "Q5_0",
+    [7] = "Q5_1",    [8] = "Q8_0",     [9] = "Q8_1",   [10] = "Q2_K",   [11] = "Q3_K",
+    [12] = "Q4_K",   [13] = "Q5_K",    [14] = "Q6_K",  [15] = "Q8_K",   [16] = "IQ2_XXS",
+    [17] = "IQ2_XS", [18] = "IQ3_XXS", [19] = "IQ1_S", [20] = "IQ4_NL", [21] = "IQ3_S",
+    [22] = "IQ2_S",  [23] = "IQ4_XS",  [24] = "I8",    [25] = "I16",    [26] = "I32",
+    [27] = "I64",    [28] = "F64",     [29] = "IQ1_M", [30] = "BF16",   [34] = "TQ1_0",
+    [35] = "TQ2_0",  [39] = "MXFP4",   [40] = "NVFP4", [41] = "Q1_0",   [42] = "Q2_0"};
 
 /* Once it has failed it gives only zeros, so that a run of reads needs one check. */
 typedef struct {
@@ -170,10 +165,9 @@ static status_t read_header(const mapped_file_t *map, header_t *out) {
 }
 
 static void set_type(size_t number, bool big_endian, stored_tensor_t *out) {
-    static const ggml_block_type_t unknown;
-    const ggml_block_type_t *type = number < COUNT_OF(types) ? &types[number] : &unknown;
-    if (type->name)
-        snprintf(out->type_name, sizeof out->type_name, "%s", type->name);
+    static const ggml_type_t unknown;
+    if (number < COUNT_OF(type_names) && type_names[number])
+        snprintf(out->type_name, sizeof out->type_name, "%s", type_names[number]);
     else
         snprintf(out->type_name, sizeof out->type_name, "#%zu", number);
     out->type = dtype_from_name(out->type_name);
@@ -181,8 +175,9 @@ static void set_type(size_t number, bool big_endian, stored_tensor_t *out) {
     out->size = tensor_byte_count(out);
     if (out->type.kind != DTYPE_UNSUPPORTED)
         return;
-    out->blocks = type;
-    if (type->block_size)
+    const ggml_type_t *type = ggml_find_type(out->type_name);
+    out->blocks = type ? type : &unknown;
+    if (type)
         out->size = saturating_product(divide_up(tensor_element_count(out), type->block_size),
                                        type->block_bytes);
 }

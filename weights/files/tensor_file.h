@@ -7,20 +7,16 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "weights/files/dtype.h"
+#include "weights/formats/ggml_blocks.h"
 #include "weights/matrix.h"
-
-/* One of ggml's types that are not plain numbers: a block of `weights` takes `bytes`. Both are 0
- * for a type whose blocks nothing here reads. */
-typedef struct {
-    const char *name;
-    size_t block_size, block_bytes;
-} ggml_block_type_t;
 
 typedef struct {
     char *name;
     char type_name[32]; /* as the file spells it */
     dtype_t type;
-    const ggml_block_type_t *blocks; /* or NULL; with blocks, `type` holds only a byte order */
+    /* Or NULL. With blocks, `type` holds only a byte order. Their sizes are 0 if nothing here reads
+     * them. */
+    const ggml_type_t *blocks;
     size_t rank, shape[MAX_TENSOR_RANK];
     bool column_major;
     /* Checked to lie within the file. There may be none if the type is not supported. */

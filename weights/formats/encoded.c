@@ -63,6 +63,29 @@ void encoded_free(encoded_t *tensor) {
     *tensor = (encoded_t){0};
 }
 
+encoded_t encoded_slice(const encoded_t *tensor, size_t first, size_t count) {
+    encoded_t slice = *tensor;
+    part_t *part = &slice.parts[0];
+    const encoding_t *encoding = &part->shape.encoding;
+    const size_t codes = first * stored_cols(&part->shape);
+    const size_t groups = first * groups_per_row(&part->shape);
+    const size_t super_blocks = first * super_blocks_per_row(&part->shape);
+    slice.rows = part->shape.n = count;
+    part->codes += codes * code_bytes(encoding);
+    part->scales += groups;
+    if (part->sparse_positions)
+        part->sparse_positions += codes;
+    if (part->offsets)
+        part->offsets += groups;
+    if (part->super_scales)
+        part->super_scales += super_blocks;
+    if (part->super_offsets)
+        part->super_offsets += super_blocks;
+    if (encoding->per_channel_tables)
+        part->tables += first << encoding->bits;
+    return slice;
+}
+
 void encoded_move(encoded_t *from, encoded_t *to) {
     encoded_free(to);
     *to = *from;

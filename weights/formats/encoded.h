@@ -43,6 +43,9 @@ status_t encoded_create_periodic(const format_t *format, size_t rows, size_t col
                                  encoded_t *out);
 void encoded_free(encoded_t *tensor);
 
+/* `count` rows from `first`, of a tensor of one part. It shares the arrays, so do not free it. */
+encoded_t encoded_slice(const encoded_t *tensor, size_t first, size_t count);
+
 /* Frees `to`, and leaves `from` empty. */
 void encoded_move(encoded_t *from, encoded_t *to);
 

@@ -112,4 +112,11 @@ size_t offset_bytes(const encoding_t *encoding);
 /* The nearest value that the type can store; with two levels, that a group's byte can. */
 float round_scale(scale_type_t type, float scale);
 
+/* With two levels, the byte of a group whose whole factor is `product`. */
+static inline int sub_scale_of(float product, float super) {
+    const float ratio = super != 0 ? product / super : 0;
+    const float raised = ratio > INT8_MIN ? ratio : INT8_MIN;
+    return (int)((raised < INT8_MAX ? raised : INT8_MAX) + 0x1.8p23f - 0x1.8p23f);
+}
+
 #endif

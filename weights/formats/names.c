@@ -149,8 +149,7 @@ static status_t check_group(const char *name, const encoding_t *encoding) {
     return OK;
 }
 
-/* In ASCII, whatever the locale of a program that links libopscope-pack. */
-static short_name_t lower_case(const char *name) {
+short_name_t lower_case(const char *name) {
     short_name_t lowered = {0};
     name_append(&lowered, "%s", name);
     for (char *letter = lowered.text; *letter; letter++)

@@ -23,6 +23,9 @@ bool same_storage(const format_t *a, const format_t *b);
  */
 bool format_matches_name(const format_t *format, const format_t *name);
 
+/* In ASCII, whatever the locale of a program that links libopscope-pack. */
+short_name_t lower_case(const char *name);
+
 __attribute__((format(printf, 2, 3))) void name_append(short_name_t *name, const char *pattern,
                                                        ...);
 

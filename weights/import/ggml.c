@@ -1,12 +1,67 @@
-/* Finds the layers that are stored in ggml's block types, and those of LoRA adapters in GGUF. */
+/* Finds and imports the layers that are stored in ggml's block types, and those of LoRA adapters in
+ * GGUF. */
+#include "weights/import/ggml.h"
+
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/parallel.h"
 #include "weights/import/catalog.h"
-#include "weights/import/ggml_blocks.h"
 #include "weights/import/lora_delta.h"
 #include "weights/import/tensor_names.h"
+
+status_t ggml_require_importable(const stored_tensor_t *tensor, size_t cols) {
+    if (!tensor->blocks->block_size)
+        return FAIL(BAD_INPUT,
+                    "ggml's type %s is not supported; take the model in F16, Q8_0, Q4_0, IQ4_XS or "
+                    "a K-quant such as Q4_K",
+                    tensor->type_name);
+    if (tensor->type.big_endian && !tensor->blocks->has_big_endian_form)
+        return FAIL(BAD_INPUT, "%s has no agreed big-endian form; take the little-endian file",
+                    tensor->type_name);
+    if (cols % tensor->blocks->block_size)
+        return FAIL(BAD_INPUT,
+                    "rows of %zu are not whole %s blocks of %zu; convert the model again", cols,
+                    tensor->type_name, tensor->blocks->block_size);
+    return OK;
+}
+
+typedef struct {
+    stored_tensor_t from;
+    const part_t *to;
+} unpack_job_t;
+
+static status_t unpack_rows(void *context, size_t first, size_t last) {
+    const unpack_job_t *job = context;
+    const ggml_type_t *type = job->from.blocks;
+    ggml_unpack_rows(type, job->from.type.big_endian,
+                     job->from.bytes + first * ggml_row_bytes(type, job->to->shape.k), first, last,
+                     job->to);
+    return OK;
+}
+
+/* ggml never writes TQ2_0's code 3, but reads it as 2. Negated, -1 to 2 are the values of int2. */
+static void widen_ternary(encoded_t *tensor) {
+    part_t *part = &tensor->parts[0];
+    const size_t count = tensor->rows * tensor->cols;
+    if (!memchr(part->codes, 3, count))
+        return;
+    tensor->format.base.ternary = part->shape.encoding.ternary = false;
+    for (size_t i = 0; i < count; i++)
+        part->codes[i] ^= 3;
+    for (size_t i = 0; i < count / part->shape.encoding.group; i++)
+        part->scales[i] = -part->scales[i];
+}
+
+status_t ggml_import_blocks(const layer_t *layer, encoded_t *out) {
+    unpack_job_t job = {layer_tensor(layer, 0), &out->parts[0]};
+    TRY(ggml_create_encoded(job.from.blocks, layer->rows, layer->cols, 0, out));
+    TRY(parallel_ranges(layer->rows, grain_for(layer->cols), unpack_rows, &job));
+    if (out->format.base.ternary)
+        widen_ternary(out);
+    return OK;
+}
 
 /* The tensor as a matrix or a stack, once dimensions of 1 at either end are dropped; or else no
  * rows. */

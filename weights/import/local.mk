@@ -7,7 +7,7 @@ libtools_a_SOURCES += \
     weights/import/catalog.h weights/import/checkpoints.c weights/import/comfy.c \
     weights/import/comfy.h weights/import/compressed_tensors.c weights/import/quant_methods.h \
     weights/import/bit_fields.c weights/import/bit_fields.h weights/import/unsupported.c weights/import/fp4.c \
-    weights/import/ggml.c weights/import/ggml_blocks.c weights/import/ggml_blocks.h \
+    weights/import/ggml.c weights/import/ggml.h \
     weights/import/gptq.c weights/import/groups.c weights/import/groups.h weights/import/layer.c \
     weights/import/layer.h weights/import/lora.c weights/import/lora_scale.c \
     weights/import/lora_scale.h weights/import/module.c weights/import/module.h \

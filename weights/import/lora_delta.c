@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "weights/formats/half.h"
-#include "weights/import/ggml_blocks.h"
+#include "weights/import/ggml.h"
 #include "weights/import/module.h"
 
 /* In the order of a low-rank format's parts. */

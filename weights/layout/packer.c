@@ -11,8 +11,7 @@ size_t packed_size(const packer_t *packer, const format_t *format, size_t n, siz
     return size;
 }
 
-/* Kernels index X by the gathered columns, so those from a file must be in range. */
-static status_t check_gather_indices(const encoded_t *tensor) {
+status_t check_gather_indices(const encoded_t *tensor) {
     const part_t *last = &tensor->parts[tensor->part_count - 1]; /* no other is ever gathered */
     for (size_t i = 0; last->gather_indices && i < last->shape.k; i++)
         if (last->gather_indices[i] >= last->shape.input_k)

@@ -19,10 +19,13 @@ extern const packer_t panel_packer, fragment_packer, strip_packer;
 
 size_t packed_size(const packer_t *packer, const format_t *format, size_t n, size_t k);
 
-/* `bytes` are packed_size() zeros. */
+/* `bytes` are packed_size() zeros. For the CPU they may hold anything. */
 status_t pack_into(const packer_t *packer, const encoded_t *tensor, uint8_t *bytes);
 /* Replaces the content of `out`. */
 status_t pack_tensor(const packer_t *packer, const encoded_t *tensor, buffer_t *out);
+
+/* Kernels index X by the gathered columns, so those that were unpacked must be in range. */
+status_t check_gather_indices(const encoded_t *tensor);
 
 /* Fills a tensor that encoded_create() made. */
 status_t unpack_tensor(const packer_t *packer, const uint8_t *bytes, encoded_t *tensor);

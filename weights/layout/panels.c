@@ -49,80 +49,41 @@ typedef struct {
     bool packing;
 } transfer_t;
 
-/* Where one channel's codes lie in a block. */
-typedef struct {
-    uint8_t *start;
-    size_t pitch; /* from one byte of a quad to the next */
-} lane_t;
+_Static_assert((int)PANEL_N == LINE_CHANNELS, "a panel is what transfer.h interleaves");
 
-enum { BLOCK_CODES = 32 };
-
-/* Turns a block's codes into what is stored for them, or back. */
-static void recode(const encoding_t *encoding, uint8_t codes[BLOCK_CODES]) {
-    const uint8_t negative_zero =
-        (uint8_t)(encoding->map == MAP_FLOAT ? 1 << (encoding->bits - 1) : 0);
-    const uint8_t flip = encoding->map == MAP_AFFINE && encoding->bits == 8 ? 0x80 : 0;
-    for (size_t i = 0; i < BLOCK_CODES; i++)
-        codes[i] = (codes[i] == negative_zero ? 0 : codes[i]) ^ flip;
-}
-
-/* Moves the first `count` of a block's codes. */
-static void transfer_block_planes(const transfer_t *transfer, const encoding_t *encoding,
-                                  uint8_t *codes, size_t count, lane_t place) {
-    uint8_t stored[BLOCK_CODES] = {0};
-    if (transfer->packing) /* a constant size is copied inline */
-        recode(encoding, count == BLOCK_CODES ? memcpy(stored, codes, BLOCK_CODES)
-                                              : memcpy(stored, codes, count));
-    transfer_planes(transfer->packing, encoding->bits, stored, count, place.start, place.pitch);
-    if (transfer->packing)
-        return;
-    recode(encoding, stored);
-    memcpy(codes, stored, count);
-}
-
-static void transfer_codes(const transfer_t *transfer, size_t channel) {
-    static const encoding_t positions = {.bits = 2};
+static void transfer_codes(const transfer_t *transfer, const channel_set_t *channels,
+                           size_t panel) {
     const panel_layout_t *layout = &transfer->layout;
     const encoding_t *encoding = &transfer->part->shape.encoding;
-    const size_t stored = stored_cols(&transfer->part->shape), width = code_bytes(encoding);
-    const size_t place = channel % PANEL_N, start = stored_row(transfer->part, channel) * stored;
-    const bool transposed = has_transposed_codes(layout);
-    uint8_t *block = transfer->bytes + layout->shape.codes_at +
-                     channel / PANEL_N * layout->shape.blocks * layout->format.block_bytes;
-    for (size_t first_code = 0; first_code < stored;
-         first_code += layout->block_codes, block += layout->format.block_bytes) {
-        const size_t count = min_size(layout->block_codes, stored - first_code),
-                     index = start + first_code;
-        uint8_t *codes = transfer->part->codes + index * width;
-        if (!is_wide_float(encoding))
-            transfer_block_planes(transfer, encoding, codes, count,
-                                  transposed ? (lane_t){block + place / 4 * 16 + place % 4, 4}
-                                             : (lane_t){block + 4 * place, 1});
-        for (size_t i = 0; is_wide_float(encoding) && i < count; i++)
-            transfer_bytes(transfer->packing, codes + i * width,
-                           block + (i * PANEL_N + place) * width, width);
-        if (encoding->sparse)
-            transfer_block_planes(
-                transfer, &positions, transfer->part->sparse_positions + index, count,
-                (lane_t){block + (size_t)encoding->bits * LINE_BYTES + 4 * place, 1});
-    }
+    const bool is_small_float = encoding->map == MAP_FLOAT && !is_wide_float(encoding);
+    const code_blocks_t blocks = {
+        .start = transfer->bytes + layout->shape.codes_at +
+                 panel * layout->shape.blocks * layout->format.block_bytes,
+        .pitch = layout->format.block_bytes,
+        .block_codes = layout->block_codes,
+        .bits = encoding->bits,
+        .negative_zero = (uint8_t)(is_small_float ? 1 << (encoding->bits - 1) : 0),
+        .flip = encoding->map == MAP_AFFINE && encoding->bits == 8 ? 0x80 : 0,
+        .is_transposed = has_transposed_codes(layout),
+        .splits_words = encoding->bits == 16};
+    transfer_code_blocks(channels, &blocks);
 }
 
-static void transfer_scales(const transfer_t *transfer, size_t channel) {
-    const panel_layout_t *layout = &transfer->layout;
-    const encoding_t *encoding = &transfer->part->shape.encoding;
-    const size_t panel = channel / PANEL_N, scales_before = panel * layout->shape.groups * PANEL_N;
-    const size_t super_pitch = PANEL_N * sizeof(uint16_t);
-    uint8_t *super_panel = transfer->bytes + panel * layout->shape.super_blocks * super_pitch;
-    const scaling_sections_t sections = {
-        .scales = transfer->bytes + layout->shape.scales_at +
-                  scales_before * scale_bytes(encoding->scale_type),
-        .offsets =
-            transfer->bytes + layout->shape.offsets_at + scales_before * offset_bytes(encoding),
-        .super_scales = super_panel + layout->shape.super_scales_at,
-        .super_offsets = super_panel + layout->shape.super_offsets_at,
-        .super_pitch = super_pitch};
-    transfer_channel_scaling(transfer->packing, transfer->part, channel, sections);
+/* Where a panel's scales and offsets begin. For the panel after the last, that is where they end.
+ */
+static scaling_sections_t scaling_sections(const transfer_t *transfer, size_t panel) {
+    const struct opscope_shape *shape = &transfer->layout.shape;
+    const opscope_panel_format *format = &transfer->layout.format;
+    const size_t scales = panel * shape->groups * PANEL_N, pitch = PANEL_N * sizeof(uint16_t);
+    const size_t super_bytes = panel * shape->super_blocks * pitch;
+    uint8_t *bytes = transfer->bytes;
+    return (scaling_sections_t){
+        .scales = bytes + shape->scales_at + scales * format->scale_bytes,
+        .offsets = bytes + shape->offsets_at + scales * format->offset_bytes,
+        .super_scales = bytes + shape->super_scales_at + super_bytes,
+        .super_offsets = bytes + shape->super_offsets_at + (format->offset_bytes ? super_bytes : 0),
+        .groups = shape->groups,
+        .super_pitch = pitch};
 }
 
 /* Byte 0 of an entry is at `place`, and the others `pitch` apart. */
@@ -157,24 +118,57 @@ static void transfer_table(const transfer_t *transfer, float *table, size_t chan
                                  start + i / 16 * LINE_BYTES + copy * 16 + i % 16, pitch);
 }
 
+static void transfer_channel_tables(const transfer_t *transfer, const channel_set_t *channels,
+                                    size_t panel) {
+    const part_t *part = transfer->part;
+    const size_t size = transfer->layout.format.panel_table_bytes;
+    if (transfer->packing)
+        memset(transfer->bytes + transfer->layout.shape.tables_at + panel * size, 0, size);
+    for (size_t lane = channels->first_lane; lane < channels->last_lane; lane++)
+        transfer_table(transfer, part->tables + (channels->rows[lane] << part->shape.encoding.bits),
+                       panel * PANEL_N + lane);
+}
+
 static status_t transfer_channels(void *context, size_t first, size_t last) {
     const transfer_t *transfer = context;
-    const encoding_t *encoding = &transfer->part->shape.encoding;
-    for (size_t channel = first; channel < last; channel++) {
-        transfer_codes(transfer, channel);
-        transfer_scales(transfer, channel);
-        if (encoding->per_channel_tables)
-            transfer_table(transfer,
-                           transfer->part->tables +
-                               (stored_row(transfer->part, channel) << encoding->bits),
-                           channel);
+    for (size_t panel = first / PANEL_N; panel * PANEL_N < last; panel++) {
+        const channel_set_t channels = channel_set_of(transfer->packing, transfer->part,
+                                                      max_size(first, panel * PANEL_N), last);
+        const scaling_sections_t sections = scaling_sections(transfer, panel);
+        transfer_codes(transfer, &channels, panel);
+        transfer_channel_scaling(&channels, &sections);
+        if (transfer->part->shape.encoding.per_channel_tables)
+            transfer_channel_tables(transfer, &channels, panel);
     }
     return OK;
+}
+
+/* Zeroes all that is no panel's: the shared sections, and the ends of the others. */
+static void clear_outside_panels(const transfer_t *transfer) {
+    const struct opscope_shape *shape = &transfer->layout.shape;
+    const opscope_panel_format *format = &transfer->layout.format;
+    const scaling_sections_t ends = scaling_sections(transfer, shape->panels);
+    uint8_t *bytes = transfer->bytes;
+    const struct {
+        uint8_t *from;
+        size_t to;
+    } gaps[] = {
+        {bytes + shape->tables_at + shape->panels * format->panel_table_bytes, shape->scales_at},
+        {ends.scales, shape->offsets_at},
+        {ends.offsets, shape->super_scales_at},
+        {ends.super_scales, shape->super_offsets_at},
+        {ends.super_offsets, shape->codes_at},
+        {bytes + shape->codes_at + shape->panels * shape->blocks * format->block_bytes,
+         shape->size}};
+    for (size_t i = 0; i < COUNT_OF(gaps); i++)
+        memset(gaps[i].from, 0, (size_t)(bytes + gaps[i].to - gaps[i].from));
 }
 
 static void transfer_shared(const transfer_t *transfer) {
     const part_t *part = transfer->part;
     const encoding_t *encoding = &part->shape.encoding;
+    if (transfer->packing)
+        clear_outside_panels(transfer);
     if (encoding->map == MAP_TABLE && !encoding->per_channel_tables) {
         transfer_table(transfer, part->tables, 0);
     } else if (encoding->map == MAP_FLOAT && transfer->layout.table && transfer->packing) {
@@ -198,6 +192,23 @@ static status_t transfer_part(bool packing, const part_t *part, uint8_t *bytes) 
     transfer_shared(&transfer);
     return parallel_ranges(part->shape.n, round_up(grain_for(part->shape.k), PANEL_N),
                            transfer_channels, &transfer);
+}
+
+void transfer_panel_shared(bool packing, const encoded_t *tensor, uint8_t *bytes) {
+    for (const part_t *part = tensor->parts; part < tensor->parts + tensor->part_count; part++) {
+        const transfer_t transfer = {part, panel_layout_of(&part->shape), bytes, packing};
+        transfer_shared(&transfer);
+        bytes += transfer.layout.shape.size;
+    }
+}
+
+void transfer_panel_rows(bool packing, const encoded_t *tensor, size_t first, size_t last,
+                         uint8_t *bytes) {
+    for (const part_t *part = tensor->parts; part < tensor->parts + tensor->part_count; part++) {
+        transfer_t transfer = {part, panel_layout_of(&part->shape), bytes, packing};
+        transfer_channels(&transfer, first, last);
+        bytes += transfer.layout.shape.size;
+    }
 }
 
 const packer_t panel_packer = {"panels2", OPSCOPE_CPU, part_size, transfer_part};

@@ -24,7 +24,7 @@
 #define WEIGHTS_LAYOUT_PANELS_H
 
 #include "runtime/panel_shape.h"
-#include "weights/formats/format.h"
+#include "weights/formats/encoded.h"
 
 enum { MAX_SPAN_K = 128 };
 
@@ -51,5 +51,13 @@ static inline bool has_transposed_codes(const panel_layout_t *layout) {
 
 /* Parts follow one another, each of `shape.size` bytes. */
 panel_layout_t panel_layout_of(const part_shape_t *shape);
+
+/* The packer in pieces, for a tensor that is not of low rank. With a periodic one, a large matrix
+ * passes through small arrays. Together they write every byte, and none twice, so they may run at
+ * once. The first copies what rows share. The second copies rows, which must be whole panels if it
+ * is packing. */
+void transfer_panel_shared(bool packing, const encoded_t *tensor, uint8_t *bytes);
+void transfer_panel_rows(bool packing, const encoded_t *tensor, size_t first, size_t last,
+                         uint8_t *bytes);
 
 #endif

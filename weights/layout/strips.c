@@ -55,48 +55,43 @@ static void transfer_words(bool packing, uint8_t *plain, size_t size, uint8_t *w
         transfer_bytes(packing, plain + done, word, min_size(WORD_BYTES, size - done));
 }
 
-static void transfer_codes(const transfer_t *transfer, size_t channel, uint8_t *word) {
+_Static_assert((int)STRIP_N == LINE_CHANNELS, "a strip is what transfer.h interleaves");
+
+static void transfer_codes(const transfer_t *transfer, const channel_set_t *channels,
+                           uint8_t *strip) {
     const part_t *part = transfer->part;
-    const encoding_t *encoding = &part->shape.encoding;
-    const size_t stored = stored_cols(&part->shape), width = code_bytes(encoding);
-    for (size_t col = 0; col < stored;
-         col += CODES_PER_BLOCK, word += transfer->layout.code_block_bytes) {
-        const size_t count = min_size(CODES_PER_BLOCK, stored - col), at = channel * stored + col;
-        if (is_wide_float(encoding))
-            transfer_words(transfer->packing, part->codes + at * width, count * width, word);
-        else
-            transfer_planes(transfer->packing, encoding->bits, part->codes + at, count, word, 1);
-        if (encoding->sparse)
-            transfer_planes(transfer->packing, 2, part->sparse_positions + at, count,
-                            word + (size_t)encoding->bits * STRIP_LINE_BYTES, 1);
-    }
+    const code_blocks_t blocks = {strip, transfer->layout.code_block_bytes, CODES_PER_BLOCK,
+                                  .bits = part->shape.encoding.bits};
+    transfer_code_blocks(channels, &blocks);
 }
 
-static void transfer_scales(const transfer_t *transfer, size_t channel, uint8_t *strip) {
+static void transfer_scales(const transfer_t *transfer, const channel_set_t *channels,
+                            uint8_t *strip) {
     const strip_layout_t *layout = &transfer->layout;
     const scaling_sections_t sections = {
         .scales = strip + layout->scales_at,
         .offsets = strip + layout->offsets_at,
         .super_scales = strip + layout->super_scales_at,
         .super_offsets = strip + layout->super_scales_at + STRIP_N * sizeof(uint16_t),
+        .groups = groups_per_row(&transfer->part->shape),
         .super_pitch = super_block_bytes(&transfer->part->shape.encoding)};
-    transfer_channel_scaling(transfer->packing, transfer->part, channel, sections);
+    transfer_channel_scaling(channels, &sections);
 }
 
-static status_t transfer_channels(void *context, size_t first, size_t last) {
+static status_t transfer_strips(void *context, size_t first, size_t last) {
     const transfer_t *transfer = context;
     const strip_layout_t *layout = &transfer->layout;
     const size_t entries = table_entries(&transfer->part->shape.encoding, true);
-    for (size_t channel = first; channel < last; channel++) {
+    for (size_t top = first; top < last; top += STRIP_N) {
+        const channel_set_t channels = channel_set_of(transfer->packing, transfer->part, top, last);
         uint8_t *strip =
-            transfer->bytes + layout->header_bytes + channel / STRIP_N * layout->strip_bytes;
-        uint8_t *word = strip + channel % STRIP_N * WORD_BYTES;
-        transfer_codes(transfer, channel, word);
-        transfer_scales(transfer, channel, strip);
-        if (entries)
+            transfer->bytes + layout->header_bytes + top / STRIP_N * layout->strip_bytes;
+        transfer_codes(transfer, &channels, strip);
+        transfer_scales(transfer, &channels, strip);
+        for (size_t lane = 0; entries && lane < channels.last_lane; lane++)
             transfer_words(transfer->packing,
-                           (uint8_t *)(transfer->part->tables + channel * entries),
-                           entries * WORD_BYTES, word + layout->tables_at);
+                           (uint8_t *)(transfer->part->tables + channels.rows[lane] * entries),
+                           entries * WORD_BYTES, strip + layout->tables_at + lane * WORD_BYTES);
     }
     return OK;
 }
@@ -118,7 +113,7 @@ static status_t transfer_part(bool packing, const part_t *part, uint8_t *bytes) 
     transfer_t transfer = {part, strip_layout_of(&part->shape), bytes, packing};
     transfer_header(&transfer);
     return parallel_ranges(part->shape.n, round_up(grain_for(part->shape.k), STRIP_N),
-                           transfer_channels, &transfer);
+                           transfer_strips, &transfer);
 }
 
 const packer_t strip_packer = {"strips1", OPSCOPE_VULKAN, part_size, transfer_part};

@@ -13,7 +13,7 @@
  *              |       vector 0        | vector 1          vector 3 |
  *     line     | n=0 | n=1 | n=2 | n=3 | n=4 | ...       ... | n=15 |
  *
- * Codes of up to 8 bits lie in bit planes, as transfer_planes() describes. f16, bf16 and f32 simply
+ * Codes of up to 8 bits lie in bit planes, as transfer.h describes. f16, bf16 and f32 simply
  * fill successive words. With 2:4 a block covers 64 along K, and ends with a 2-bit plane of
  * positions. Scales and offsets are [group][channel], and per-channel tables are [entry][channel]
  * of f32. Two-level scales have 16 f16 scales for each super-block, then 16 offsets if any.

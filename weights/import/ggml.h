@@ -1,6 +1,6 @@
-/* The layouts of ggml's block types. */
-#ifndef WEIGHTS_IMPORT_GGML_BLOCKS_H
-#define WEIGHTS_IMPORT_GGML_BLOCKS_H
+/* Imports tensors that are stored in ggml's block types. */
+#ifndef WEIGHTS_IMPORT_GGML_H
+#define WEIGHTS_IMPORT_GGML_H
 
 #include "weights/import/layer.h"
 

@@ -1,0 +1,419 @@
+/* Describes ggml's blocks, and copies between them and codes and scales. Unpacking is inlined for
+ * each type, so that its description is constant and a field takes a few vector operations. */
+#include "weights/formats/ggml_blocks.h"
+
+#include <math.h>
+
+#include "base/simd.h"
+#include "weights/formats/half.h"
+#include "weights/formats/names.h"
+
+/* Numbers of `bits` bits, from byte `at` of a block. A run of `run` bytes holds `run` numbers in
+ * its lowest bits, as many in the bits above those, and so on; then the next run begins. */
+typedef struct {
+    uint8_t at, bits, run;
+} bit_field_t;
+
+typedef enum { BIT_FIELDS, SIX_BIT_SCALES, TRITS } number_scheme_t;
+
+/* With bit fields, a number may have its low bits in one field and its high bits in another. */
+typedef struct {
+    bit_field_t low, high;
+    number_scheme_t scheme;
+} packed_numbers_t;
+
+typedef struct {
+    ggml_type_t type;
+    uint8_t scale_at, offset_at; /* with two levels, the super-block's factors; 0 is no offset */
+    packed_numbers_t codes;
+    uint8_t groups; /* in a block of two levels */
+    packed_numbers_t
+        group_scales; /* the groups' scales, then any offsets; alone, they are biased */
+} block_layout_t;
+
+#define TWO_LEVEL ",scales=two-level"
+#define OFFSETS ",offsets=float"
+
+static const block_layout_t layouts[] = {
+    {{"Q4_0", 32, 18, "int4-g32", true}, .codes = {.low = {2, 4, 16}}},
+    {{"Q4_1", 32, 20, "int4-g32z" OFFSETS, false}, .offset_at = 2, .codes = {.low = {4, 4, 16}}},
+    {{"Q5_0", 32, 22, "int5-g32", false}, .codes = {{6, 4, 16}, .high = {2, 1, 1}}},
+    {{"Q5_1", 32, 24, "int5-g32z" OFFSETS, false},
+     .offset_at = 2,
+     .codes = {{8, 4, 16}, .high = {4, 1, 1}}},
+    {{"Q8_0", 32, 34, "int8-g32", true}, .codes = {.low = {2, 8, 32}}},
+    {{"Q2_K", 256, 84, "int2-g16z" TWO_LEVEL OFFSETS, false},
+     .scale_at = 80,
+     .offset_at = 82,
+     .codes = {.low = {16, 2, 32}},
+     .groups = 16,
+     .group_scales = {.low = {0, 4, 16}}},
+    {{"Q3_K", 256, 110, "int3-g16" TWO_LEVEL, false},
+     .scale_at = 108,
+     .codes = {{32, 2, 32}, .high = {0, 1, 32}},
+     .groups = 16,
+     .group_scales = {{96, 4, 8}, .high = {104, 2, 4}}},
+    {{"Q4_K", 256, 144, "int4-g32z" TWO_LEVEL OFFSETS, true},
+     .offset_at = 2,
+     .codes = {.low = {16, 4, 32}},
+     .groups = 8,
+     .group_scales = {{4, 6, 4}, .scheme = SIX_BIT_SCALES}},
+    {{"Q5_K", 256, 176, "int5-g32z" TWO_LEVEL OFFSETS, false},
+     .offset_at = 2,
+     .codes = {{48, 4, 32}, .high = {16, 1, 32}},
+     .groups = 8,
+     .group_scales = {{4, 6, 4}, .scheme = SIX_BIT_SCALES}},
+    {{"Q6_K", 256, 210, "int6-g16" TWO_LEVEL, true},
+     .scale_at = 208,
+     .codes = {{0, 4, 64}, .high = {128, 2, 32}},
+     .groups = 16,
+     .group_scales = {.low = {192, 8, 16}}},
+    {{"IQ4_NL", 32, 18, "lut4-g32,table-bytes=1", false}, .codes = {.low = {2, 4, 16}}},
+    {{"IQ4_XS", 256, 136, "lut4-g32" TWO_LEVEL ",table-bytes=1", false},
+     .codes = {.low = {8, 4, 16}},
+     .groups = 8,
+     .group_scales = {{4, 4, 1}, .high = {2, 2, 1}}},
+    {{"TQ1_0", 256, 54, "ternary-g256", false}, .scale_at = 52, .codes.scheme = TRITS},
+    {{"TQ2_0", 256, 66, "ternary-g256", false}, .scale_at = 64, .codes = {.low = {0, 2, 32}}},
+    {{"MXFP4", 32, 17, "mx-e2m1", true}, .codes = {.low = {1, 4, 16}}},
+    {.type = {"F16", 1, 2, "f16", false}},
+    {.type = {"BF16", 1, 2, "bf16", false}},
+    {.type = {"F32", 1, 4, "f32", false}}};
+
+static const float iq4_table[] = {-127, -104, -83, -65, -49, -35, -22, -10,
+                                  1,    13,   25,  38,  53,  69,  89,  113};
+
+/* TQ1_0's runs. Each byte is a fraction of 256, whose digits in base 3 are dealt out as a field's
+ * bits are. */
+static const struct {
+    uint8_t bytes, digits;
+} trit_runs[] = {{32, 5}, {16, 5}, {4, 4}};
+
+enum { MAX_GROUP_FACTORS = 32 };
+
+const ggml_type_t *ggml_find_type(const char *name) {
+    const short_name_t wanted = lower_case(name);
+    for (size_t i = 0; i < COUNT_OF(layouts); i++)
+        if (strcmp(lower_case(layouts[i].type.name).text, wanted.text) == 0)
+            return &layouts[i].type;
+    return NULL;
+}
+
+status_t ggml_create_encoded(const ggml_type_t *type, size_t rows, size_t cols, size_t period,
+                             encoded_t *out) {
+    format_t storage;
+    TRY(format_parse_storage(type->storage, &storage));
+    TRY(encoded_create_periodic(&storage, rows, cols, period, out));
+    if (storage.base.map == MAP_TABLE)
+        memcpy(out->parts[0].tables, iq4_table, sizeof iq4_table);
+    return OK;
+}
+
+/* Where number `index` of a field is. */
+INLINE size_t field_byte(bit_field_t field, size_t index) {
+    return field.at + index / (field.run * 8u / field.bits) * field.run + index % field.run;
+}
+
+INLINE unsigned field_shift(bit_field_t field, size_t index) {
+    return (unsigned)(index / field.run * field.bits % 8);
+}
+
+INLINE uint8_t field_mask(bit_field_t field) {
+    return (uint8_t)((1u << field.bits) - 1);
+}
+
+/* Signed bytes are biased, as all narrower numbers are stored. */
+INLINE uint8_t field_bias(bit_field_t field) {
+    return field.bits == 8 ? 0x80 : 0;
+}
+
+/* Sixteen numbers from `first`, or as many as there are of `count`, each shifted up by `place`. */
+INLINE u8x16_t read_field(bit_field_t field, const uint8_t *block, size_t first, size_t count,
+                          unsigned place) {
+    const uint8_t *bytes = block + field_byte(field, first);
+    u8x16_t numbers = {0};
+    if (field.run >= sizeof numbers) {
+        memcpy(&numbers, bytes, sizeof numbers);
+        numbers = (u8x16_t)((u32x4_t)numbers >> field_shift(field, first));
+    } else if (field.run == 1 && field.bits == 1) {
+        const uint64_t each_byte = 0x0101010101010101, own_bit = 0x8040201008040201;
+        const u64x2_t copies = {bytes[0] * each_byte, bytes[1] * each_byte};
+        numbers = (u8x16_t)((u8x16_t)(copies & own_bit) != 0);
+    } else {
+#pragma GCC unroll 16
+        for (size_t i = 0; i < min_size(count, sizeof numbers); i++)
+            numbers[i] = block[field_byte(field, first + i)] >> field_shift(field, first + i);
+    }
+    return (u8x16_t)((u32x4_t)((numbers ^ field_bias(field)) & field_mask(field)) << place);
+}
+
+/* Eight scales and eight offsets of 6 bits. The first four of each have a byte of their own, and
+ * lend its top two bits to the last four, which share four more bytes. */
+INLINE u8x16_t read_6bit_scales(const uint8_t *bytes) {
+    uint32_t own[2], shared;
+    memcpy(own, bytes, sizeof own);
+    memcpy(&shared, bytes + sizeof own, sizeof shared);
+    const uint32_t six = 0x3f3f3f3f, four = 0x0f0f0f0f, lent = 0x30303030;
+    return (u8x16_t)(u32x4_t){own[0] & six, (shared & four) | (own[0] >> 2 & lent), own[1] & six,
+                              (shared >> 4 & four) | (own[1] >> 2 & lent)};
+}
+
+INLINE void read_trits(const uint8_t *restrict bytes, uint8_t *restrict out) {
+#pragma GCC unroll 3
+    for (size_t run = 0; run < COUNT_OF(trit_runs); bytes += trit_runs[run++].bytes) {
+        uint8_t power = 1;
+#pragma GCC unroll 5
+        for (size_t digit = 0; digit < trit_runs[run].digits; digit++, power *= 3)
+#pragma GCC unroll 1
+            for (size_t i = 0; i < trit_runs[run].bytes; i++) {
+                const uint8_t fraction = (uint8_t)(bytes[i] * power);
+                *out++ = (uint8_t)((fraction > 85) + (fraction > 170));
+            }
+    }
+}
+
+/* Writes `count` bytes, rounded up to a multiple of 16. */
+INLINE void read_numbers(const packed_numbers_t *packing, const uint8_t *block, size_t count,
+                         uint8_t *out) {
+    if (packing->scheme == TRITS) {
+        read_trits(block, out);
+        return;
+    }
+#pragma GCC unroll 16
+    for (size_t first = 0; first < count; first += sizeof(u8x16_t)) {
+        u8x16_t numbers = packing->scheme == SIX_BIT_SCALES
+                              ? read_6bit_scales(block + packing->low.at)
+                              : read_field(packing->low, block, first, count, 0);
+        if (packing->high.bits)
+            numbers |= read_field(packing->high, block, first, count, packing->low.bits);
+        memcpy(out + first, &numbers, sizeof numbers);
+    }
+}
+
+INLINE size_t group_factor_count(const block_layout_t *layout) {
+    return layout->offset_at ? 2u * layout->groups : layout->groups;
+}
+
+INLINE int group_scale_bits(const block_layout_t *layout) {
+    return layout->group_scales.low.bits + layout->group_scales.high.bits;
+}
+
+INLINE int group_scale_bias(const block_layout_t *layout) {
+    return layout->offset_at ? 0 : 1 << group_scale_bits(layout) >> 1;
+}
+
+/* Blocks that follow one another, and where the first of them is among a part's. */
+typedef struct {
+    const uint8_t *bytes;
+    size_t first, count;
+    bool big_endian;
+} block_run_t;
+
+/* The blocks of a run stay in the first-level cache from one pass over them to the next. */
+enum { MAX_RUN_BLOCKS = 64 };
+
+/* Reads the f16 at byte `at` of each block, and gives it the sign bit `flip`. */
+VECTORIZED static void read_halves(const block_run_t *run, size_t pitch, size_t at, uint16_t flip,
+                                   float *values) {
+    uint16_t halves[MAX_RUN_BLOCKS];
+    const uint8_t *bytes = run->bytes + at;
+    const size_t count = run->count;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++)
+        memcpy(&halves[i], bytes + i * pitch, sizeof *halves);
+    for (size_t i = 0; run->big_endian && i < count; i++)
+        halves[i] = __builtin_bswap16(halves[i]);
+    values += run->first;
+    for (size_t i = 0; i < count; i++)
+        values[i] = f16_to_float(halves[i] ^ flip);
+}
+
+/* 2^(byte - 127). The MX formats keep 255 for NaN. Our byte 0 is a scale of zero, so such a block's
+ * weights, which are under 4e-38, become zeros. */
+INLINE float read_power_of_two(uint8_t byte) {
+    return byte == 255 ? NAN : float_from_bits((uint32_t)byte << 23);
+}
+
+/* With two levels, those of the super-blocks. */
+static void unpack_block_factors(const block_layout_t *layout, const block_run_t *run,
+                                 const part_t *part) {
+    const size_t pitch = layout->type.block_bytes;
+    if (part->shape.encoding.scale_type == SCALES_POWER_OF_TWO) {
+        for (size_t i = 0; i < run->count; i++)
+            part->scales[run->first + i] =
+                read_power_of_two(run->bytes[i * pitch + layout->scale_at]);
+        return;
+    }
+    read_halves(run, pitch, layout->scale_at, 0,
+                layout->groups ? part->super_scales : part->scales);
+    if (layout->offset_at && layout->groups) /* which ggml subtracts */
+        read_halves(run, pitch, layout->offset_at, 0x8000, part->super_offsets);
+    else if (layout->offset_at)
+        read_halves(run, pitch, layout->offset_at, 0, part->offsets);
+}
+
+INLINE void multiply_factors(const uint8_t *numbers, size_t count, int bias, float super,
+                             float *products) {
+    for (size_t i = 0; i < count; i += LANE_COUNT) {
+        const uint8_t *n = numbers + i;
+        const int_lanes_t wide = {n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7]};
+        const float_lanes_t lanes = super * __builtin_convertvector(wide - bias, float_lanes_t);
+        memcpy(products + i, &lanes, sizeof lanes);
+    }
+}
+
+INLINE void unpack_run_as(const block_layout_t *layout, const block_run_t *run,
+                          const part_t *part) {
+    const size_t size = layout->type.block_size, groups = layout->groups;
+    const uint8_t *block = run->bytes;
+    uint8_t *codes = part->codes;
+    for (size_t i = run->first, last = i + run->count; i < last;
+         i++, block += layout->type.block_bytes) {
+        read_numbers(&layout->codes, block, size, codes + i * size);
+        if (!groups)
+            continue;
+        uint8_t numbers[MAX_GROUP_FACTORS];
+        read_numbers(&layout->group_scales, block, group_factor_count(layout), numbers);
+        multiply_factors(numbers, groups, group_scale_bias(layout), part->super_scales[i],
+                         part->scales + i * groups);
+        if (layout->offset_at)
+            multiply_factors(numbers + groups, groups, 0, part->super_offsets[i],
+                             part->offsets + i * groups);
+    }
+}
+
+/* The layouts that have blocks come first. */
+#define FOR_EACH_BLOCK_LAYOUT(X) \
+    X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14)
+#define UNPACK_IF_IT_IS(index)     \
+    if (layout == &layouts[index]) \
+        unpack_run_as(&layouts[index], run, part);
+_Static_assert(COUNT_OF(layouts) == 15 + 3, "FOR_EACH_BLOCK_LAYOUT needs another number");
+
+VECTORIZED static void unpack_run(const block_layout_t *layout, const block_run_t *run,
+                                  const part_t *part) {
+    FOR_EACH_BLOCK_LAYOUT(UNPACK_IF_IT_IS)
+}
+
+void ggml_unpack_rows(const ggml_type_t *type, bool big_endian, const uint8_t *blocks, size_t first,
+                      size_t last, const part_t *part) {
+    const block_layout_t *layout = (const block_layout_t *)type;
+    const size_t per_row = part->shape.k / type->block_size, end = last * per_row;
+    if (type->block_size == 1) {
+        memcpy(part->codes + first * per_row * type->block_bytes, blocks,
+               (last - first) * per_row * type->block_bytes);
+        return;
+    }
+    for (block_run_t run = {blocks, first * per_row, 0, big_endian}; run.first < end;
+         run.first += run.count, run.bytes += run.count * type->block_bytes) {
+        run.count = min_size(end - run.first, MAX_RUN_BLOCKS);
+        unpack_block_factors(layout, &run, part);
+        unpack_run(layout, &run, part);
+    }
+}
+
+/* The writers below add their bits to a block that began as zeros. */
+static void write_field(bit_field_t field, const uint8_t *restrict numbers, size_t count,
+                        unsigned place, uint8_t *restrict block) {
+    const unsigned mask = field_mask(field), bias = field_bias(field);
+    uint8_t *bytes = block + field.at;
+    for (const uint8_t *end = numbers + count; numbers < end; bytes += field.run)
+        for (unsigned shift = 0; shift < 8; shift += field.bits, numbers += field.run)
+            for (size_t i = 0; i < field.run; i++)
+                bytes[i] |= (uint8_t)(((numbers[i] ^ bias) >> place & mask) << shift);
+}
+
+static void write_6bit_scales(const uint8_t *numbers, uint8_t *bytes) {
+    for (size_t half = 0; half < 2; half++, numbers += 8)
+        for (size_t i = 0; i < 4; i++) {
+            bytes[4 * half + i] = (uint8_t)(numbers[i] | numbers[i + 4] >> 4 << 6);
+            bytes[8 + i] |= (uint8_t)((numbers[i + 4] & 15) << 4 * half);
+        }
+}
+
+static void write_trits(const uint8_t *trits, uint8_t *bytes) {
+    enum { DIGITS = 5, WHOLE = 243 };
+    for (size_t run = 0; run < COUNT_OF(trit_runs); run++) {
+        const size_t count = trit_runs[run].bytes, digits = trit_runs[run].digits;
+        for (size_t i = 0; i < count; i++) {
+            size_t number = 0;
+            for (size_t digit = 0; digit < DIGITS; digit++)
+                number = 3 * number + (digit < digits ? trits[digit * count + i] : 0);
+            *bytes++ = (uint8_t)divide_up(number * 256, WHOLE);
+        }
+        trits += count * digits;
+    }
+}
+
+static void write_numbers(const packed_numbers_t *packing, const uint8_t *numbers, size_t count,
+                          uint8_t *block) {
+    if (packing->scheme == TRITS)
+        write_trits(numbers, block);
+    else if (packing->scheme == SIX_BIT_SCALES)
+        write_6bit_scales(numbers, block + packing->low.at);
+    else
+        write_field(packing->low, numbers, count, 0, block);
+    if (packing->high.bits)
+        write_field(packing->high, numbers, count, packing->low.bits, block);
+}
+
+static void write_half(float value, uint8_t *bytes) {
+    const uint16_t half = f16_from_float(value);
+    memcpy(bytes, &half, sizeof half);
+}
+
+static status_t pack_two_levels(const block_layout_t *layout, const part_t *part, size_t index,
+                                uint8_t *block) {
+    const size_t groups = layout->groups, count = group_factor_count(layout);
+    const int bias = group_scale_bias(layout);
+    uint8_t numbers[MAX_GROUP_FACTORS] = {0};
+    for (size_t i = 0; i < count; i++) {
+        const int number =
+            i < groups ? sub_scale_of(part->scales[index * groups + i], part->super_scales[index])
+                       : sub_scale_of(part->offsets[index * groups + i - groups],
+                                      part->super_offsets[index]);
+        if (number + bias < 0 || number + bias >= 1 << group_scale_bits(layout))
+            return FAIL(UNAVAILABLE, "%s cannot hold a group's factor of %d", layout->type.name,
+                        number);
+        numbers[i] = (uint8_t)(number + bias);
+    }
+    write_numbers(&layout->group_scales, numbers, count, block);
+    write_half(part->super_scales[index], block + layout->scale_at);
+    if (layout->offset_at)
+        write_half(-part->super_offsets[index], block + layout->offset_at);
+    return OK;
+}
+
+static status_t pack_block(const block_layout_t *layout, const part_t *part, size_t index,
+                           uint8_t *block) {
+    const size_t size = layout->type.block_size;
+    const bool has_exponent = part->shape.encoding.scale_type == SCALES_POWER_OF_TWO;
+    memset(block, 0, layout->type.block_bytes);
+    if (has_exponent && part->scales[index] == 0) /* ggml's byte 0 is not a scale of zero */
+        return OK;
+    write_numbers(&layout->codes, part->codes + index * size, size, block);
+    if (layout->groups)
+        return pack_two_levels(layout, part, index, block);
+    if (has_exponent)
+        block[layout->scale_at] = (uint8_t)(float_bits(part->scales[index]) >> 23);
+    else
+        write_half(part->scales[index], block + layout->scale_at);
+    if (layout->offset_at)
+        write_half(part->offsets[index], block + layout->offset_at);
+    return OK;
+}
+
+status_t ggml_pack_rows(const ggml_type_t *type, const part_t *part, size_t rows, uint8_t *blocks) {
+    const size_t count = rows * (part->shape.k / type->block_size);
+    if (type->block_size == 1) {
+        memcpy(blocks, part->codes, count * type->block_bytes);
+        return OK;
+    }
+    for (size_t i = 0; part->tables && i < COUNT_OF(iq4_table); i++)
+        if (part->tables[i] != iq4_table[i])
+            return FAIL(UNAVAILABLE, "%s has a fixed table, and these weights have another",
+                        type->name);
+    for (size_t i = 0; i < count; i++)
+        TRY(pack_block((const block_layout_t *)type, part, i, blocks + i * type->block_bytes));
+    return OK;
+}
