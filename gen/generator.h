@@ -70,6 +70,8 @@ typedef struct {
     const architecture_t *arch;
     unsigned failed_selftests; /* bit i bars the instruction of the generator's self-test i */
     unsigned multiprocessors;  /* of the GPU; 0 takes the reference GPU's */
+    bool is_open; /* on the CPU: the plan serves any shape, and this one is only what it is tried on
+                   */
 } problem_t;
 
 enum { MAX_PARAMETERS = 16, MAX_STEPS = 3 * MAX_PARTS, MAX_UNITS = MAX_STEPS };
@@ -101,7 +103,9 @@ typedef struct {
     size_t units[MAX_STEPS];                /* the unit that defines each step's symbol */
     size_t row_multiple, workspace_per_row; /* as in opscope_plan: a row is a token */
     opscope_type io_type;
-    uint64_t unused_features; /* those of its architecture that it does not use */
+    opscope_part parts[MAX_PARTS]; /* on the CPU */
+    size_t inner_dim;              /* of the problem, for trying an open plan */
+    uint64_t unused_features;      /* those of its architecture that it does not use */
 } plan_descriptor_t;
 
 typedef struct {

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "runtime/open_plans.h"
 #include "weights/layout/packer.h"
 
 #define HIDDEN "__attribute__((visibility(\"hidden\")))"
@@ -53,7 +54,6 @@ static short_name_t module_symbol(const library_plan_t *plan, size_t unit) {
 
 static void write_gpu_fields(const opscope_step *step, const char *entry, buffer_t *out) {
     write_text("entry", entry, out);
-    write_number("flags", step->flags, out);
     write_number("block_threads", step->block_threads, out);
     write_number("shared_bytes", step->shared_bytes, out);
     write_number("tile_columns", step->tile_columns, out);
@@ -76,6 +76,7 @@ static void write_step(const library_plan_t *plan, size_t plan_index, size_t ind
     buffer_printf(out, is_module ? "    .module = &%s,\n" : "    .cpu_kernel = %s,\n", code);
     if (is_module)
         write_gpu_fields(&step, descriptor->symbols[index], out);
+    write_number("flags", step.flags, out);
     write_number("weights_offset", step.weights_offset, out);
     write_slice("input", step.input, out);
     write_slice("output", step.output, out);
@@ -96,11 +97,34 @@ static void write_steps(const library_plan_t *plan, size_t plan_index, buffer_t 
     buffer_printf(out, "};\n");
 }
 
+static void write_parts(const plan_descriptor_t *descriptor, size_t plan_index, buffer_t *out) {
+    buffer_printf(out, "static const opscope_part parts_%zu[] = {{\n", plan_index);
+    for (size_t i = 0; i < descriptor->step_count / OPSCOPE_PART_STEPS; i++) {
+        const opscope_part *part = &descriptor->parts[i];
+        uint64_t words[sizeof part->format / sizeof(uint64_t)];
+        memcpy(words, &part->format, sizeof words);
+        buffer_printf(out, "%s    .format = {", i ? "}, {\n" : "");
+        for (size_t word = 0; word < COUNT_OF(words); word++)
+            buffer_printf(out, "%s%" PRIu64, word ? ", " : "", words[word]);
+        buffer_printf(out, "},\n");
+        write_number("n", part->n, out);
+        write_number("k", part->k, out);
+        write_number("tile_n", part->tile_n, out);
+        write_number("span_k", part->span_k, out);
+        write_number("packed_x_bytes", part->packed_x_bytes, out);
+        write_number("work_per_product", part->work_per_product, out);
+    }
+    buffer_printf(out, "}};\n");
+}
+
 static status_t write_plan(const library_plan_t *plan, size_t index, buffer_t *out) {
     signature_parts_t signature;
     TRY(signature_parse(plan->signature.text, &signature));
     const plan_descriptor_t *descriptor = &plan->generated.descriptor;
+    const bool is_open = signature.n == 0;
     write_steps(plan, index, out);
+    if (is_open)
+        write_parts(descriptor, index, out);
     buffer_printf(out, "static const opscope_plan plan_%zu = {\n", index);
     write_text("signature", plan->signature.text, out);
     write_text("arch", plan->arch->name, out);
@@ -111,8 +135,12 @@ static status_t write_plan(const library_plan_t *plan, size_t index, buffer_t *o
     write_number("largest_m", plan->largest_m, out);
     write_number("row_multiple", descriptor->row_multiple, out);
     write_number("workspace_per_row", descriptor->workspace_per_row, out);
-    write_number("weight_bytes",
-                 packed_size(signature.packer, &signature.format, signature.n, signature.k), out);
+    if (is_open)
+        buffer_printf(out, "    .parts = parts_%zu,\n", index);
+    else
+        write_number("weight_bytes",
+                     packed_size(signature.packer, &signature.format, signature.n, signature.k),
+                     out);
     write_number("step_count", descriptor->step_count, out);
     buffer_printf(out, "    .steps = steps_%zu,\n};\n", index);
     return OK;

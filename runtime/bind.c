@@ -28,16 +28,12 @@ static opscope_status require_target(const weights_file_t *file, opscope_target 
                         name, name);
 }
 
-static const char *name_of(const opscope_op *op) {
-    return weights_string(op->file, op->record->name);
-}
-
 static int compare_with_name(const void *name, const void *op) {
-    return strcmp(name, name_of(*(const opscope_op *const *)op));
+    return strcmp(name, (*(const opscope_op *const *)op)->name);
 }
 
 static int compare_names(const void *left, const void *right) {
-    return compare_with_name(name_of(*(const opscope_op *const *)left), right);
+    return compare_with_name((*(const opscope_op *const *)left)->name, right);
 }
 
 opscope_status opscope_list(const opscope_model *model, opscope_target target,
@@ -54,7 +50,12 @@ opscope_status opscope_list(const opscope_model *model, opscope_target target,
         if (record->target != target)
             continue;
         opscope_op *op = &list->ops[list->count];
-        *op = (opscope_op){.n = record->rows, .k = record->cols, .file = file, .record = record};
+        *op = (opscope_op){.n = record->rows,
+                           .k = record->cols,
+                           .name = weights_string(file, record->name),
+                           .format = weights_string(file, record->format),
+                           .file = file,
+                           .record = record};
         list->by_name[list->count++] = op;
     }
     qsort(list->by_name, list->count, sizeof(void *), compare_names);
@@ -68,8 +69,11 @@ static opscope_status bind_all(const opscope_model *model, const opscope_device 
     for (opscope_op *op = bound->ops; op < bound->ops + bound->count; op++) {
         op->session = &bound->session;
         op->threads = bound->session.threads;
-        OPSCOPE_TRY(opscope_choose_plans(model->kernels, device, op));
+        const plan_query_t query = {&model->kernels, 1,
+                                    weights_string(op->file, op->record->signature), device, 0};
+        OPSCOPE_TRY(opscope_choose_plans(&query, op));
         OPSCOPE_TRY(opscope_load_kernels(op));
+        OPSCOPE_TRY(opscope_check_record(op));
         OPSCOPE_TRY(place_weights(op));
     }
     const opscope_executor *executor = bound->session.executor;
@@ -150,16 +154,16 @@ opscope_status opscope_describe(const opscope_op *op, size_t m, opscope_info *in
                             "set opscope_info.size to sizeof(opscope_info)");
     const opscope_plan *plan = op->plans[opscope_plan_for(op, m)];
     const opscope_info full_info = {.size = info->size,
-                                    .name = name_of(op),
+                                    .name = op->name,
                                     .rows = op->n,
                                     .cols = op->k,
-                                    .format = weights_string(op->file, op->record->format),
-                                    .activations =
-                                        weights_string(op->file, op->record->activations),
-                                    .weight_bytes = op->record->data_size,
+                                    .format = op->format,
+                                    .activations = strrchr(plan->signature, ' ') + 1,
+                                    .weight_bytes = plan->weight_bytes * (op->later_matrices + 1),
                                     .arch = plan->arch,
                                     .kernel = plan->name,
-                                    .io_type = (opscope_type)plan->io_type};
+                                    .io_type = (opscope_type)plan->io_type,
+                                    .is_open = op->shapes != NULL};
     memcpy(info, &full_info, full_info.size < sizeof full_info ? full_info.size : sizeof full_info);
     return OPSCOPE_OK;
 }

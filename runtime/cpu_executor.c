@@ -40,7 +40,7 @@ typedef struct {
 static void run_chunk(void *argument, size_t chunk) {
     const chunked_grid_t *chunked = argument;
     const size_t tasks = chunked->grid->tasks;
-    chunked->kernel(&chunked->grid->call, (int64_t)(tasks * chunk / chunked->chunks),
+    chunked->kernel(&chunked->grid->launch, (int64_t)(tasks * chunk / chunked->chunks),
                     (int64_t)(tasks * (chunk + 1) / chunked->chunks));
 }
 
@@ -63,12 +63,44 @@ static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
     chunked_grid_t chunked = {step->cpu_kernel, grid,
                               count_chunks(op->threads, useful_chunks, grid->tasks)};
     if (!args->parallel_for || op->threads < 2 || chunked.chunks < 2)
-        step->cpu_kernel(&grid->call, 0, (int64_t)grid->tasks);
+        step->cpu_kernel(&grid->launch, 0, (int64_t)grid->tasks);
     else if (args->parallel_for == opscope_pool_run && useful_chunks < (double)SHORT_JOB_CHUNKS)
         opscope_pool_run_short(args->parallel_context, chunked.chunks, run_chunk, &chunked);
     else
         args->parallel_for(args->parallel_context, chunked.chunks, run_chunk, &chunked);
     return OPSCOPE_OK;
+}
+
+/* Guided self-scheduling: long ranges first, which keep the streams of weights unbroken, then ever
+ * shorter ones, so that the threads finish together. */
+static bool claim_tasks(size_t *next_task, size_t tasks, size_t threads, size_t min_tasks,
+                        size_t *first, size_t *last) {
+    *first = __atomic_load_n(next_task, __ATOMIC_RELAXED);
+    do {
+        if (*first >= tasks)
+            return false;
+        const size_t left = tasks - *first, guided = left / (2 * threads);
+        const size_t wanted = guided > min_tasks ? guided : min_tasks;
+        *last = *first + (wanted < left ? wanted : left);
+    } while (!__atomic_compare_exchange_n(next_task, first, *last, true, __ATOMIC_RELAXED,
+                                          __ATOMIC_RELAXED));
+    return true;
+}
+
+void opscope_cpu_launch_share(const opscope_op *op, const opscope_grid *grid,
+                              const opscope_share *share, size_t *next_task) {
+    const opscope_step *step = op->plans[grid->plan]->steps[grid->step];
+    size_t first = grid->tasks * share->index / share->count;
+    size_t last = grid->tasks * (share->index + 1) / share->count;
+    if (!next_task) {
+        if (first < last)
+            step->cpu_kernel(&grid->launch, (int64_t)first, (int64_t)last);
+        return;
+    }
+    const double work = (double)grid->launch.call.m * (double)step->work_per_row;
+    const size_t min_tasks = (size_t)((double)grid->tasks * MIN_CHUNK_WORK / work) + 1;
+    while (claim_tasks(next_task, grid->tasks, share->count, min_tasks, &first, &last))
+        step->cpu_kernel(&grid->launch, (int64_t)first, (int64_t)last);
 }
 
 const opscope_executor opscope_cpu_executor = {

@@ -222,7 +222,7 @@ static opscope_status launch_grid(const opscope_op *op, const opscope_grid *grid
         return OPSCOPE_FAIL(
             OPSCOPE_INVALID_ARGUMENT,
             "%zu rows of X need more blocks than a grid holds; pass fewer at a time", args->m);
-    struct opscope_cuda_launch parameter = {.call = grid->call};
+    struct opscope_cuda_launch parameter = {.call = grid->launch.call};
     for (size_t i = 0; i < OPSCOPE_CONSTANT_COUNT; i++)
         parameter.constants[i] = step->constants[i];
     OPSCOPE_TRY(opscope_cuda_enter(session));

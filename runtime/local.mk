@@ -15,7 +15,8 @@ runtime_sources = \
     runtime/cuda_driver.c runtime/cuda_driver.h runtime/cuda_executor.c runtime/cuda_executor.h runtime/failure.c \
     runtime/failure.h runtime/functions.c runtime/functions.h runtime/matmul.c runtime/model.h \
     runtime/library_file.c runtime/library_file.h runtime/open.c \
-    runtime/panel_shape.h runtime/plans.c runtime/plans.h \
+    runtime/open_plans.c runtime/open_plans.h runtime/operation.c runtime/panel_shape.h \
+    runtime/plans.c runtime/plans.h \
     runtime/pool.c runtime/pool.h runtime/quota.c runtime/seal.c runtime/seal.h runtime/session.c \
     runtime/session.h runtime/sized.h runtime/weights_file.c runtime/weights_file.h
 if WITH_VULKAN

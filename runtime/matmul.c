@@ -1,12 +1,12 @@
 /* Checks a call, and turns its plan into launches for the device's executor. */
-#include "runtime/model.h"
+#include "runtime/open_plans.h"
+#include "runtime/panel_shape.h"
 #include "runtime/sized.h"
 
 enum { WORKSPACE_ALIGNMENT = 64, REALIGNMENT = 16 };
 
-static size_t divide_up(size_t count, size_t unit) {
-    return count / unit + (count % unit != 0);
-}
+/* A CPU's workspace ends with a task counter for each step, for opscope_matmul_share. */
+enum { COUNTER_BYTES = 64 };
 
 size_t opscope_plan_for(const opscope_op *op, size_t m) {
     size_t i = 0;
@@ -16,10 +16,12 @@ size_t opscope_plan_for(const opscope_op *op, size_t m) {
 }
 
 static size_t plan_workspace(const opscope_plan *plan, size_t m) {
+    const size_t extra =
+        WORKSPACE_ALIGNMENT - 1 + (plan->target == OPSCOPE_CPU ? COUNTER_BYTES : 0);
     size_t size;
-    if (__builtin_mul_overflow(divide_up(m, plan->row_multiple),
+    if (__builtin_mul_overflow(opscope_divide_up(m, plan->row_multiple),
                                plan->row_multiple * plan->workspace_per_row, &size) ||
-        (size && __builtin_add_overflow(size, WORKSPACE_ALIGNMENT - 1, &size)))
+        (size && __builtin_add_overflow(size, extra, &size)))
         return SIZE_MAX;
     return size;
 }
@@ -56,7 +58,7 @@ static opscope_view locate_slice(const opscope_op *op, opscope_slice slice,
         return (opscope_view){OPSCOPE_Y, args->y, args->y_stride};
     if (slice.buffer != OPSCOPE_WORKSPACE)
         return (opscope_view){0};
-    const size_t padded_m = divide_up(args->m, plan->row_multiple) * plan->row_multiple;
+    const size_t padded_m = opscope_divide_up(args->m, plan->row_multiple) * plan->row_multiple;
     opscope_buffer start = args->workspace;
     start.offset += -position(op, start) % WORKSPACE_ALIGNMENT + slice.offset_per_row * padded_m;
     return (opscope_view){OPSCOPE_WORKSPACE, start, slice.stride};
@@ -68,21 +70,51 @@ static bool is_aligned(const opscope_op *op, opscope_view view, size_t length, s
     return (position(op, view.start) | stride * element | length * element) % REALIGNMENT == 0;
 }
 
-static struct opscope_launch as_addresses(const opscope_op *op, const opscope_step *step,
-                                          const opscope_grid *grid, const opscope_args *args) {
+static struct opscope_cpu_launch as_addresses(const opscope_op *op, const opscope_grid *grid,
+                                              const opscope_args *args) {
+    const opscope_plan *plan = op->plans[grid->plan];
+    const opscope_step *step = plan->steps[grid->step];
     const bool writes_y = step->output.buffer == OPSCOPE_Y;
-    return (struct opscope_launch){.weights = (const char *)op->weights + step->weights_offset,
-                                   .input = address(grid->input.start),
-                                   .output = address(grid->output.start),
-                                   .addend = (const float *)address(grid->addend.start),
-                                   .bias = writes_y ? (const float *)address(args->bias) : NULL,
-                                   .m = (int64_t)args->m,
-                                   .input_stride = (int64_t)grid->input.stride,
-                                   .output_stride = (int64_t)grid->output.stride,
-                                   .accumulate = writes_y && args->accumulate};
+    const char *weights = (const char *)op->weights + args->matrix * plan->weight_bytes;
+    struct opscope_cpu_launch launch = {
+        .call = {.weights = weights + step->weights_offset,
+                 .input = address(grid->input.start),
+                 .output = address(grid->output.start),
+                 .addend = (const float *)address(grid->addend.start),
+                 .bias = writes_y ? (const float *)address(args->bias) : NULL,
+                 .m = (int64_t)args->m,
+                 .input_stride = (int64_t)grid->input.stride,
+                 .output_stride = (int64_t)grid->output.stride,
+                 .accumulate = writes_y && args->accumulate},
+        .input_rows = step->input.buffer == OPSCOPE_X ? args->x_rows : NULL,
+        .output_rows = writes_y ? args->y_rows : NULL};
+    if (op->shapes)
+        launch.shape = op->shapes[grid->step / OPSCOPE_PART_STEPS];
+    return launch;
 }
 
-static opscope_status run_plan(const opscope_op *op, size_t number, const opscope_args *args) {
+/* With a barrier, the first step is cut equally, while the later steps' counters are cleared. With
+ * none, each share runs every step but the last in full, in its own workspace. */
+static void launch_share(const opscope_op *op, const opscope_grid *grid, const opscope_args *args,
+                         const opscope_share *share) {
+    static const opscope_share whole = {.count = 1};
+    const opscope_plan *plan = op->plans[grid->plan];
+    if (!share->barrier || share->count == 1) {
+        opscope_cpu_launch_share(op, grid, grid->step + 1 == plan->step_count ? share : &whole,
+                                 NULL);
+        return;
+    }
+    const opscope_slice end = {OPSCOPE_WORKSPACE, plan->workspace_per_row, 0};
+    size_t *counters = (size_t *)address(locate_slice(op, end, plan, args).start);
+    if (!grid->is_first)
+        share->barrier(share->barrier_context);
+    else if (share->index == 0)
+        memset(counters, 0, COUNTER_BYTES);
+    opscope_cpu_launch_share(op, grid, share, grid->is_first ? NULL : &counters[grid->step]);
+}
+
+static opscope_status run_plan(const opscope_op *op, size_t number, const opscope_args *args,
+                               const opscope_share *share) {
     const opscope_plan *plan = op->plans[number];
     const opscope_executor *executor = op->session->executor;
     const size_t element = opscope_type_size((opscope_type)plan->io_type);
@@ -98,14 +130,18 @@ static opscope_status run_plan(const opscope_op *op, size_t number, const opscop
             continue;
         opscope_grid grid = {.plan = number,
                              .step = i,
-                             .tasks = divide_up(args->m, step->rows_per_task) * step->column_tasks,
+                             .tasks = opscope_divide_up(args->m, step->rows_per_task) *
+                                      step->column_tasks,
                              .is_first = launched++ == 0,
                              .input = input,
                              .output = locate_slice(op, step->output, plan, args),
                              .addend = locate_slice(op, step->addend, plan, args)};
         if (!executor->has_handles)
-            grid.call = as_addresses(op, step, &grid, args);
-        OPSCOPE_TRY(executor->launch(op, &grid, args));
+            grid.launch = as_addresses(op, &grid, args);
+        if (share)
+            launch_share(op, &grid, args, share);
+        else
+            OPSCOPE_TRY(executor->launch(op, &grid, args));
     }
     return OPSCOPE_OK;
 }
@@ -119,6 +155,14 @@ static opscope_status check_arguments(const opscope_op *op, const opscope_plan *
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
                             "x_stride must be at least %zu and y_stride at least %zu", op->k,
                             op->n);
+    if (args->matrix > op->later_matrices)
+        return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "there is no matrix %zu in a stack of %zu",
+                            args->matrix, op->later_matrices + 1);
+    if ((args->x_rows || args->y_rows) && !(plan->steps[0]->flags & OPSCOPE_STEP_INDEXES_ROWS))
+        return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
+                            "x_rows and y_rows need CPU kernels from opscope-gen 0.2 or later");
+    if (op->lacks_weights)
+        return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "the operation was created with no weights");
     const size_t element = opscope_type_size((opscope_type)plan->io_type);
     if ((position(op, args->x) | position(op, args->y)) % element ||
         position(op, args->bias) % sizeof(float))
@@ -132,7 +176,8 @@ static opscope_status check_arguments(const opscope_op *op, const opscope_plan *
     return OPSCOPE_OK;
 }
 
-opscope_status opscope_matmul(const opscope_op *op, const opscope_args *caller_args) {
+static opscope_status multiply(const opscope_op *op, const opscope_args *caller_args,
+                               const opscope_share *share) {
     if (!op || !caller_args)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "opscope_matmul was given a null %s",
                             op ? "argument struct" : "operation");
@@ -148,5 +193,26 @@ opscope_status opscope_matmul(const opscope_op *op, const opscope_args *caller_a
 
     const size_t plan = opscope_plan_for(op, args.m);
     OPSCOPE_TRY(check_arguments(op, op->plans[plan], &args));
-    return run_plan(op, plan, &args);
+    return run_plan(op, plan, &args, share);
+}
+
+opscope_status opscope_matmul(const opscope_op *op, const opscope_args *args) {
+    return multiply(op, args, NULL);
+}
+
+opscope_status opscope_matmul_share(const opscope_op *op, const opscope_args *args,
+                                    const opscope_share *caller_share) {
+    if (!caller_share)
+        return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
+                            "opscope_matmul_share was given a null share");
+    opscope_share share;
+    OPSCOPE_TRY(read_sized(&share, sizeof share, caller_share,
+                           SIZE_THROUGH(opscope_share, barrier_context), "opscope_share"));
+    if (share.index >= share.count || share.count > UINT16_MAX)
+        return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
+                            "a share's index must be below its count, which is at most %d",
+                            UINT16_MAX);
+    if (op && op->session->executor != &opscope_cpu_executor)
+        return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED, "only a CPU's operations are run in shares");
+    return multiply(op, args, &share);
 }

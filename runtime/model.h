@@ -24,6 +24,16 @@ struct opscope_op {
     void *kernels; /* the executor's, from opscope_load_kernels */
     uint32_t threads;
     bool splits_any_work; /* use threads however small the work; for verification */
+    bool lacks_weights;
+    size_t later_matrices; /* of a stack, after the first */
+    const char *name, *format;
+
+    /* With open plans. */
+    size_t inner_dim;                   /* the rank, or the number of outlier columns */
+    void *sized_plans;                  /* from opscope_load_kernels */
+    const struct opscope_shape *shapes; /* of each part */
+
+    /* Unless the weights are the caller's. */
     const weights_file_t *file;
     const weights_record_t *record;
 };

@@ -4,16 +4,15 @@
  * In the names of fields, a row is a token (a row of X and Y, along M) and a column is an output
  * channel (along N).
  *
- * These structs are append-only. A release that adds a field raises OPSCOPE_TABLE_VERSION and
- * reads the field only from tables that new. Plans and steps are reached through pointers so that
- * their sizes can change. What kernels are called with never grows: a step that needs more will
- * ask for another struct by a flag. */
+ * These structs are append-only, and so are those that kernels are called with. A release that adds
+ * a field raises OPSCOPE_TABLE_VERSION, and reads the field only where a step has a flag that older
+ * tables never set. Plans and steps are reached through pointers so that their sizes can change. */
 #ifndef OPSCOPE_TABLE_H
 #define OPSCOPE_TABLE_H
 
 #include <stdint.h>
 
-#define OPSCOPE_TABLE_VERSION 3
+#define OPSCOPE_TABLE_VERSION 4
 #define OPSCOPE_OLDEST_TABLE_VERSION 3
 
 /* Bits of opscope_plan.features on the CPU. */
@@ -27,7 +26,7 @@
 #define OPSCOPE_CPU_X86_64 32u
 #define OPSCOPE_CPU_AARCH64 64u
 
-/* What a CPU kernel is called with. Strides count elements. */
+/* What every kernel's argument begins with. Strides count elements. */
 struct opscope_launch {
     const void *weights;
     const void *input;
@@ -57,8 +56,15 @@ struct opscope_shape {
     uint64_t size;
 };
 
+struct opscope_cpu_launch {
+    struct opscope_launch call;
+    const uint32_t *input_rows, *output_rows; /* each token's row; null if it is the token's own */
+    struct opscope_shape shape;               /* in an open plan */
+};
+
 /* Runs tasks first to last - 1 of a step's grid. */
-typedef void opscope_cpu_kernel(const struct opscope_launch *launch, int64_t first, int64_t last);
+typedef void opscope_cpu_kernel(const struct opscope_cpu_launch *launch, int64_t first,
+                                int64_t last);
 
 enum { OPSCOPE_CONSTANT_COUNT = 6 };
 
@@ -105,6 +111,11 @@ typedef struct {
  */
 #define OPSCOPE_STEP_FILLS_SUBGROUPS 2u
 #define OPSCOPE_STEP_COUNTS_SUBGROUPS 4u
+/* On the CPU: the kernel heeds input_rows and output_rows. */
+#define OPSCOPE_STEP_INDEXES_ROWS 8u
+/* The step is of an open plan, which serves any shape. Whatever depends on the shape is zero here,
+ * and is worked out from the plan's `parts` when it is bound. */
+#define OPSCOPE_STEP_OPEN 16u
 
 /* One launch, of ceil(m / rows_per_task) * column_tasks independent tasks. The step that writes Y
  * also gets the caller's bias and accumulate flag. */
@@ -125,10 +136,25 @@ typedef struct {
     uint64_t tile_columns, tile_splits;
 } opscope_step;
 
+/* N and K of the weights, and the rank or the number of outlier columns. */
+enum { OPSCOPE_N = 1, OPSCOPE_K, OPSCOPE_INNER, OPSCOPE_DIMENSIONS };
+
+/* One matrix of a format that has one or two. It takes two steps on the CPU: one packs its input,
+ * and the next multiplies. */
+typedef struct {
+    opscope_panel_format format;
+    uint64_t n, k;                   /* which dimensions they are, such as OPSCOPE_N */
+    uint64_t tile_n;                 /* the output channels of a task */
+    uint64_t span_k, packed_x_bytes; /* its input is packed in spans, of so many bytes a token */
+    uint64_t work_per_product;
+} opscope_part;
+
 /* The launches that compute one product. Any plan is right for every m; of those with one
  * signature and architecture, the first whose largest_m is not exceeded is the fastest. */
 typedef struct {
-    const char *signature; /* the weights it serves: layout, format, shape, activations */
+    /* The weights it serves, as in "panels2 int4-g32 64x128 int8": layout, storage, N x K and
+     * activations. An open plan has a * for each dimension. */
+    const char *signature;
     const char *arch;
     const char *name;
     uint32_t target, io_type;
@@ -137,7 +163,8 @@ typedef struct {
     uint64_t row_multiple, workspace_per_row;
     uint64_t step_count;
     const opscope_step *const *steps;
-    uint64_t weight_bytes; /* of a tensor with that signature */
+    uint64_t weight_bytes;     /* of a tensor with that signature */
+    const opscope_part *parts; /* with OPSCOPE_STEP_OPEN, one for each two steps */
 } opscope_plan;
 
 /* The plans of one signature, architecture and I/O type stand together, by rising largest_m. Better

@@ -5,6 +5,7 @@
 
 #include "runtime/opscope_table.h"
 
+#define PANEL_LAYOUT "panels2"
 enum { PANEL_N = 16, LINE_BYTES = 64 };
 
 static inline uint64_t opscope_divide_up(uint64_t count, uint64_t unit) {

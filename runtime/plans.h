@@ -7,9 +7,21 @@
 #include "runtime/failure.h"
 #include "runtime/model.h"
 
-/* Sets the plans of an operation that has its session and record. */
-opscope_status opscope_choose_plans(const opscope_kernel_table *table, const opscope_device *device,
-                                    opscope_op *op);
+#define OPSCOPE_FALLBACK_NAME "fallback"
+
+typedef struct {
+    const opscope_kernel_table *const *tables;
+    size_t table_count;
+    const char *signature; /* if it ends after the shape's space, any activations will do */
+    const opscope_device *device;
+    uint64_t step_flags; /* that the plans must have */
+} plan_query_t;
+
+/* Sets the plans of an operation that has its session, names and shape. */
+opscope_status opscope_choose_plans(const plan_query_t *query, opscope_op *op);
+
+/* Kernels trust their signature, so once they are loaded, the record must not say otherwise. */
+opscope_status opscope_check_record(const opscope_op *op);
 
 /* Whether a plan is for any of the model's weights. */
 bool opscope_plan_is_used(const opscope_model *model, const opscope_plan *plan);

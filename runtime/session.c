@@ -1,9 +1,11 @@
 /* The one place where the runtime names its targets. */
 #include "runtime/session.h"
 
+#include <stdlib.h>
+
 #include "config.h"
 #include "runtime/failure.h"
-#include "runtime/model.h"
+#include "runtime/open_plans.h"
 
 #ifdef WITH_VULKAN
 #define VULKAN_EXECUTOR (&opscope_vulkan_executor)
@@ -39,6 +41,7 @@ void opscope_session_close(opscope_session *session) {
 
 opscope_status opscope_load_kernels(opscope_op *op) {
     op->kernels = NULL;
+    OPSCOPE_TRY(opscope_size_plans(op));
     const opscope_executor *executor = op->session->executor;
     return executor->load_kernels ? executor->load_kernels(op) : OPSCOPE_OK;
 }
@@ -46,5 +49,6 @@ opscope_status opscope_load_kernels(opscope_op *op) {
 void opscope_unload_kernels(opscope_op *op) {
     if (op->kernels)
         op->session->executor->unload_kernels(op);
-    op->kernels = NULL;
+    free(op->sized_plans);
+    op->kernels = op->sized_plans = NULL;
 }

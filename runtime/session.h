@@ -28,7 +28,7 @@ typedef struct {
     size_t plan, step, tasks;
     bool is_first; /* of the call's launches */
     opscope_view input, output, addend;
-    struct opscope_launch call; /* the views as addresses, unless the executor has handles */
+    struct opscope_cpu_launch launch; /* the views as addresses, unless the executor has handles */
 } opscope_grid;
 
 struct opscope_executor {
@@ -56,6 +56,11 @@ struct opscope_executor {
 
 extern const opscope_executor opscope_cpu_executor, opscope_cuda_executor, opscope_vulkan_executor;
 
+/* The CPU executor's launch, for one share of a call. `next_task` is a counter that the shares have
+ * in common and that starts at 0; with NULL they take equal ranges. */
+void opscope_cpu_launch_share(const opscope_op *op, const opscope_grid *grid,
+                              const opscope_share *share, size_t *next_task);
+
 /* As --target spells it; NULL for one that this release does not know. */
 const char *opscope_target_name(uint64_t target);
 
@@ -64,7 +69,8 @@ opscope_status opscope_session_open(const opscope_device *device, const char *dr
                                     opscope_session *out);
 void opscope_session_close(opscope_session *session);
 
-/* Makes an operation's plans ready to launch. */
+/* Makes an operation's plans ready to launch. Open ones are replaced with sized copies, which last
+ * until they are unloaded. */
 opscope_status opscope_load_kernels(opscope_op *op);
 void opscope_unload_kernels(opscope_op *op);
 

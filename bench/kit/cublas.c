@@ -67,7 +67,7 @@ static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
                              const opscope_args *args) {
     (void)args;
     const cublas_t *cublas = op->session->state;
-    const struct opscope_launch *call = &grid->call;
+    const struct opscope_launch *call = &grid->launch.call;
     const float alpha = 1, beta = 0;
     const int result = cublas->gemm(
         cublas->handle, TRANSPOSED, NOT_TRANSPOSED, (int)op->n, (int)call->m, (int)op->k, &alpha,

@@ -14,8 +14,8 @@
 #include "runtime/failure.h"
 #include "templates/guest/request.h"
 
-_Static_assert(sizeof(struct opscope_launch) == LAUNCH_WORDS * sizeof(uint64_t) &&
-                   offsetof(struct opscope_launch, m) == LAUNCH_ADDRESSES * sizeof(uint64_t),
+_Static_assert(sizeof(struct opscope_cpu_launch) == LAUNCH_WORDS * sizeof(uint64_t) &&
+                   offsetof(struct opscope_cpu_launch, input_rows) == 9 * sizeof(uint64_t),
                "guests take a launch as words");
 
 /* The features of each emulator's `-cpu max`, and the first version that has them. No qemu has
@@ -151,14 +151,15 @@ static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
         .step = (int64_t)grid->step,
         .tasks = (int64_t)grid->tasks,
         .chunks = op->splits_any_work ? (int64_t)min_size(grid->tasks, MAX_CHUNKS) : 1};
-    memcpy(request.launch, &grid->call, sizeof request.launch);
+    memcpy(request.launch, &grid->launch, sizeof request.launch);
     for (size_t i = 0; i < LAUNCH_ADDRESSES; i++) {
-        const region_t *region = region_at(op->session->state, request.launch[i]);
-        if (!region && request.launch[i])
+        uint64_t *address = &request.launch[address_words[i]];
+        const region_t *region = region_at(op->session->state, *address);
+        if (!region && *address)
             return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "a buffer is not the emulator's");
         if (!region)
             continue;
-        request.launch[i] -= region->start;
+        *address -= region->start;
         request.pages[i] = region->pages;
     }
     helper_process_t *guest = &((running_guest_t *)op->kernels)->child;

@@ -3,6 +3,7 @@
 
 #include "gen/parts.h"
 #include "weights/formats/minifloat.h"
+#include "weights/limits.h"
 
 /* Two products of weights up to this fit 16 bits, whichever operand is made unsigned. */
 enum { MAX_I16_SAFE_VALUE = 64 };
@@ -185,11 +186,15 @@ enum { MAX_THIN_K = 128 };
 size_t cpu_kernels(const problem_t *problem, const candidate_t *candidate,
                    cpu_kernel_t kernels[MAX_PARTS]) {
     problem_part_t parts[MAX_PARTS];
-    const size_t count = problem_parts(problem, parts);
+    problem_t fitted = *problem;
+    if (problem->is_open)
+        fitted.n = fitted.k = fitted.format.inner_dim = MAX_DIMENSION;
+    const size_t count = problem_parts(&fitted, parts);
     const unsigned *parameters = candidate->parameters;
     for (size_t i = 0; i < count; i++) {
         cpu_kernel_t *kernel = &kernels[i];
-        *kernel = (cpu_kernel_t){.shape = parts[i].shape,
+        *kernel = (cpu_kernel_t){.is_open = problem->is_open,
+                                 .shape = parts[i].shape,
                                  .layout = panel_layout_of(&parts[i].shape),
                                  .activations = parts[i].activations,
                                  .input_type = parts[i].x_type,
@@ -201,7 +206,7 @@ size_t cpu_kernels(const problem_t *problem, const candidate_t *candidate,
                                  .kc_kib = parameters[PARAM_KC_KIB],
                                  .prefetch_bytes = parameters[PARAM_PREFETCH_BYTES],
                                  .predecode = parameters[PARAM_PREDECODE]};
-        if (i > 0 && kernel->shape.k <= MAX_THIN_K) {
+        if (i > 0 && (kernel->shape.k <= MAX_THIN_K || kernel->is_open)) {
             kernel->mc = kernel->mr;
             kernel->predecode = false;
         }

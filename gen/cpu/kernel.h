@@ -32,7 +32,8 @@ typedef enum {
 typedef enum { NO_SCALE_DEFERRED, W_SCALE_DEFERRED, X_SCALE_DEFERRED } deferred_scale_t;
 
 typedef struct {
-    part_shape_t shape;
+    bool is_open;       /* it takes N and K from its launch ... */
+    part_shape_t shape; /* ... and is fitted to the largest that there can be */
     panel_layout_t layout;
     activations_t activations;
     opscope_type input_type, output_type;

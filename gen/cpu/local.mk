@@ -12,7 +12,7 @@ kernel_templates += \
     templates/c/dequantize/table_line.h templates/c/epilogue.h templates/c/gemm.c \
     templates/c/isa/avx-vnni.h templates/c/isa/avx2.h templates/c/isa/avx512-bf16.h \
     templates/c/isa/avx512.h templates/c/isa/neon-i8mm.h templates/c/isa/neon.h \
-    templates/c/isa/portable.h templates/c/load_store.h templates/c/microkernel/bf16.h \
+    templates/c/isa/portable.h templates/c/launch.h templates/c/load_store.h templates/c/microkernel/bf16.h \
     templates/c/microkernel/contract.h templates/c/microkernel/float.h \
     templates/c/microkernel/int8.h templates/c/microkernel/int8_dot.h \
     templates/c/microkernel/int8_mmla.h templates/c/microkernel/int8_pairs.h \

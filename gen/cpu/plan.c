@@ -1,19 +1,45 @@
 /* The CPU generator. Each part of a format is two steps: PACK_X, then GEMM. */
 #include "gen/cpu/kernel.h"
 #include "gen/parts.h"
+#include "runtime/open_plans.h"
+#include "weights/limits.h"
 
-/* Packing one activation costs about as much as this many multiply-adds. */
-enum { PACK_X_WORK = 16 };
+_Static_assert((int)MAX_PARTS == OPSCOPE_MAX_PARTS && (int)MAX_DIMENSION == OPSCOPE_MAX_DIMENSION,
+               "the runtime sizes whatever is generated");
 
-static opscope_slice reserve_lines(plan_descriptor_t *plan, size_t token_bytes, size_t stride) {
-    return plan_reserve_workspace(plan, round_up(token_bytes, LINE_BYTES), stride);
+static opscope_part describe_part(const problem_t *problem, const cpu_kernel_t *kernel,
+                                  size_t index) {
+    format_t format = problem->format;
+    format.inner_dim = OPSCOPE_INNER;
+    part_shape_t dimensions[MAX_PARTS];
+    format_parts(&format, OPSCOPE_N, OPSCOPE_K, dimensions);
+    return (opscope_part){.format = kernel->layout.format,
+                          .n = dimensions[index].n,
+                          .k = dimensions[index].k,
+                          .tile_n = kernel->nr_vectors * kernel->cpu->lanes,
+                          .span_k = kernel->span_blocks * kernel->layout.format.block_k,
+                          .packed_x_bytes = kernel->packed_x_bytes,
+                          .work_per_product = kernel->operands == FLOAT_OPERANDS ? 2 : 1};
 }
 
-static void add_step(plan_descriptor_t *plan, size_t unit, const digest_t *digest, bool packs_x,
-                     opscope_step step) {
-    short_name_t symbol = {0};
-    name_append(&symbol, packs_x ? PACK_X_SYMBOL : GEMM_SYMBOL, digest->hex);
-    plan_add_step(plan, step, unit, symbol.text);
+/* Adds a part's two steps, with nothing that depends on the shape. */
+static void add_steps(const problem_t *problem, const cpu_kernel_t *kernel, size_t index,
+                      generated_plan_t *out) {
+    const opscope_slice workspace = {.buffer = OPSCOPE_WORKSPACE};
+    const part_inputs_t inputs = part_inputs(problem, index, workspace);
+    const uint64_t flags = OPSCOPE_STEP_INDEXES_ROWS | (problem->is_open ? OPSCOPE_STEP_OPEN : 0);
+    const opscope_step pack_x = {
+        .input = inputs.input, .output = workspace, .rows_per_task = 1, .flags = flags};
+    const opscope_step gemm = {.input = workspace,
+                               .output = index + 1 == out->unit_count ? SLICE_OF_Y : workspace,
+                               .addend = inputs.addend,
+                               .rows_per_task = kernel->mc,
+                               .flags = flags};
+    short_name_t pack_x_symbol = {0}, gemm_symbol = {0};
+    name_append(&pack_x_symbol, PACK_X_SYMBOL, out->source_digests[index].hex);
+    name_append(&gemm_symbol, GEMM_SYMBOL, out->source_digests[index].hex);
+    plan_add_step(&out->descriptor, pack_x, index, pack_x_symbol.text);
+    plan_add_step(&out->descriptor, gemm, index, gemm_symbol.text);
 }
 
 static status_t emit(const problem_t *problem, const candidate_t *candidate,
@@ -24,37 +50,18 @@ static status_t emit(const problem_t *problem, const candidate_t *candidate,
     plan->row_multiple = kernels[0].mr;
     plan->io_type = problem->io_type;
     plan->unused_features = problem->arch->cpu->family->feature;
-
-    opscope_slice previous_output = {0};
-    size_t weights_offset = 0;
+    plan->inner_dim = problem->format.inner_dim;
     for (size_t i = 0; i < out->unit_count; i++) {
-        const cpu_kernel_t *kernel = &kernels[i];
-        const size_t n = kernel->shape.n, k = kernel->shape.k;
-        TRY(cpu_source(kernel, templates, &out->sources[i], &out->source_digests[i]));
-        const part_inputs_t inputs = part_inputs(problem, i, previous_output);
-        const opscope_slice packed_x =
-            reserve_lines(plan, kernel->spans * kernel->packed_x_bytes, 0);
-        add_step(plan, i, &out->source_digests[i], true,
-                 (opscope_step){.weights_offset = weights_offset,
-                                .input = inputs.input,
-                                .output = packed_x,
-                                .rows_per_task = 1,
-                                .column_tasks = 1,
-                                .work_per_row = k * PACK_X_WORK});
-        const opscope_slice output =
-            i + 1 == out->unit_count ? SLICE_OF_Y : reserve_lines(plan, n * sizeof(float), n);
-        add_step(
-            plan, i, &out->source_digests[i], false,
-            (opscope_step){.weights_offset = weights_offset,
-                           .input = packed_x,
-                           .output = output,
-                           .addend = inputs.addend,
-                           .rows_per_task = kernel->mc,
-                           .column_tasks = kernel->n_tiles,
-                           .work_per_row = n * k * (kernel->operands == FLOAT_OPERANDS ? 2 : 1)});
-        previous_output = output;
-        weights_offset += kernel->layout.shape.size;
+        TRY(cpu_source(&kernels[i], templates, &out->sources[i], &out->source_digests[i]));
+        plan->parts[i] = describe_part(problem, &kernels[i], i);
+        add_steps(problem, &kernels[i], i, out);
     }
+    const uint64_t dimensions[] = {
+        [OPSCOPE_N] = problem->n, [OPSCOPE_K] = problem->k, [OPSCOPE_INNER] = plan->inner_dim};
+    if (!problem->is_open)
+        plan->workspace_per_row =
+            opscope_size_steps(plan->parts, dimensions, plan->steps, plan->step_count)
+                .workspace_per_row;
     return OK;
 }
 

@@ -8,8 +8,6 @@
 static void define_format(const cpu_kernel_t *kernel, buffer_t *out) {
     const encoding_t *encoding = &kernel->shape.encoding;
     buffer_printf(out, "\n/* The weights. */\n");
-    define_number(out, "N", kernel->shape.n);
-    define_number(out, "K", kernel->shape.k);
     define_number(out, "CODE_BITS", encoding->bits);
     define_number(out, "SPARSE", encoding->sparse);
     define_number(out, "SCALE_BYTES",
@@ -72,22 +70,35 @@ static void define_byte_planes(const cpu_kernel_t *kernel, buffer_t *out) {
         define_constant_planes(kernel, out);
 }
 
-static void define_layout(const panel_layout_t *layout, buffer_t *out) {
+static void define_layout(const cpu_kernel_t *kernel, buffer_t *out) {
+    const panel_layout_t *layout = &kernel->layout;
     buffer_printf(out, "\n/* Their layout. */\n");
-    define_number(out, "PANELS", layout->shape.panels);
-    define_number(out, "BLOCKS", layout->shape.blocks);
     define_number(out, "BLOCK_CODES", layout->block_codes);
     define_number(out, "BLOCK_BYTES", layout->format.block_bytes);
-    define_number(out, "GROUPS", layout->shape.groups);
-    define_number(out, "SUPER_BLOCKS", layout->shape.super_blocks);
-    define_number(out, "TABLES_AT", layout->shape.tables_at);
-    define_number(out, "GATHER_INDICES_AT", layout->shape.gather_indices_at);
-    define_number(out, "COLUMN_SCALES_AT", layout->shape.column_scales_at);
-    define_number(out, "SCALES_AT", layout->shape.scales_at);
-    define_number(out, "OFFSETS_AT", layout->shape.offsets_at);
-    define_number(out, "SUPER_SCALES_AT", layout->shape.super_scales_at);
-    define_number(out, "SUPER_OFFSETS_AT", layout->shape.super_offsets_at);
-    define_number(out, "CODES_AT", layout->shape.codes_at);
+    define_number(out, "OPEN", kernel->is_open);
+    define_number(out, "MAX_K", kernel->shape.k);
+    const struct opscope_shape *shape = &layout->shape;
+    const struct {
+        const char *name;
+        size_t value;
+    } fields[] = {{"n", shape->n},
+                  {"k", shape->k},
+                  {"panels", shape->panels},
+                  {"blocks", shape->blocks},
+                  {"groups", shape->groups},
+                  {"super_blocks", shape->super_blocks},
+                  {"tables_at", shape->tables_at},
+                  {"gather_indices_at", shape->gather_indices_at},
+                  {"column_scales_at", shape->column_scales_at},
+                  {"scales_at", shape->scales_at},
+                  {"offsets_at", shape->offsets_at},
+                  {"super_scales_at", shape->super_scales_at},
+                  {"super_offsets_at", shape->super_offsets_at},
+                  {"codes_at", shape->codes_at}};
+    buffer_printf(out, "#define EXACT_SHAPE {%s", kernel->is_open ? "0" : "");
+    for (size_t i = 0; i < COUNT_OF(fields) && !kernel->is_open; i++)
+        buffer_printf(out, " \\\n    .%s = %zu,", fields[i].name, fields[i].value);
+    buffer_printf(out, "}\n");
 }
 
 static void define_activations(const cpu_kernel_t *kernel, buffer_t *out) {
@@ -117,7 +128,6 @@ static void define_tile(const cpu_kernel_t *kernel, buffer_t *out) {
     define_number(out, "MC", kernel->mc);
     define_number(out, "KC",
                   kernel->kc_spans * kernel->span_blocks * kernel->layout.format.block_k);
-    define_number(out, "N_TASKS", kernel->n_tiles);
     define_number(out, "PREDECODE", kernel->predecode);
     define_number(out, "EARLY_EPILOGUE", is_512_bit(kernel->cpu));
     define_number(out, "SPAN_BLOCKS", kernel->span_blocks);
@@ -174,6 +184,7 @@ static void append_templates(const cpu_kernel_t *kernel, const template_set_t *t
                                  kernel->cpu->isa_headers[0],
                                  kernel->cpu->isa_headers[1],
                                  uses_extensions ? "c/isa/avx512-bf16.h" : NULL,
+                                 "c/launch.h",
                                  "c/load_store.h",
                                  "c/panels.h",
                                  reads_table_lines ? "c/dequantize/table_line.h" : NULL,
@@ -202,7 +213,7 @@ status_t cpu_source(const cpu_kernel_t *kernel, const template_set_t *templates,
     define_format(kernel, &body);
     if (kernel->byte_planes)
         define_byte_planes(kernel, &body);
-    define_layout(&kernel->layout, &body);
+    define_layout(kernel, &body);
     define_activations(kernel, &body);
     define_tile(kernel, &body);
     append_templates(kernel, templates, &body);

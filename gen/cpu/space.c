@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "gen/cpu/kernel.h"
+#include "runtime/plans.h"
 
 static const knob_t knobs[PARAMETER_COUNT] = {
     [PARAM_MR] = KNOB(1, 2, 3, 4, 5, 6, 8),
@@ -136,7 +137,7 @@ candidate_t cpu_untuned(const problem_t *problem) {
 
 candidate_t cpu_fallback(const problem_t *problem) {
     candidate_t candidate = cpu_untuned(problem);
-    snprintf(candidate.name, sizeof candidate.name, "fallback");
+    snprintf(candidate.name, sizeof candidate.name, OPSCOPE_FALLBACK_NAME);
     candidate.parameters[PARAM_MR] = 2;
     candidate.parameters[PARAM_NR_VECTORS] = 1;
     candidate.parameters[PARAM_PREDECODE] = true;

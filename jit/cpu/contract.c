@@ -44,9 +44,10 @@ static status_t check_function(contract_check_t *check, CXCursor function) {
                    : fail_at_cursor(function, " must be static: only entry points may be external");
     SCOPED(string_free) CXString type =
         libclang.getTypeSpelling(libclang.getCanonicalType(libclang.getCursorType(function)));
-    if (strcmp(libclang.getCString(type), "void (const struct opscope_launch *, long, long)") != 0)
-        return fail_at_cursor(function,
-                              " must have the type void (const struct opscope_launch *, i64, i64)");
+    if (strcmp(libclang.getCString(type), "void (const struct opscope_cpu_launch *, long, long)") !=
+        0)
+        return fail_at_cursor(
+            function, " must have the type void (const struct opscope_cpu_launch *, i64, i64)");
     return OK;
 }
 

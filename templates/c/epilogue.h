@@ -7,33 +7,34 @@
  * to store f32 in the workspace, with no bias. */
 
 /* `may_add` is a constant, which keeps the tests for the last two terms out of the usual loop. */
-INLINE void subpanel_epilogue(int may_add, const struct opscope_launch *launch, i64 first_token,
+INLINE void subpanel_epilogue(int may_add, const struct opscope_cpu_launch *launch, i64 first_token,
                               i64 tokens, subpanel w, const vf32 *accumulators) {
-    const i64 channel = w.panel * PANEL_N + w.channel;
+    const i64 channel = w.panel * PANEL_N + w.channel, n = SHAPE(w)->n;
     const vf32 scales = SCALE_IN_EPILOGUE ? load_scales(w, 0, 0) : splat(1);
-    const vf32 bias = launch->bias ? load_partial(F32, launch->bias, channel, N) : splat(0);
-    const struct opscope_launch args = *launch; /* a copy, which stores to Y cannot alias */
+    const vf32 bias = launch->bias ? load_partial(F32, launch->bias, channel, n) : splat(0);
+    const struct opscope_cpu_launch args = *launch; /* a copy, which stores to Y cannot alias */
     ROLLED
     for (i64 token = first_token; token < first_token + tokens;
          token++, accumulators += NR_VECTORS) {
-        u8 *y = (u8 *)args.output + token * args.output_stride * size_of_type(OUTPUT_TYPE);
+        const i64 row = row_of_token(args.output_rows, token);
+        u8 *y = (u8 *)args.output + row * args.output_stride * size_of_type(OUTPUT_TYPE);
         vf32 values = multiply_add(*accumulators * DECODE_SCALE, scales, bias);
         if (may_add && args.addend)
-            values += load_partial(F32, args.addend + token * N, channel, N);
+            values += load_partial(F32, args.addend + token * n, channel, n);
         if (may_add && args.accumulate)
-            values += load_partial(OUTPUT_TYPE, y, channel, N);
-        store_partial(OUTPUT_TYPE, y, channel, N, values);
-        if (EARLY_EPILOGUE && K <= 128) /* the next tile comes too soon to wait for memory */
+            values += load_partial(OUTPUT_TYPE, y, channel, n);
+        store_partial(OUTPUT_TYPE, y, channel, n, values);
+        if (EARLY_EPILOGUE && MAX_K <= 128) /* the next tile comes too soon to wait for memory */
             __builtin_prefetch(y + channel * size_of_type(OUTPUT_TYPE) + LINE_BYTES, 0, 2);
     }
 }
 
 /* Stores `tokens` rows of one tile of NR channels. */
-INLINE void epilogue(const struct opscope_launch *launch, u64 n_tile, i64 first_token, i64 tokens,
-                     vf32 (*accumulators)[NR_VECTORS]) {
+INLINE void epilogue(const struct opscope_cpu_launch *launch, subpanel tile, i64 first_token,
+                     i64 tokens, vf32 (*accumulators)[NR_VECTORS]) {
     ROLLED
     for (int v = 0; v < NR_VECTORS; v++) {
-        const subpanel w = subpanel_of_tile(first_subpanel(launch->weights, n_tile), v);
+        const subpanel w = subpanel_of_tile(tile, v);
         if (!has_new_channels(w, v))
             continue;
         if (launch->addend || launch->accumulate)

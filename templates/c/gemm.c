@@ -1,8 +1,8 @@
 /* The entry points and the loops around the microkernel, which are the same for every format.
  *
- * A source computes Y[M,N] = X[M,K] W[N,K]^T for one N, K and format. A token is a row of X, and a
- * channel is a row of W. W is packed ahead of time. PACK_X packs X into the workspace, and GEMM
- * then runs these loops, for GEMV too:
+ * A source computes Y[M,N] = X[M,K] W[N,K]^T for one format, and for one shape or any (launch.h). A
+ * token is a row of X, and a channel is a row of W. W is packed ahead of time. PACK_X packs X into
+ * the workspace, and GEMM then runs these loops, for GEMV too:
  *
  *     for each task: MC tokens by NR channels                GEMM; threads share out the tasks
  *         for each KC block of K                             sized for the L1 cache
@@ -22,28 +22,29 @@
 #define HALF_MR ((MR + 1) / 2)
 
 _Static_assert(sizeof(packed_x_block) == PACKED_X_BYTES, "the plan sizes the workspace by this");
-_Static_assert(MC % MR == 0 && TILE_PANELS <= PANELS, "the tile must fit");
-_Static_assert(N_TILES == N_TASKS, "the plan must have a task for each tile");
+_Static_assert(MC % MR == 0, "a task must be whole tiles");
 
 /* One task is one token. */
-ENTRY void PACK_X(const struct opscope_launch *launch, i64 first, i64 last) {
+ENTRY void PACK_X(const struct opscope_cpu_launch *launch, i64 first, i64 last) {
+    const struct opscope_shape shape = *SHAPE_AT(&launch->shape); /* which no store can alias */
+    const i64 spans = span_count(&shape);
     packed_x_block *packed_x = launch->output;
     /* The tokens that pad M to a multiple of MR are never stored, but stale bits could be
      * subnormal, and slow. They are zeroed before the packing, because MMLA interleaves pairs of
      * tokens, so an odd last token also writes into the first padding token. */
     for (i64 token = last; last == launch->m && token % MR; token++) {
-        for (i64 span = 0; span < SPANS; span++) {
-            volatile i32 *words = (i32 *)&packed_x[packed_x_index(token, span)];
+        for (i64 span = 0; span < spans; span++) {
+            volatile i32 *words = (i32 *)&packed_x[packed_x_index(&shape, token, span)];
             for (int i = 0; i < PACKED_X_BYTES / 4; i++)
                 words[i] = 0;
         }
     }
     for (i64 token = first; token < last; token++) {
-        const x_row row = x_row_at(launch, token);
-        packed_x_block *out = packed_x + packed_x_index(token, 0);
+        const x_row row = x_row_at(launch, &shape, token);
+        packed_x_block *out = packed_x + packed_x_index(&shape, token, 0);
         ROLLED
-        for (i64 k = 0; k < PADDED_K; k += CHUNK_K)
-            pack_chunk(row, k, end_of_range(k, CHUNK_K), out);
+        for (i64 k = 0; k < spans * SPAN_K; k += CHUNK_K)
+            pack_chunk(row, k, end_of_range(row, k, CHUNK_K), out);
     }
 }
 
@@ -52,15 +53,18 @@ ENTRY void PACK_X(const struct opscope_launch *launch, i64 first, i64 last) {
 static __attribute__((noinline)) void macrokernel(const void *weights, u64 n_tile, i64 first,
                                                   i64 tokens, const packed_x_block *x,
                                                   vf32 (*restrict accumulators)[NR_VECTORS],
-                                                  const struct opscope_launch *launch,
+                                                  const struct opscope_cpu_launch *launch,
                                                   i64 first_token) {
-    subpanel tile = first_subpanel(weights, n_tile);
+    const struct opscope_shape shape = *SHAPE_AT(&launch->shape);
+    const i64 spans = span_count(&shape);
+    subpanel tile = first_subpanel(weights, &shape, n_tile);
 #if TABLE_PLANES
     vu8 table_planes[4 * PLANE_PARTS];
     load_table_planes(tile, table_planes);
     tile.table_planes = table_planes;
 #endif
-    const i64 last = SPANS % KC_SPANS ? min_i64(first + KC_SPANS, SPANS) : first + KC_SPANS;
+    const i64 last =
+        ALWAYS_MULTIPLE(MAX_SPANS, KC_SPANS) ? first + KC_SPANS : min_i64(first + KC_SPANS, spans);
     _Alignas(LINE_BYTES) predecoded_span predecoded[PREDECODE ? KC_SPANS : 1];
     if (LANES > 4) /* keeps the frame aligned, or spilled vectors straddle lines, and even pages */
         __asm__("" : "=m"(predecoded));
@@ -77,32 +81,35 @@ static __attribute__((noinline)) void macrokernel(const void *weights, u64 n_til
             microkernel(MR, tile, first, last, &prefetch, predecoded, x, accumulators);
         else
             microkernel(HALF_MR, tile, first, last, &prefetch, predecoded, x, accumulators);
-        if (EARLY_EPILOGUE && last == SPANS)
-            epilogue(launch, n_tile, first_token, min_i64(tokens, MR), accumulators);
+        if (EARLY_EPILOGUE && last == spans)
+            epilogue(launch, tile, first_token, min_i64(tokens, MR), accumulators);
         end_pass(&prefetch);
         first_token += MR;
-        x += SPANS * MR;
+        x += spans * MR;
         accumulators += MR;
     }
 }
 
-ENTRY void GEMM(const struct opscope_launch *launch, i64 first, i64 last) {
+ENTRY void GEMM(const struct opscope_cpu_launch *launch, i64 first, i64 last) {
+    const struct opscope_shape shape = *SHAPE_AT(&launch->shape);
+    const i64 n_tiles = stream_panels(&shape) * PANEL_TILES;
     _Alignas(LINE_BYTES) vf32 accumulators[MC][NR_VECTORS];
     for (i64 task = first; task < last; task++) {
-        const i64 first_token = task / N_TILES * MC;
+        const i64 first_token = task / n_tiles * MC;
         const i64 tokens = min_i64(launch->m - first_token, MC);
-        const u64 n_tile = (u64)task % N_TILES;
+        const u64 n_tile = (u64)task % (u64)n_tiles;
 
         volatile vf32 *cleared = accumulators[0]; /* volatile, or the loop becomes memset */
         for (i64 i = 0; i < (tokens + MR - 1) / MR * MR * NR_VECTORS; i++)
             cleared[i] = (vf32){0};
         const packed_x_block *x =
-            (const packed_x_block *)launch->input + packed_x_index(first_token, 0);
+            (const packed_x_block *)launch->input + packed_x_index(&shape, first_token, 0);
         ROLLED
-        for (i64 span = 0; span < SPANS; span += KC_SPANS)
+        for (i64 span = 0; span < span_count(&shape); span += KC_SPANS)
             macrokernel(launch->weights, n_tile, span, tokens, x, accumulators, launch,
                         first_token);
         if (!EARLY_EPILOGUE)
-            epilogue(launch, n_tile, first_token, tokens, accumulators);
+            epilogue(launch, first_subpanel(launch->weights, &shape, n_tile), first_token, tokens,
+                     accumulators);
     }
 }

@@ -11,6 +11,7 @@
 /* One vector's width of W: LANES channels of a panel, from its `channel` on. */
 typedef struct {
     const u8 *weights;
+    const struct opscope_shape *shape;
     i64 panel, channel;
     const vu8 *table_planes; /* with TABLE_PLANES; see dequantize/byte_planes.h */
 } subpanel;
@@ -24,32 +25,37 @@ typedef struct {
  * Successive tiles then read each stream without a break, and memory serves several streams faster
  * than one. */
 #define TILE_PANELS ((NR_VECTORS + PANEL_VECTORS - 1) / PANEL_VECTORS)
-#define STREAM_PANELS ((PANELS + TILE_PANELS - 1) / TILE_PANELS)
 #define PANEL_TILES ((PANEL_VECTORS + NR_VECTORS - 1) / NR_VECTORS)
-#define N_TILES (STREAM_PANELS * PANEL_TILES)
 
-INLINE subpanel first_subpanel(const void *weights, u64 n_tile) {
-    return (subpanel){weights, (i64)(n_tile / PANEL_TILES),
+INLINE i64 stream_panels(const struct opscope_shape *shape) {
+    return (i64)((u64)(SHAPE_AT(shape)->panels + TILE_PANELS - 1) / TILE_PANELS);
+}
+
+INLINE subpanel first_subpanel(const void *weights, const struct opscope_shape *shape, u64 n_tile) {
+    return (subpanel){weights, shape, (i64)(n_tile / PANEL_TILES),
                       (i64)(n_tile % PANEL_TILES) * NR_VECTORS * LANES, 0};
 }
 
-/* A tile's subpanels are constant distances apart, so one register addresses them all. A stream
- * that would end past W moves back, and overlaps the one before it. */
-INLINE subpanel subpanel_of_tile(subpanel first, int vector) {
-    const i64 stream_start =
-        min_i64(vector / PANEL_VECTORS * (i64)STREAM_PANELS, PANELS - STREAM_PANELS);
-    return (subpanel){first.weights, first.panel + stream_start,
-                      first.channel + vector % PANEL_VECTORS * LANES, first.table_planes};
+INLINE i64 stream_start(subpanel w, int vector) {
+    return vector / PANEL_VECTORS * stream_panels(w.shape);
+}
+
+/* In an exact kernel, a tile's subpanels are constant distances apart, so one register addresses
+ * them all. A stream that would end past W moves back, and overlaps the one before it. */
+INLINE subpanel subpanel_of_tile(subpanel w, int vector) {
+    if (vector >= PANEL_VECTORS)
+        w.panel += min_i64(stream_start(w, vector), SHAPE(w)->panels - stream_panels(w.shape));
+    w.channel += vector % PANEL_VECTORS * LANES;
+    return w;
 }
 
 /* False for a subpanel that an earlier stream also has, or that lies past N. */
 INLINE int has_new_channels(subpanel w, int vector) {
-    return w.panel >= vector / PANEL_VECTORS * (i64)STREAM_PANELS &&
-           w.panel * PANEL_N + w.channel < N;
+    return w.panel >= stream_start(w, vector) && w.panel * PANEL_N + w.channel < SHAPE(w)->n;
 }
 
 INLINE const u8 *block_at(subpanel w, i64 block) {
-    return w.weights + CODES_AT + (w.panel * BLOCKS + block) * BLOCK_BYTES;
+    return w.weights + SHAPE(w)->codes_at + (w.panel * SHAPE(w)->blocks + block) * BLOCK_BYTES;
 }
 
 INLINE vu8 load_line(subpanel w, const u8 *lines, int line) {

@@ -36,20 +36,21 @@ INLINE void prefetch_scales(subpanel w, i64 block) {
     if (!GROUP_K)
         return;
     const i64 index = scale_index(w, block, 0);
-    __builtin_prefetch(w.weights + SCALES_AT + index * SCALE_BYTES);
+    __builtin_prefetch(w.weights + SHAPE(w)->scales_at + index * SCALE_BYTES);
     if (OFFSETS)
-        __builtin_prefetch(w.weights + OFFSETS_AT + index * (ZERO_POINTS ? 1 : SCALE_BYTES));
+        __builtin_prefetch(w.weights + SHAPE(w)->offsets_at +
+                           index * (ZERO_POINTS ? 1 : SCALE_BYTES));
 }
 
 /* The same span of the next MR tokens, where MC tokens are too many to stay in the cache. */
-INLINE void prefetch_x(const packed_x_block *x) {
+INLINE void prefetch_x(subpanel tile, const packed_x_block *x) {
     UNROLL
     for (int offset = 0; offset < X_BYTES_AHEAD; offset += LINE_BYTES)
-        __builtin_prefetch((const u8 *)(x + SPANS * MR) + offset);
+        __builtin_prefetch((const u8 *)(x + span_count(tile.shape) * MR) + offset);
 }
 
 INLINE void prefetch_span(subpanel tile, i64 span, prefetcher *prefetch, const packed_x_block *x) {
-    prefetch_x(x);
+    prefetch_x(tile, x);
     const i64 lines = PACED_PREFETCH ? prefetch->lines : SPAN_LINES;
     if (!BYTES_AHEAD || !lines)
         return;

@@ -9,10 +9,10 @@
 
 /* The index of the subpanel's first scale, in the group that holds a quad. */
 INLINE i64 scale_index(subpanel w, i64 block, int quad) {
-    const u64 group_k = GROUP_K ? GROUP_K : BLOCKS * BLOCK_K;
+    const u64 group_k = GROUP_K ? GROUP_K : BLOCK_K;
     /* Leaving out the quad where it cannot matter lets a block's quads share one load. */
     const u64 k = (u64)(block * BLOCK_K + (group_k % BLOCK_K ? quad * QUAD_K : 0));
-    return (w.panel * GROUPS + (GROUP_K ? (i64)(k / group_k) : 0)) * PANEL_N + w.channel;
+    return (w.panel * SHAPE(w)->groups + (GROUP_K ? (i64)(k / group_k) : 0)) * PANEL_N + w.channel;
 }
 
 INLINE vi32 load_bytes(const u8 *address) {
@@ -22,7 +22,7 @@ INLINE vi32 load_bytes(const u8 *address) {
 /* Where a subpanel's super-block scales are, in bytes from the start of their section. */
 INLINE i64 super_scale_offset(subpanel w, i64 block) {
     const i64 super_block = (i64)((u64)block * BLOCK_K / (SUPER_BLOCK_K ? SUPER_BLOCK_K : 1));
-    return ((w.panel * SUPER_BLOCKS + super_block) * PANEL_N + w.channel) * 2;
+    return ((w.panel * SHAPE(w)->super_blocks + super_block) * PANEL_N + w.channel) * 2;
 }
 
 /* A one-byte scale is a signed multiple of its super-block's scale if it has one, as in K-quants.
@@ -38,13 +38,13 @@ INLINE vf32 load_of_scale_type(subpanel w, i64 block, int quad, i64 section, i64
 }
 
 INLINE vf32 load_scales(subpanel w, i64 block, int quad) {
-    return load_of_scale_type(w, block, quad, SCALES_AT, SUPER_SCALES_AT);
+    return load_of_scale_type(w, block, quad, SHAPE(w)->scales_at, SHAPE(w)->super_scales_at);
 }
 
 INLINE vf32 load_float_offsets(subpanel w, i64 block, int quad) {
-    return load_of_scale_type(w, block, quad, OFFSETS_AT, SUPER_OFFSETS_AT);
+    return load_of_scale_type(w, block, quad, SHAPE(w)->offsets_at, SHAPE(w)->super_offsets_at);
 }
 
 INLINE vi32 load_zero_points(subpanel w, i64 block, int quad) {
-    return load_bytes(w.weights + OFFSETS_AT + scale_index(w, block, quad));
+    return load_bytes(w.weights + SHAPE(w)->offsets_at + scale_index(w, block, quad));
 }

@@ -10,17 +10,6 @@ typedef __UINT32_TYPE__ u32;
 typedef __INT64_TYPE__ i64;
 typedef __UINT64_TYPE__ u64;
 
-/* As in opscope_table.h. */
-struct opscope_launch {
-    const void *weights;
-    const void *input;
-    void *output;
-    const float *addend;
-    const float *bias;
-    i64 m, input_stride, output_stride;
-    i64 accumulate;
-};
-
 /* Weak, so that two libraries built from the same source can share a program. */
 #define ENTRY __attribute__((weak, visibility("hidden")))
 #define INLINE static inline __attribute__((always_inline, unused))

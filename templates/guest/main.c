@@ -51,7 +51,7 @@ static void run_launch(guest_request *request) {
     long starts[LAUNCH_ADDRESSES];
     for (int i = 0; i < LAUNCH_ADDRESSES; i++) {
         starts[i] = request->pages[i].size ? map_guarded(&request->pages[i]) : 0;
-        request->launch[i] += (uint64_t)starts[i];
+        request->launch[address_words[i]] += (uint64_t)starts[i];
     }
     for (int64_t chunk = request->chunks; chunk > 0; chunk--)
         steps[request->step](request->launch, request->tasks * (chunk - 1) / request->chunks,

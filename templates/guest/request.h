@@ -5,8 +5,9 @@
  * every buffer. */
 enum { GUEST_CHANNEL = 0, GUEST_MEMORY = 1 };
 
-/* A struct opscope_launch is this many words, of which the first few are addresses. */
-enum { LAUNCH_WORDS = 9, LAUNCH_ADDRESSES = 5 };
+/* A struct opscope_cpu_launch is this many words, of which these are addresses. */
+enum { LAUNCH_WORDS = 26, LAUNCH_ADDRESSES = 7 };
+static const int address_words[LAUNCH_ADDRESSES] = {0, 1, 2, 3, 4, 9, 10};
 
 /* Whole pages of that file. */
 typedef struct {

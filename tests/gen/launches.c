@@ -30,7 +30,7 @@ static void workspace_counts_each_plan_for_the_tokens_that_it_serves(void **stat
     const opscope_plan many = {.row_multiple = 1, .workspace_per_row = 10};
     const opscope_plan *const plans[] = {&few, &some, &many};
     opscope_op op = {.plans = plans, .plan_count = 3};
-    const size_t sizes[][2] = {{0, 0}, {1, 1063}, {20, 2063}, {100, 2063}, {1000, 10063}};
+    const size_t sizes[][2] = {{0, 0}, {1, 1127}, {20, 2127}, {100, 2127}, {1000, 10127}};
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
         assert_int_equal(opscope_workspace_size(&op, sizes[i][0]), sizes[i][1]);
     assert_int_equal(opscope_workspace_size(&op, SIZE_MAX / 2), SIZE_MAX);
@@ -80,9 +80,10 @@ static void only_misaligned_rows_are_realigned(void **state) {
                                    .x_stride = cases[i].stride};
         assert_ok(status_from_runtime(opscope_matmul(&op, &args)));
         assert_int_equal(launched[0].tasks > 0, cases[i].is_copied);
-        assert_ptr_equal(launched[1].call.input,
+        assert_ptr_equal(launched[1].launch.call.input,
                          cases[i].is_copied ? workspace : x + cases[i].offset);
-        assert_int_equal(launched[1].call.input_stride, cases[i].is_copied ? 32 : cases[i].stride);
+        assert_int_equal(launched[1].launch.call.input_stride,
+                         cases[i].is_copied ? 32 : cases[i].stride);
     }
 }
 

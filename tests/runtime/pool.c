@@ -113,9 +113,9 @@ static void only_a_run_of_short_jobs_wakes_a_helper(void **state) {
     opscope_pool_destroy(pool);
 }
 
-static void count_tasks(const struct opscope_launch *launch, int64_t first, int64_t last) {
+static void count_tasks(const struct opscope_cpu_launch *launch, int64_t first, int64_t last) {
     for (int64_t task = first; task < last; task++)
-        ((int *)launch->output)[task]++;
+        ((int *)launch->call.output)[task]++;
 }
 
 static void record_chunks(void *chunks, size_t count, opscope_task *task, void *argument) {
@@ -138,7 +138,7 @@ static void steps_are_cut_by_their_work(void **state) {
         const opscope_plan plan = {.steps = (const opscope_step *[]){&step}};
         const opscope_op op = {.plans = (const opscope_plan *[]){&plan},
                                .threads = cases[i].threads};
-        const opscope_grid grid = {.tasks = cases[i].tasks, .call.output = visits};
+        const opscope_grid grid = {.tasks = cases[i].tasks, .launch.call.output = visits};
         const opscope_args args = {
             .m = 1, .parallel_for = record_chunks, .parallel_context = &chunks};
         assert_int_equal(opscope_cpu_executor.launch(&op, &grid, &args), OPSCOPE_OK);

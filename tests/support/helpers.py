@@ -18,7 +18,7 @@ SANITIZED = "\nSANITIZERS = -f" in (BUILD / "Makefile").read_text()
 TESTS_ALL = bool(os.environ.get("OPSCOPE_TEST_ALL"))  # or a sample of each long sweep
 SEED = int(os.environ.get("OPSCOPE_TEST_SEED", "0"))  # picks that sample; see tiers.py
 
-TABLE_VERSION = 3
+TABLE_VERSION = 4
 
 # One verified kernel and no search, for tests that are not about tuning.
 BRIEF = ("--batch", "4", "--time-limit", "0")

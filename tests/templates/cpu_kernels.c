@@ -48,8 +48,11 @@ static status_t verify_problems(void *context, size_t first, size_t last) {
         TRY(rig_open_for(problems[i].arch, &cpu));
         candidate_t candidate = {0};
         size_t batch;
-        TRY(pick_tile(&problems[i], &(rng_t){i}, &candidate, &batch));
-        TRY(verify_candidate(&cpu, &problems[i], &candidate, batch));
+        problem_t problem = problems[i];
+        rng_t random = {i};
+        TRY(pick_tile(&problem, &random, &candidate, &batch));
+        problem.is_open = random_below(&random, 3) == 0;
+        TRY(verify_candidate(&cpu, &problem, &candidate, batch));
     }
     return OK;
 }
@@ -201,6 +204,10 @@ static void streams_may_overlap_and_spans_pass_k(void **state) {
         candidate.parameters[PARAM_NR_VECTORS] = archs[0]->cpu->lanes == PANEL_N ? 4 : 8;
         candidate.parameters[PARAM_MAX_SEGMENT_K] = MAX_SPAN_K;
         candidate.parameters[PARAM_PREDECODE] = i != 1;
+        assert_ok(verify_candidate(&cpu, &problem, &candidate, 3));
+        problem.is_open = true;
+        assert_ok(verify_candidate(&cpu, &problem, &candidate, 3));
+        problem.n = 1 + 16 * i; /* fewer panels than streams */
         assert_ok(verify_candidate(&cpu, &problem, &candidate, 3));
     }
 }
@@ -571,7 +578,7 @@ static void faults_in_bf16_products_and_byte_planes_are_caught(void **state) {
 static void emulators_catch_stray_accesses(void **state) {
     static const char *const archs[] = {"avx2", "neon"};
     static const char *const faults[][2] = {
-        {"launch->bias ? load_partial(F32, launch->bias, channel, N)",
+        {"launch->bias ? load_partial(F32, launch->bias, channel, n)",
          "launch->bias ? load_vector(F32, launch->bias + channel)"},
         {"packed_x_block *packed_x = launch->output;",
          "packed_x_block *packed_x = launch->output; *(volatile u8 *)launch->input = 0;"}};

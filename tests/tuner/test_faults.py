@@ -18,14 +18,14 @@ from support.helpers import (
 
 GEMM = "    _Alignas(LINE_BYTES) vf32 accumulators[MC][NR_VECTORS];\n"
 COLUMNS = "(int)(first + k) + i * LANES + (vi32){0, 1, 2, 3\n#if LANES > 4\n, 4, 5, 6, 7\n#endif\n}"
-Y_END = "((float *)launch->output)[(launch->m - 1) * launch->output_stride + N]"
+Y_END = "((float *)launch->output)[(launch->m - 1) * launch->output_stride + exact_shape.n]"
 
 # Each is a template, text in it, that text with a fault under FAULTY, and the expected complaint.
 FAULTS = {
     "last k dropped": (
         "pack_x/int8.h",
         "k + i * LANES), scale);",
-        f"k + i * LANES), scale) & ~({COLUMNS} == (FAULTY ? K - 1 : -1));",
+        f"k + i * LANES), scale) & ~({COLUMNS} == (FAULTY ? MAX_K - 1 : -1));",
         "Y[",
     ),
     "a middle k dropped": (
@@ -48,8 +48,8 @@ FAULTS = {
     ),
     "last row of W skipped": (
         "epilogue.h",
-        "store_partial(OUTPUT_TYPE, y, channel, N,",
-        "store_partial(OUTPUT_TYPE, y, channel, N - FAULTY,",
+        "store_partial(OUTPUT_TYPE, y, channel, n,",
+        "store_partial(OUTPUT_TYPE, y, channel, n - FAULTY,",
         "nan",
     ),
     "int16 overflow": (
@@ -66,8 +66,8 @@ FAULTS = {
     ),
     "the third task misplaced": (
         "gemm.c",
-        "first_token = task / N_TILES * MC;",
-        "first_token = min_i64(task / N_TILES, FAULTY ? 1 : task) * MC;",
+        "first_token = task / n_tiles * MC;",
+        "first_token = min_i64(task / n_tiles, FAULTY ? 1 : task) * MC;",
         "Y[",
     ),
     "bias taken for accumulation": (
@@ -75,6 +75,18 @@ FAULTS = {
         "if (may_add && args.accumulate)",
         "if (FAULTY ? !!args.bias : args.accumulate)",
         "nan",
+    ),
+    "rows of X not indexed": (
+        "pack_x/common.h",
+        "row_of_token(launch->input_rows, token)",
+        "row_of_token(FAULTY ? 0 : launch->input_rows, token)",
+        "Y[",
+    ),
+    "rows of Y not indexed": (
+        "epilogue.h",
+        "row_of_token(args.output_rows, token)",
+        "row_of_token(FAULTY ? 0 : args.output_rows, token)",
+        "Y[",
     ),
     "bias ignored": ("epilogue.h", "launch->bias ?", "launch->bias && !FAULTY ?", "Y["),
     "a write past Y": ("gemm.c", GEMM, GEMM + f"if (FAULTY) {Y_END} = 0;", "crashed"),

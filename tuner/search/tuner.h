@@ -43,6 +43,8 @@ static inline short_name_t shape_name(size_t n, size_t k) {
 }
 
 static inline short_name_t problem_signature(const tuner_t *tuner, const problem_t *problem) {
+    if (problem->is_open)
+        return open_signature(tuner->target->packer, &problem->format, &problem->activations);
     return weights_signature(tuner->target->packer, &problem->format, problem->n, problem->k,
                              &problem->activations);
 }

@@ -34,19 +34,46 @@ float round_to_type(opscope_type type, float value) {
 typedef struct {
     opscope_type type;
     size_t rows, cols, stride, lead;
+    size_t rotation; /* token 0 is in this row, and the others follow it around */
 } strided_matrix_t;
 
-static strided_matrix_t shape_of(const opscope_op *op, const test_call_t *call, size_t cols) {
+static strided_matrix_t shape_of(const opscope_op *op, const test_call_t *call, size_t cols,
+                                 size_t rotation) {
+    const bool is_indexed = call->flags & CALL_INDEXED_ROWS &&
+                            op->plans[0]->steps[0]->flags & OPSCOPE_STEP_INDEXES_ROWS;
     const bool is_odd = call->flags & CALL_UNALIGNED_STRIDES;
     const size_t gap = is_odd                               ? UNALIGNED_GAP
                        : call->flags & CALL_ALIGNED_STRIDES ? ALIGNED_GAP
                                                             : 0;
-    return (strided_matrix_t){(opscope_type)op->plans[0]->io_type, call->m, cols, cols + gap,
-                              is_odd};
+    return (strided_matrix_t){(opscope_type)op->plans[0]->io_type,
+                              call->m,
+                              cols,
+                              cols + gap,
+                              is_odd,
+                              is_indexed ? rotation : 0};
 }
 
 static size_t offset_of(const strided_matrix_t *shape, size_t row, size_t col) {
     return (shape->lead + row * shape->stride + col) * opscope_type_size(shape->type);
+}
+
+static size_t row_of(const strided_matrix_t *shape, size_t token) {
+    return (token + shape->rotation) % shape->rows;
+}
+
+static size_t token_offset(const strided_matrix_t *shape, size_t token) {
+    return offset_of(shape, row_of(shape, token), 0);
+}
+
+static status_t create_row_indices(const device_context_t *device_context,
+                                   const strided_matrix_t *shape, guarded_buffer_t *out) {
+    if (!shape->rotation)
+        return OK;
+    AUTO_FREE uint32_t *rows = NULL;
+    TRY(ALLOCATE(rows, shape->rows));
+    for (size_t token = 0; token < shape->rows; token++)
+        rows[token] = (uint32_t)row_of(shape, token);
+    return guarded_buffer_create(device_context, rows, shape->rows * sizeof *rows, FOR_INPUT, out);
 }
 
 static size_t size_of(const strided_matrix_t *shape) {
@@ -61,7 +88,7 @@ static status_t create_x(const device_context_t *device_context, const strided_m
     memset(bytes, POISON, size_of(shape));
     for (size_t row = 0; row < shape->rows; row++)
         store_as_type(shape->type, values + row * shape->cols, shape->cols,
-                      bytes + offset_of(shape, row, 0));
+                      bytes + token_offset(shape, row));
     return guarded_buffer_create(device_context, bytes, size_of(shape), FOR_INPUT, out);
 }
 
@@ -82,7 +109,7 @@ static status_t create_y(const device_context_t *device_context, const strided_m
     uint8_t *bytes = memset(image ? image : out->bytes, POISON, size_of(shape));
     for (size_t row = 0; accumulates && row < shape->rows; row++)
         store_as_type(shape->type, fill_addends(CALL_ACCUMULATE, row, shape->cols, scratch),
-                      shape->cols, bytes + offset_of(shape, row, 0));
+                      shape->cols, bytes + token_offset(shape, row));
     return image ? guarded_buffer_create(device_context, image, size_of(shape), FOR_OUTPUT, out)
                  : OK;
 }
@@ -106,7 +133,7 @@ static status_t collect_y(const strided_matrix_t *shape, const guarded_buffer_t 
                 return FAIL(CHECK_FAILED, "it wrote outside Y, before row %zu", row);
     for (size_t row = 0; row < shape->rows; row++) {
         float *outputs = test_call_y_row(call, values, row, shape->cols);
-        load_as_type(shape->type, bytes + offset_of(shape, row, 0), shape->cols, outputs);
+        load_as_type(shape->type, bytes + token_offset(shape, row), shape->cols, outputs);
         if (call->on_y_row)
             TRY(call->on_y_row(call->user_data, row, outputs));
     }
@@ -115,13 +142,18 @@ static status_t collect_y(const strided_matrix_t *shape, const guarded_buffer_t 
 
 status_t harness_call(const device_context_t *device_context, const opscope_op *op,
                       const test_call_t *call, float *y) {
-    const strided_matrix_t x_shape = shape_of(op, call, op->k), y_shape = shape_of(op, call, op->n);
+    const strided_matrix_t x_shape = shape_of(op, call, op->k, 1);
+    const strided_matrix_t y_shape = shape_of(op, call, op->n, 2);
     const size_t m = call->m;
     const bool accumulates = call->flags & CALL_ACCUMULATE;
     SCOPED(guarded_buffer_free) guarded_buffer_t input = {0};
     SCOPED(guarded_buffer_free) guarded_buffer_t output = {0};
     SCOPED(guarded_buffer_free) guarded_buffer_t bias = {0};
     SCOPED(guarded_buffer_free) guarded_buffer_t workspace = {0};
+    SCOPED(guarded_buffer_free) guarded_buffer_t x_rows = {0};
+    SCOPED(guarded_buffer_free) guarded_buffer_t y_rows = {0};
+    TRY(create_row_indices(device_context, &x_shape, &x_rows));
+    TRY(create_row_indices(device_context, &y_shape, &y_rows));
     TRY(create_x(device_context, &x_shape, call->x, &input));
     TRY(create_y(device_context, &y_shape, accumulates, y, &output));
     if (call->flags & CALL_BIAS)
@@ -138,6 +170,8 @@ status_t harness_call(const device_context_t *device_context, const opscope_op *
     args.bias.pointer = bias.bytes;
     args.x_stride = x_shape.stride;
     args.y_stride = y_shape.stride;
+    args.x_rows = (const uint32_t *)x_rows.bytes;
+    args.y_rows = (const uint32_t *)y_rows.bytes;
     args.accumulate = accumulates;
     opscope_op called = *op;
     if (call->flags & CALL_REVERSED_TASKS) {

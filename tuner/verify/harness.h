@@ -13,7 +13,9 @@ enum {
         4, /* between the rows of X and of Y, which then have only element alignment */
     /* Cut into as many ranges of tasks as any thread count would, and run last to first. */
     CALL_REVERSED_TASKS = 8,
-    CALL_ALIGNED_STRIDES = 16 /* which leave rows as aligned as they were */
+    CALL_ALIGNED_STRIDES = 16, /* which leave rows as aligned as they were */
+    CALL_INDEXED_ROWS =
+        32 /* X and Y have their tokens in other orders, if the plan can take that */
 };
 
 typedef status_t y_row_callback_t(void *context, size_t token, const float *values);

@@ -8,7 +8,8 @@
 
 enum {
     MAX_REAL_TOKENS = 130,
-    ALL_CALL_FLAGS = CALL_BIAS | CALL_ACCUMULATE | CALL_UNALIGNED_STRIDES | CALL_REVERSED_TASKS,
+    ALL_CALL_FLAGS = CALL_BIAS | CALL_ACCUMULATE | CALL_UNALIGNED_STRIDES | CALL_REVERSED_TASKS |
+                     CALL_INDEXED_ROWS,
     SUBSET_WORK = 1 << 24 /* the multiply-adds of a call on a subset, unless three tiles are more */
 };
 

@@ -17,9 +17,14 @@ status_t loaded_plan_create(const device_context_t *device_context, const backen
                                .row_multiple = descriptor->row_multiple,
                                .workspace_per_row = descriptor->workspace_per_row,
                                .step_count = descriptor->step_count,
-                               .steps = out->steps};
+                               .steps = out->steps,
+                               .parts = descriptor->parts};
     out->only_plan = &out->plan;
-    out->op = (opscope_op){.n = n, .k = k, .plans = &out->only_plan, .plan_count = 1};
+    out->op = (opscope_op){.n = n,
+                           .k = k,
+                           .plans = &out->only_plan,
+                           .plan_count = 1,
+                           .inner_dim = descriptor->inner_dim};
     return device_load_kernels(device_context, &out->op);
 }
 

@@ -34,6 +34,10 @@ status_t unpack_tensor(const packer_t *packer, const uint8_t *bytes, encoded_t *
 short_name_t weights_signature(const packer_t *packer, const format_t *format, size_t n, size_t k,
                                const activations_t *activations);
 
+/* The same for an open plan, with a * for N, K and any inner dimension. */
+short_name_t open_signature(const packer_t *packer, const format_t *format,
+                            const activations_t *activations);
+
 typedef struct {
     const packer_t *packer;
     format_t format;
@@ -41,7 +45,7 @@ typedef struct {
     activations_t activations;
 } signature_parts_t;
 
-/* Takes weights_signature() apart. */
+/* Takes either signature apart. Open dimensions are 0. */
 status_t signature_parse(const char *signature, signature_parts_t *out);
 
 status_t packer_find(const char *layout, const packer_t **packer);

@@ -211,4 +211,4 @@ void transfer_panel_rows(bool packing, const encoded_t *tensor, size_t first, si
     }
 }
 
-const packer_t panel_packer = {"panels2", OPSCOPE_CPU, part_size, transfer_part};
+const packer_t panel_packer = {PANEL_LAYOUT, OPSCOPE_CPU, part_size, transfer_part};

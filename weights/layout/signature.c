@@ -1,5 +1,6 @@
 /* Writes and parses the signatures of plans. */
 #include <stdio.h>
+#include <string.h>
 
 #include "weights/layout/packer.h"
 
@@ -11,11 +12,27 @@ short_name_t weights_signature(const packer_t *packer, const format_t *format, s
     return signature;
 }
 
+short_name_t open_signature(const packer_t *packer, const format_t *format,
+                            const activations_t *activations) {
+    format_t marked = *format;
+    marked.inner_dim = MAX_DIMENSION;
+    const short_name_t storage = format_storage_name(&marked);
+    short_name_t mark = {0}, signature = {0};
+    name_append(&mark, "%d", MAX_DIMENSION);
+    const char *at = strstr(storage.text, mark.text);
+    name_append(&signature, "%s ", packer->layout);
+    if (at)
+        name_append(&signature, "%.*s*", (int)(at - storage.text), storage.text);
+    name_append(&signature, "%s *x* %s", at ? at + strlen(mark.text) : storage.text,
+                activations_name(activations).text);
+    return signature;
+}
+
 static bool is_dimension(size_t size) {
     return size > 0 && size <= MAX_DIMENSION;
 }
 
-status_t signature_parse(const char *signature, signature_parts_t *out) {
+static status_t parse_exact(const char *signature, signature_parts_t *out) {
     char layout[32], storage[128], n[10], k[10], activations[32];
     int end = 0;
     if (sscanf(signature, "%31s %127s %9[0-9]x%9[0-9] %31s%n", layout, storage, n, k, activations,
@@ -29,5 +46,18 @@ status_t signature_parse(const char *signature, signature_parts_t *out) {
     out->k = strtoul(k, NULL, 10);
     if (!is_dimension(out->n) || !is_dimension(out->k) || out->format.inner_dim > MAX_DIMENSION)
         return FAIL(BAD_INPUT, "the signature '%s' has an impossible shape", signature);
+    return OK;
+}
+
+status_t signature_parse(const char *signature, signature_parts_t *out) {
+    if (!strstr(signature, " *x* "))
+        return parse_exact(signature, out);
+    short_name_t example = {0};
+    for (const char *next = signature; *next; next++)
+        name_append(&example, "%c", *next == '*' ? '1' : *next);
+    TRY(parse_exact(example.text, out));
+    out->n = out->k = out->format.inner_dim = 0;
+    if (strcmp(open_signature(out->packer, &out->format, &out->activations).text, signature) != 0)
+        return FAIL(BAD_INPUT, "'%s' is not a plan's signature", signature);
     return OK;
 }

@@ -4,7 +4,8 @@
 
 INLINE void decode_floats(subpanel w, i64 block, int quad, vf32 out[4]) {
     const i64 first_channel = CHANNEL_TABLES ? w.panel * PANEL_N + w.channel : 0;
-    const float *tables = (const float *)(w.weights + TABLES_AT) + (first_channel << CODE_BITS);
+    const float *tables =
+        (const float *)(w.weights + SHAPE(w)->tables_at) + (first_channel << CODE_BITS);
     /* Through memory: a byte load is cheaper than an extraction. */
     const vu8 codes = load_codes(w, block, quad);
     const volatile u8 *code_bytes = (const volatile u8 *)&codes;

@@ -9,7 +9,7 @@
  * `plus` is added to the table and not to the result, so that it is hoisted out of the mainloop. */
 INLINE vu8 look_up_byte(subpanel w, int byte, vu8 codes, vu8 lines, u8 plus) {
     const i64 table = (CHANNEL_TABLES ? w.panel * TABLE_BYTES : 0) + byte;
-    const u8 *start = w.weights + TABLES_AT + table * TABLE_LINES * LINE_BYTES;
+    const u8 *start = w.weights + SHAPE(w)->tables_at + table * TABLE_LINES * LINE_BYTES;
     if (!CHANNEL_TABLES)
         w.channel = 0;
     const vu8 indices = CODE_BITS > 4 ? codes & 15 : codes;

@@ -3,7 +3,7 @@
 
 /* Entries 16 line to 16 line + 15. Compilers hoist this out of the mainloop. */
 INLINE vf32 table_line(subpanel w, int line) {
-    const u8 *table = w.weights + TABLES_AT;
+    const u8 *table = w.weights + SHAPE(w)->tables_at;
     if (!BYTE_PLANES)
         return UNALIGNED(vf32, table + line * LINE_BYTES);
     if (TABLE_BYTES == 1)

@@ -137,8 +137,8 @@ INLINE void microkernel(int mr, subpanel tile, i64 first, i64 last, prefetcher *
     }
     ROLLED
     for (i64 span = first; span < last; span += FLUSH_SPANS) {
-        const i64 end =
-            SPANS % FLUSH_SPANS ? min_i64(span + FLUSH_SPANS, last) : span + FLUSH_SPANS;
+        const i64 end = ALWAYS_MULTIPLE(MAX_SPANS, FLUSH_SPANS) ? span + FLUSH_SPANS
+                                                                : min_i64(span + FLUSH_SPANS, last);
         mainloop_with_partial_sums(mr, tile, span, end, prefetch, predecoded, x, accumulators);
         predecoded += PREDECODE * FLUSH_SPANS;
         x += MR * FLUSH_SPANS;

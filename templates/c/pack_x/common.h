@@ -8,41 +8,50 @@
 #define SPAN_QUADS (SPAN_BLOCKS * BLOCK_QUADS)
 
 /* The last span may read on into the next panel, or into the padding after W. X is zero there. */
-#define SPANS ((BLOCKS + SPAN_BLOCKS - 1) / SPAN_BLOCKS)
-#define PADDED_K (SPANS * SPAN_K)
+#define MAX_SPANS ((MAX_K + SPAN_K - 1) / SPAN_K)
+#define MAX_PADDED_K (MAX_SPANS * SPAN_K)
 
-/* Whether X can be read without an edge case. A dense block can be shorter than a vector. */
-#define K_IS_WHOLE_VECTORS (K == PADDED_K && K % LANES == 0)
-
-/* How many activations share a scale. */
-#define X_SCALE_K (X_BLOCK_K ? X_BLOCK_K : PADDED_K)
-
-/* Where the range that begins at `k` ends, if K is cut into ranges of `length`. */
-INLINE i64 end_of_range(i64 k, i64 length) {
-    return PADDED_K % length ? min_i64(k + length, PADDED_K) : k + length;
+INLINE i64 span_count(const struct opscope_shape *shape) {
+    return (i64)((u64)(SHAPE_AT(shape)->k + SPAN_K - 1) / SPAN_K);
 }
 
-INLINE i64 packed_x_index(i64 token, i64 span) {
-    return (token / MR * SPANS + span) * MR + token % MR;
+/* Whether X can be read without an edge case. A dense block can be shorter than a vector. */
+#define K_IS_WHOLE_VECTORS (ALWAYS_MULTIPLE(MAX_K, SPAN_K) && MAX_K % LANES == 0)
+
+/* How many activations share a scale. */
+#define X_SCALE_K (X_BLOCK_K ? X_BLOCK_K : MAX_PADDED_K)
+
+INLINE i64 packed_x_index(const struct opscope_shape *shape, i64 token, i64 span) {
+    return (token / MR * span_count(shape) + span) * MR + token % MR;
 }
 
 typedef struct {
     const u8 *weights, *values;
+    const struct opscope_shape *shape;
     i64 token;
 } x_row;
 
-INLINE x_row x_row_at(const struct opscope_launch *launch, i64 token) {
-    const i64 row_bytes = launch->input_stride * size_of_type(INPUT_TYPE);
-    return (x_row){launch->weights, (const u8 *)launch->input + token * row_bytes, token};
+INLINE x_row x_row_at(const struct opscope_cpu_launch *launch, const struct opscope_shape *shape,
+                      i64 token) {
+    const i64 start = row_of_token(launch->input_rows, token) * launch->input_stride;
+    return (x_row){launch->weights, (const u8 *)launch->input + start * size_of_type(INPUT_TYPE),
+                   shape, token};
+}
+
+/* Where the range that begins at `k` ends, if the padded row is cut into ranges of `length`. */
+INLINE i64 end_of_range(x_row row, i64 k, i64 length) {
+    if (ALWAYS_MULTIPLE(MAX_PADDED_K, length) || SPAN_K % length == 0)
+        return k + length;
+    return min_i64(k + length, span_count(row.shape) * SPAN_K);
 }
 
 INLINE vf32 gather_input(x_row row, i64 k) {
-    const u32 *gather_indices = (const u32 *)(row.weights + GATHER_INDICES_AT);
+    const u32 *gather_indices = (const u32 *)(row.weights + SHAPE(row)->gather_indices_at);
     vf32 floats = {0};
     lane_halves halves = {0};
     UNROLL
     for (int lane = 0; lane < LANES; lane++) {
-        if (!K_IS_WHOLE_VECTORS && k + lane >= K)
+        if (!K_IS_WHOLE_VECTORS && k + lane >= SHAPE(row)->k)
             continue;
         const u8 *element = row.values + gather_indices[k + lane] * size_of_type(INPUT_TYPE);
         if (INPUT_TYPE == F32)
@@ -62,9 +71,9 @@ INLINE vf32 load_input(x_row row, i64 k) {
     else if (K_IS_WHOLE_VECTORS)
         values = load_vector(INPUT_TYPE, row.values + k * size_of_type(INPUT_TYPE));
     else
-        values = load_partial(INPUT_TYPE, row.values, k, K);
+        values = load_partial(INPUT_TYPE, row.values, k, SHAPE(row)->k);
     if (COLUMN_SCALED)
-        values *= load_partial(F32, row.weights + COLUMN_SCALES_AT, k, K);
+        values *= load_partial(F32, row.weights + SHAPE(row)->column_scales_at, k, SHAPE(row)->k);
     return values;
 }
 

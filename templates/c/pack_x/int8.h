@@ -105,11 +105,12 @@ INLINE x_qparams *qparams_at(packed_x_block *out, i64 k) {
  * them are reduced together, in groups of nearly equal size. */
 #define DIVIDE_UP(count, size) (((count) + (size) - 1) / (size))
 #define REDUCTION_SIZE(count) DIVIDE_UP(count, DIVIDE_UP(count, LANES))
-#define CHUNK_SCALES REDUCTION_SIZE(DIVIDE_UP(PADDED_K, X_SCALE_K))
+#define CHUNK_SCALES REDUCTION_SIZE(DIVIDE_UP(MAX_PADDED_K, X_SCALE_K))
 #define CHUNK_K (CHUNK_SCALES * X_SCALE_K)
-#define REDUCTION_SEGMENTS REDUCTION_SIZE((CHUNK_K < PADDED_K ? CHUNK_K : PADDED_K) / SEGMENT_K)
+#define REDUCTION_SEGMENTS \
+    REDUCTION_SIZE((CHUNK_K < MAX_PADDED_K ? CHUNK_K : MAX_PADDED_K) / SEGMENT_K)
 
-#if PADDED_K <= 64 /* so short that the steps overlap only if they stay in registers */
+#if MAX_PADDED_K <= 64 /* so short that the steps overlap only if they stay in registers */
 #define REDUCTION_LOOP UNROLL
 #else
 #define REDUCTION_LOOP ROLLED
@@ -160,7 +161,7 @@ INLINE void pack_chunk(x_row row, i64 first, i64 last, packed_x_block *out) {
     RESERVE_STACK_SLOT(amaxes);
     REDUCTION_LOOP
     for (i64 i = 0, k = first; i < CHUNK_SCALES; i++, k += X_SCALE_K)
-        amaxes[i] = k < last ? lane_amax(row, k, end_of_range(k, X_SCALE_K)) : (vi32){0};
+        amaxes[i] = k < last ? lane_amax(row, k, end_of_range(row, k, X_SCALE_K)) : (vi32){0};
     const vf32 scales = amax_from_bits(reduce_vectors(MAXIMUM, amaxes, CHUNK_SCALES)) / 127;
     ROLLED
     for (i64 k = first; k < last; k += REDUCTION_SEGMENTS * SEGMENT_K)
