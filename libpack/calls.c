@@ -1,16 +1,7 @@
-/* Reads the public calls' arguments, and converts their results. */
+/* Reads the public calls' arguments. */
 #include "libpack/calls.h"
 
 #include "runtime/sized.h"
-
-opscope_status to_public_status(status_t code) {
-    if (code == OK)
-        return OPSCOPE_OK;
-    opscope_set_error("%s", failure_message());
-    if (code == UNAVAILABLE)
-        return OPSCOPE_UNSUPPORTED;
-    return code == SYSTEM_ERROR ? OPSCOPE_SYSTEM_ERROR : OPSCOPE_INVALID_ARGUMENT;
-}
 
 opscope_status read_pack_options(const opscope_pack_options *options, opscope_pack_options *out) {
     *out = (opscope_pack_options){0};

@@ -4,9 +4,17 @@
 
 #include "base/parallel.h"
 #include "libpack/opscope_pack.h"
+#include "runtime/failure.h"
 
 /* Also makes a failure's message opscope_last_error's. */
-opscope_status to_public_status(status_t code);
+static inline opscope_status to_public_status(status_t code) {
+    if (code == OK)
+        return OPSCOPE_OK;
+    opscope_set_error("%s", failure_message());
+    if (code == UNAVAILABLE)
+        return OPSCOPE_UNSUPPORTED;
+    return code == SYSTEM_ERROR ? OPSCOPE_SYSTEM_ERROR : OPSCOPE_INVALID_ARGUMENT;
+}
 
 /* NULL gives the defaults. */
 opscope_status read_pack_options(const opscope_pack_options *options, opscope_pack_options *out);

@@ -4,7 +4,6 @@
 
 #include "base/simd.h"
 #include "libpack/matrix.h"
-#include "runtime/failure.h"
 #include "weights/formats/ggml_blocks.h"
 #include "weights/formats/half.h"
 #include "weights/formats/names.h"

@@ -90,13 +90,15 @@ typedef struct {
     const opscope_floats *floats; /* or else ... */
     const opscope_codes *codes;
     packed_tensor_t record;
-    available_format_list_t all, matching;
+    available_format_list_t exact, open; /* of the plans for this shape, and for any */
+    available_format_list_t matching;
     encoded_t encoded;
     double error;
 } request_t;
 
 static void request_free(request_t *request) {
-    available_format_list_free(&request->all);
+    available_format_list_free(&request->exact);
+    available_format_list_free(&request->open);
     available_format_list_free(&request->matching);
     encoded_free(&request->encoded);
 }
@@ -115,26 +117,37 @@ static status_t find_name_entry(opscope_packer *packer, const char *name, name_e
     return OK;
 }
 
+static bool is_listed(const char *const *signatures, size_t count, const char *signature) {
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(signatures[i], signature) == 0)
+            return true;
+    return false;
+}
+
 /* A plan whose signature cannot be read is from a later version, and is skipped. */
 static status_t collect_available_formats(const opscope_packer *packer, request_t *request) {
     const opscope_pack_tensor *tensor = &request->tensor;
-    TRY(ALLOCATE(request->all.items, packer->kernels->plan_count));
-    for (size_t i = 0; i < packer->kernels->plan_count; i++) {
+    const size_t plan_count = packer->kernels->plan_count;
+    AUTO_FREE const char **signatures = NULL;
+    TRY(ALLOCATE(signatures, plan_count));
+    TRY(ALLOCATE(request->exact.items, plan_count));
+    TRY(ALLOCATE(request->open.items, plan_count));
+    size_t count = 0;
+    for (size_t i = 0; i < plan_count; i++) {
         const opscope_plan *plan = packer->kernels->plans[i];
         signature_parts_t parts;
         if (plan->target != tensor->target ||
             !opscope_plan_matches(plan, packer->options.arch, packer->options.io_types) ||
-            signature_parse(plan->signature, &parts) != OK || parts.n != tensor->rows ||
-            parts.k != tensor->cols)
+            is_listed(signatures, count, plan->signature) ||
+            signature_parse(plan->signature, &parts) != OK ||
+            (parts.n && (parts.n != tensor->rows || parts.k != tensor->cols)))
             continue;
+        signatures[count++] = plan->signature;
         request->record.packer = parts.packer;
-        const available_format_t *known =
-            find_available_format(&request->all, &parts.format, &parts.activations);
-        if (!known || !same_activations(&known->activations, &parts.activations))
-            request->all.items[request->all.count++] =
-                (available_format_t){parts.format, parts.activations};
+        available_format_list_t *list = parts.n ? &request->exact : &request->open;
+        list->items[list->count++] = (available_format_t){parts.format, parts.activations};
     }
-    if (!request->all.count)
+    if (!count)
         return FAIL(
             UNAVAILABLE,
             "the kernel library has no plan for %zu x %zu on this target%s; tune that shape "
@@ -145,7 +158,7 @@ static status_t collect_available_formats(const opscope_packer *packer, request_
     return OK;
 }
 
-static status_t filter_by_request(request_t *request) {
+static status_t filter_by_request(const available_format_list_t *available, request_t *request) {
     const opscope_pack_tensor *tensor = &request->tensor;
     format_t name;
     activations_t activations;
@@ -153,10 +166,27 @@ static status_t filter_by_request(request_t *request) {
         TRY(format_parse(tensor->format, &name));
     if (tensor->activations)
         TRY(activations_parse(tensor->activations, &activations));
-    const status_t status = filter_available_formats(
-        request->all.items, request->all.count, tensor->format ? &name : NULL,
-        tensor->activations ? &activations : NULL, &request->matching);
+    available_format_list_free(&request->matching);
+    const status_t status =
+        filter_available_formats(available->items, available->count, tensor->format ? &name : NULL,
+                                 tensor->activations ? &activations : NULL, &request->matching);
     return status == BAD_INPUT ? UNAVAILABLE : status;
+}
+
+static status_t encode_as_one_of(const available_format_list_t *available, request_t *request) {
+    TRY(filter_by_request(available, request));
+    return request->floats ? quantize_floats(&request->tensor, request->floats, &request->matching,
+                                             &request->encoded, &request->error)
+                           : import_codes(&request->tensor, request->codes, &request->matching,
+                                          &request->encoded);
+}
+
+/* Plans for any shape serve only a tensor that those for its own shape cannot. */
+static status_t encode_request(request_t *request) {
+    const status_t status =
+        request->exact.count ? encode_as_one_of(&request->exact, request) : UNAVAILABLE;
+    return status == UNAVAILABLE && request->open.count ? encode_as_one_of(&request->open, request)
+                                                        : status;
 }
 
 static status_t store_tensor(opscope_packer *packer, request_t *request, name_entry_t *entry) {
@@ -190,16 +220,15 @@ static status_t pack_request(void *context) {
     opscope_packer *packer = request->packer;
     if (packer->is_finished)
         return FAIL(BAD_INPUT, "the packer is finished; create another");
+    if (!request->tensor.rows || !request->tensor.cols)
+        return FAIL(BAD_INPUT, "a tensor needs `rows` and `cols`");
+    TRY(require_shape_within_limits(request->tensor.rows, request->tensor.cols));
     TRY(collect_available_formats(packer, request));
     name_entry_t *entry;
     TRY(find_name_entry(packer, request->tensor.name, &entry));
     if (entry->targets >> request->tensor.target & 1)
         return FAIL(BAD_INPUT, "it is packed already for this target; give another name");
-    TRY(filter_by_request(request));
-    TRY(request->floats ? quantize_floats(&request->tensor, request->floats, &request->matching,
-                                          &request->encoded, &request->error)
-                        : import_codes(&request->tensor, request->codes, &request->matching,
-                                       &request->encoded));
+    TRY(encode_request(request));
     return store_tensor(packer, request, entry);
 }
 

@@ -18,8 +18,9 @@ typedef struct {
 status_t open_floats(size_t rows, size_t cols, const opscope_floats *floats,
                      stored_floats_t *stored, row_reader_t *out);
 
+/* Fills in what the `available` storages leave open. */
 status_t quantize_floats(const opscope_pack_tensor *tensor, const opscope_floats *floats,
-                         const available_format_list_t *available, encoded_t *out, double *error);
+                         available_format_list_t *available, encoded_t *out, double *error);
 
 status_t import_codes(const opscope_pack_tensor *tensor, const opscope_codes *codes,
                       const available_format_list_t *available, encoded_t *out);

@@ -17,7 +17,7 @@ libfuzzed_a_SOURCES = \
     weights/import/bitsandbytes.c weights/import/fp8_int8.c weights/import/catalog.c \
     weights/import/checkpoints.c weights/import/compressed_tensors.c weights/import/bit_fields.c \
     weights/import/unsupported.c weights/import/fp4.c weights/import/ggml.c \
-    weights/import/ggml_blocks.c weights/import/gptq.c weights/import/groups.c \
+    weights/formats/ggml_blocks.c weights/import/gptq.c weights/import/groups.c \
     weights/import/layer.c weights/import/lora.c weights/import/module.c weights/import/module_regex.c \
     weights/import/plain.c weights/import/scaled_codes.c weights/import/selection.c \
     weights/import/validate.c weights/import/validate_keys.c weights/import/validate_tensors.c \

@@ -27,10 +27,14 @@ from support.packing import (
     LAYOUTS,
     POINTER,
     WORD,
+    HostMatrix,
+    Matrix,
     Packer,
     Plan,
     RefusedError,
+    built_library,
     offering,
+    packed_records,
     sized,
     table_of,
 )
@@ -396,3 +400,127 @@ def test_no_bundle_takes_the_packer_s_name():
     assert "taken by libopscope-pack" in done.stderr
     tool("gen", "--tensor", "pack.npy", "--weights-only")
     assert '"name": "pack_model"' in next(Path().glob("*/manifest.json")).read_text()
+
+
+ANY_SHAPE = ("*", "*")
+OPEN_STORAGES = (
+    *("int4-g32", "int4-g32z,offsets=float", "int5-g32", "int8", "int8-g32", "f16", "bf16", "f32"),
+    *("int6-g16,scales=two-level", "lut4-g32,table-bytes=1", "int8+outliers,columns=*"),
+)
+
+
+def with_outliers():
+    weights = WEIGHTS.copy()
+    weights[:, [7, 200]] *= 100
+    return weights
+
+
+def test_open_plans_take_any_shape(library):
+    packer = Packer(library, offering(ANY_SHAPE, *OPEN_STORAGES))
+    for index, (weights, options, storage) in enumerate(
+        [
+            (WEIGHTS, {}, "int8"),
+            (gaussian(300, 1000), {"max_error": 0.06}, "int5-g32"),
+            (WEIGHTS[:3], {"format": "bf16"}, "bf16"),
+            (with_outliers(), {}, "int8+outliers,columns=2"),
+            (WEIGHTS, {"format": "int8+outliers"}, "int8+outliers,columns=3"),
+        ]
+    ):
+        assert packer.floats(weights, name=f"w{index}", **options).storage.decode() == storage
+    arrays, weights = QUANTIZED["int4-g32"]
+    packer.codes(SHAPE, arrays, format="int4-g32")
+    for shape, message in (((0, 5), "needs `rows`"), ((1 << 40, 5), "past the limit")):
+        with pytest.raises(RefusedError, match=f"1: bad: .*{message}"):
+            packer.codes(shape, arrays, name="bad", format="int4-g32")
+    with pytest.raises(RefusedError, match=r"4: bad: .* no plan for int3 .*outliers,columns=\*"):
+        packer.floats(WEIGHTS, name="bad", format="int3")
+    saved = packer.save()
+    np.testing.assert_array_equal(decode("--name", "w", bundle=saved), weights)
+    assert error(decode("--name", "w3", bundle=saved), with_outliers()) < 0.002
+
+
+def test_plans_for_the_shape_win_if_they_will_do(library):
+    tables = offering(ANY_SHAPE, "int4-g32", "int8", "f32"), offering(SHAPE, "f16")
+    plans = [table.plans[i].contents for table in tables for i in range(table.count)]
+    packer = Packer(library, table_of(plans))
+    assert packer.floats(WEIGHTS, name="exact").storage == b"f16"
+    assert packer.floats(WEIGHTS[1:], name="other shape").storage == b"int8"
+    assert packer.floats(WEIGHTS, name="other format", format="int4-g32").storage == b"int4-g32"
+    assert packer.floats(WEIGHTS, name="finer", max_error=1e-6).storage == b"f32"
+
+
+@pytest.mark.parametrize(
+    "storage",
+    [
+        *("int8", "int3-g16z", "lut4-row,table-bytes=2", "lut7,table-bytes=4", "sparse24-int4-g32"),
+        *("fp8-e4m3-b128", "int8+outliers,columns=2", "int4-g32,column-scales", "f16"),
+    ],
+)
+def test_floats_fill_a_host_s_stack_as_they_do_a_file(library, storage):
+    stack = np.concatenate([WEIGHTS, with_outliers()])
+    packer = Packer(library, offering(SHAPE, storage))
+    for index, weights in enumerate(np.split(stack, 2)):
+        packer.floats(weights, name=f"w{index}", max_error=1)
+    saved = packer.save()
+    for view, threads in ((stack, 1), (np.asfortranarray(stack), 2)):
+        matrix = HostMatrix(built_library(threads), storage, SHAPE, count=2)
+        matrix.from_floats(view)
+        np.testing.assert_array_equal(matrix.bytes, np.concatenate(packed_records(saved)))
+    expected = np.concatenate([decode("--name", name, bundle=saved) for name in ("w0", "w1")])
+    np.testing.assert_array_equal(matrix.rows(), expected)
+    some = [139, 0, 70, 70, 69, 17]
+    np.testing.assert_array_equal(matrix.rows(some), expected[some])
+
+
+@pytest.mark.parametrize("storage", QUANTIZED)
+def test_codes_fill_a_host_s_matrix_or_stack(library, storage):
+    arrays, weights = QUANTIZED[storage]
+    packer = Packer(library, offering(SHAPE, storage))
+    packer.codes(SHAPE, arrays, format=storage.split(",")[0])
+    for count in (2, 1):
+        matrix = HostMatrix(built_library(), storage, (ROWS // count, COLS), count)
+        matrix.from_codes(arrays)
+        np.testing.assert_array_equal(matrix.rows(), weights)
+    np.testing.assert_array_equal(matrix.bytes, *packed_records(packer.save()))
+
+
+def test_a_host_s_mistakes_are_explained():
+    host, invalid = built_library(), WEIGHTS.copy()
+    invalid[40, 4] = np.inf
+    matrix = HostMatrix(host, "int4-g32", (ROWS // 2, COLS), count=2)
+    gathered = HostMatrix(host, "int8,gathered", SHAPE)
+    two_level = HostMatrix(host, "int4-g32,scales=two-level", SHAPE)
+
+    def rows_of(**fields):
+        described = Matrix(**{"rows": 1, "cols": 1, "storage": b"f16", **fields})
+        host.call("matrix_rows", c.byref(described), None, WORD(0), None)
+
+    mistakes = {
+        "1: `matrix` is a null": lambda: host.call("packed_size", None, c.byref(WORD())),
+        "1: `size` is a null": lambda: host.call("packed_size", c.byref(matrix.fields), None),
+        "1: set opscope_matrix.size": lambda: host.call("packed_size", bytes(64), c.byref(WORD())),
+        "1: a matrix needs `rows`": lambda: rows_of(rows=0),
+        "1: .* and a `storage`": lambda: rows_of(storage=None),
+        "1: the stored format 'q4' is unknown": lambda: rows_of(storage=b"q4"),
+        "1: .* past the limit of 67108864 a side": lambda: rows_of(cols=1 << 40),
+        "1: .* rows in a stack": lambda: rows_of(count=1 << 62),
+        "1: .* needs more than 1 col": lambda: rows_of(storage=b"int8+outliers,columns=2"),
+        "1: a matrix needs `weights`": rows_of,
+        "1: .* a multiple of 64": lambda: rows_of(weights=matrix.fields.weights + 32),
+        "4: only opscope-gen .* low rank": lambda: HostMatrix(host, "lowrank-8", SHAPE).rows(),
+        "1: `floats` is a null": lambda: matrix.call("from_floats", None, None),
+        "1: `codes` is a null": lambda: matrix.call("from_codes", None, None),
+        "1: `values` is a null": lambda: matrix.call("rows", None, WORD(1), None),
+        "1: row 40, column 4 is infinite": lambda: matrix.from_floats(invalid),
+        "4: weights of this magnitude need f32": lambda: matrix.from_floats(WEIGHTS * 1e9),
+        "4: two-level scales come only": lambda: two_level.from_floats(WEIGHTS),
+        "4: scales.* not exactly f16": lambda: matrix.from_codes(
+            QUANTIZED["int4-g32,scales=f32"][0]
+        ),
+        r"1: rows\[1\] is 70, but there are only 70": lambda: matrix.rows([69, 70]),
+        "1: 71 rows were asked for, of 70": lambda: matrix.rows(count=71),
+        "1: .* name a column that does not exist": gathered.rows,
+    }
+    for message, mistake in mistakes.items():
+        with pytest.raises(RefusedError, match=message):
+            mistake()

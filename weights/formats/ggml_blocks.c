@@ -209,8 +209,14 @@ typedef struct {
     bool big_endian;
 } block_run_t;
 
-/* The blocks of a run stay in the first-level cache from one pass over them to the next. */
-enum { MAX_RUN_BLOCKS = 64 };
+/* The blocks of a run stay in the first-level cache from one pass over them to the next, while
+ * later ones are prefetched. */
+enum {
+    MAX_RUN_BYTES = 2048,
+    MAX_RUN_BLOCKS = 128,
+    PREFETCH_BYTES = 2 * MAX_RUN_BYTES,
+    CACHE_LINE_BYTES = 64
+};
 
 /* Reads the f16 at byte `at` of each block, and gives it the sign bit `flip`. */
 VECTORIZED static void read_halves(const block_run_t *run, size_t pitch, size_t at, uint16_t flip,
@@ -254,12 +260,9 @@ static void unpack_block_factors(const block_layout_t *layout, const block_run_t
 
 INLINE void multiply_factors(const uint8_t *numbers, size_t count, int bias, float super,
                              float *products) {
-    for (size_t i = 0; i < count; i += LANE_COUNT) {
-        const uint8_t *n = numbers + i;
-        const int_lanes_t wide = {n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7]};
-        const float_lanes_t lanes = super * __builtin_convertvector(wide - bias, float_lanes_t);
-        memcpy(products + i, &lanes, sizeof lanes);
-    }
+#pragma GCC unroll 1
+    for (size_t i = 0; i < count; i++)
+        products[i] = super * (float)(numbers[i] - bias);
 }
 
 INLINE void unpack_run_as(const block_layout_t *layout, const block_run_t *run,
@@ -269,10 +272,12 @@ INLINE void unpack_run_as(const block_layout_t *layout, const block_run_t *run,
     uint8_t *codes = part->codes;
     for (size_t i = run->first, last = i + run->count; i < last;
          i++, block += layout->type.block_bytes) {
+        for (size_t at = 0; at < layout->type.block_bytes; at += CACHE_LINE_BYTES)
+            __builtin_prefetch(block + PREFETCH_BYTES + at);
         read_numbers(&layout->codes, block, size, codes + i * size);
         if (!groups)
             continue;
-        uint8_t numbers[MAX_GROUP_FACTORS];
+        uint8_t numbers[MAX_GROUP_FACTORS] = {0};
         read_numbers(&layout->group_scales, block, group_factor_count(layout), numbers);
         multiply_factors(numbers, groups, group_scale_bias(layout), part->super_scales[i],
                          part->scales + i * groups);
@@ -304,9 +309,10 @@ void ggml_unpack_rows(const ggml_type_t *type, bool big_endian, const uint8_t *b
                (last - first) * per_row * type->block_bytes);
         return;
     }
+    const size_t per_run = MAX_RUN_BYTES / type->block_bytes / LANE_COUNT * LANE_COUNT;
     for (block_run_t run = {blocks, first * per_row, 0, big_endian}; run.first < end;
          run.first += run.count, run.bytes += run.count * type->block_bytes) {
-        run.count = min_size(end - run.first, MAX_RUN_BLOCKS);
+        run.count = min_size(end - run.first, per_run);
         unpack_block_factors(layout, &run, part);
         unpack_run(layout, &run, part);
     }

@@ -251,7 +251,7 @@ short_name_t format_storage_name(const format_t *format) {
     if (base->gathered)
         name_append(&name, ",gathered");
     if (format->structure == STRUCTURE_OUTLIERS)
-        name_append(&name, ",columns=%zu", format->inner_dim);
+        name_append(&name, format->inner_dim ? ",columns=%zu" : ",columns=*", format->inner_dim);
     if (format->structure == STRUCTURE_LOW_RANK && base->exponent_bits != 5) {
         name_append(&name, ",factors=");
         append_float(&name, base);

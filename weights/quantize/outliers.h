@@ -22,6 +22,12 @@ status_t summarize_outliers(const row_reader_t *weights, const float *column_abs
 /* The same with the source's own absmax and importance. */
 status_t summarize_source_outliers(quant_source_t *source, outlier_summary_t *out);
 
+/* How many columns to keep apart where +outliers was asked for, even if none stands out. */
+static inline size_t required_outlier_columns(const outlier_summary_t *summary, size_t cols) {
+    enum { COLUMNS_PER_OUTLIER = 128 };
+    return summary->worth_keeping ? summary->worth_keeping : divide_up(cols, COLUMNS_PER_OUTLIER);
+}
+
 /* Lowers each gain above 1 that would make its column an outlier. */
 status_t limit_gains_by_absmax(quant_source_t *source, float *gains);
 
