@@ -44,7 +44,24 @@ static status_t parse_device_or_list(const char *text, void *destination) {
     return out->list_devices ? OK : parse_device(text, &out->job.tuning.device);
 }
 
+static status_t parse_shapes(const char *text, void *destination) {
+    shape_list_t *shapes = destination;
+    SCOPED(text_list_free) text_list_t words = {0};
+    TRY(parse_comma_list(text, &words));
+    for (size_t i = 0; i < words.count; i++) {
+        raw_layout_t shape = {0};
+        TRY(parse_shape(words.items[i], &shape));
+        for (size_t j = 0; j < shapes->count; j++)
+            if (shapes->items[j].rows == shape.rows && shapes->items[j].cols == shape.cols)
+                return FAIL(BAD_INPUT, "%zux%zu is listed twice", shape.rows, shape.cols);
+        TRY(GROW(shapes->items, shapes->count));
+        shapes->items[shapes->count++] = shape;
+    }
+    return OK;
+}
+
 void gen_arguments_free(gen_arguments_t *arguments) {
+    free(arguments->job.shapes.items);
     text_list_free(&arguments->job.weights.names);
     text_list_free(&arguments->job.weights.excluded);
     text_list_free(&arguments->job.weights.import_options.disregarded);
@@ -53,11 +70,64 @@ void gen_arguments_free(gen_arguments_t *arguments) {
     override_list_free(&arguments->job.overrides);
 }
 
-static status_t check_modes(const pipeline_options_t *job) {
+/* With weights, --shape describes a raw file. */
+static status_t settle_weights(gen_arguments_t *arguments) {
+    pipeline_options_t *job = &arguments->job;
+    TRY(with_context("--format", parse_format(arguments->format_name, &job->choice)));
     if (!job->weights.path || !*job->weights.path)
         return FAIL(BAD_INPUT, "no weights were given; run opscope-gen PATH, or see --help");
-    if (job->weights.raw.type_name && !job->weights.raw.rows)
+    if (job->weights.raw.type_name && !job->shapes.count)
         return FAIL(BAD_INPUT, "--dtype describes a file with no header, so it needs --shape RxC");
+    if (job->shapes.count > 1)
+        return FAIL(BAD_INPUT,
+                    "--shape: a raw file has one shape; to tune several with no weights, leave "
+                    "out '%s'",
+                    job->weights.path);
+    if (job->shapes.count) {
+        job->weights.raw.rows = job->shapes.items->rows;
+        job->weights.raw.cols = job->shapes.items->cols;
+    }
+    return OK;
+}
+
+static status_t refuse_options_for_weights(const gen_arguments_t *arguments) {
+    const pipeline_options_t *job = &arguments->job;
+    const weights_request_t *weights = &job->weights;
+    const struct {
+        const char *name;
+        bool is_given;
+    } options[] = {{"name", weights->names.count},
+                   {"exclude", weights->excluded.count},
+                   {"transpose", weights->transpose},
+                   {"dtype", weights->raw.type_name},
+                   {"max-error", job->choice.has_budget},
+                   {"calibration", job->calibration},
+                   {"overrides", arguments->override_file},
+                   {"weights-only", job->weights_only},
+                   {"kernels", job->kernels_folder},
+                   {"lora-alpha", weights->import_options.lora_alpha != 0},
+                   {"gptq-format", weights->import_options.gptq_format},
+                   {"disregard", weights->import_options.disregarded.count}};
+    for (size_t i = 0; i < COUNT_OF(options); i++)
+        if (options[i].is_given)
+            return FAIL(BAD_INPUT,
+                        "--%s is about weights, and none were given; give their PATH, or leave "
+                        "it out to tune only the shapes",
+                        options[i].name);
+    return OK;
+}
+
+static status_t settle_shapes(gen_arguments_t *arguments) {
+    choice_options_t *choice = &arguments->job.choice;
+    TRY(refuse_options_for_weights(arguments));
+    choice->has_format = strcmp(arguments->format_name, "auto") != 0;
+    if (!choice->has_format)
+        return FAIL(BAD_INPUT, "with no weights to choose a format for, --shape needs --format "
+                               "NAME, such as int8, int4-g32 or q4_k; or give a raw file's PATH");
+    return with_context("--format", shape_format_parse(arguments->format_name, &choice->format));
+}
+
+static status_t check_modes(const pipeline_options_t *job) {
     if (job->is_locked && !job->lock_path)
         return FAIL(BAD_INPUT, "--locked needs the file to rebuild from; add --lock FILE");
     if (job->kernels_folder && !job->weights_only)
@@ -90,9 +160,11 @@ static status_t apply_default_tolerances(gen_arguments_t *arguments) {
 // clang-format off
 static const char usage[] =
     "Usage: opscope-gen PATH [OPTION]...\n"
+    "       opscope-gen --shape NxK[,NxK]... --format NAME [OPTION]...\n"
     "Generates, verifies and autotunes matmul kernels for the weights at PATH, and writes a\n"
     "bundle: a folder with the packed weights and a library to link. The kernels compute\n"
-    "Y[M,N] = X[M,K] W[N,K]^T for any number of tokens M.\n"
+    "Y[M,N] = X[M,K] W[N,K]^T for any number of tokens M. Given shapes in place of weights, it\n"
+    "writes only the library.\n"
     "\n"
     "Start with no options. That targets this CPU, keeps quantized weights as they are, and\n"
     "gives float weights the smallest format within 2% error, which is usually int8. Then:\n"
@@ -108,7 +180,9 @@ static const char usage[] =
     "  # Force a format, and tune only for decoding one token on 4 threads\n"
     "  opscope-gen model.safetensors --format int4-g32 --batch 1 --threads 4\n"
     "  # Make one bundle for two kinds of x86 CPU\n"
-    "  opscope-gen w.npy --arch avx512,avx2 -o x86.opscope";
+    "  opscope-gen w.npy --arch avx512,avx2 -o x86.opscope\n"
+    "  # Tune kernels for two shapes of ggml's Q4_K, with no weights\n"
+    "  opscope-gen --shape 4096x4096,14336x4096 --format q4_k -o q4k.opscope";
 // clang-format on
 
 static status_t take_weights_path(operands_t paths, gen_arguments_t *out) {
@@ -145,8 +219,10 @@ static option_t *add_weight_options(gen_arguments_t *out, option_t *next) {
         {"exclude", 0, "GLOB", "leave these tensors out; may be repeated",
          .parse = parse_repeated_text, &weights->excluded},
         {"transpose", 0, NULL, "the file stores K x N, not N x K", .set = &weights->transpose},
-        {"shape", 0, "RxC", "the rows and columns of a raw file, such as 4096x1024",
-         .parse = parse_shape, &weights->raw},
+        {"shape", 0, "LIST",
+         "with no PATH, the shapes to tune, each NxK; or else the rows and columns of a raw file, "
+         "such as 4096x1024",
+         .parse = parse_shapes, &job->shapes},
         {"dtype", 0, "TYPE", "the element type of a raw file (f32)", .parse = parse_dtype,
          &weights->raw},
 
@@ -157,8 +233,10 @@ static option_t *add_weight_options(gen_arguments_t *out, option_t *next) {
          .parse = parse_max_error, &job->choice},
         {"format", 0, "NAME",
          "force a format, such as int8, int4-g32, lut4, sparse24-int8, fp8-e4m3 or f16. Other "
-         "tools' names, such as q4_0 and nf4, are accepted or answered with the nearest (auto)",
-         .parse = parse_format, &job->choice},
+         "tools' names, such as q4_0 and nf4, are accepted or answered with the nearest. With no "
+         "PATH, "
+         "also a GGUF type such as q4_k, or a report's storage name (auto)",
+         .text = &out->format_name},
         {"activations", 0, "TYPE",
          "what the kernels quantize X to: float, which leaves it as it is; bf16, int8, int8-b256, "
          "int8-row, fp8, mx-e4m3 and others (auto: on a CPU, int8 for integer weights and bf16 for "
@@ -212,7 +290,8 @@ static option_t *add_kernel_options(gen_arguments_t *out, option_t *next) {
          .text = &job->tuning.cache_folder},
 
         OPTION_GROUP("Output"),
-        {"output", 'o', "DIR", "the bundle to write (model.opscope, for model.gguf)",
+        {"output", 'o', "DIR",
+         "the bundle to write (model.opscope, for model.gguf; else shapes.opscope)",
          .text = &job->output},
         {"bundle-name", 0, "NAME",
          "the NAME in libopscope-NAME.a and opscope-NAME.h (model, for model.opscope)",
@@ -302,11 +381,13 @@ status_t gen_arguments_read(int argc, char **argv, gen_arguments_t *out) {
                                      .effort = EFFORT_NORMAL,
                                      .time_limit = INFINITY},
                              .batches = DEFAULT_BATCHES,
+                             .format_name = "auto",
                              .tolerances = {NAN, NAN}};
     TRY(read_options(argc, argv, out));
     if (out->list_devices)
         return OK;
     pipeline_options_t *job = &out->job;
+    TRY(job->shapes.count && !job->weights.path ? settle_shapes(out) : settle_weights(out));
     TRY(check_modes(job));
     TRY(apply_default_tolerances(out));
     TRY(check_files(out));

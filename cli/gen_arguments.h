@@ -11,6 +11,7 @@ typedef struct {
     pipeline_options_t job;
     batch_list_t batches;
     const char *weights_argument; /* for messages: "PATH" or "--tensor" */
+    const char *format_name;      /* which means more for shapes than for weights */
     const char *override_file, *baseline_file;
     tolerances_t tolerances;
     report_files_t report_files;

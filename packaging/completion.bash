@@ -15,7 +15,7 @@ _opscope_words() {
     --format)
         echo auto int2 int3 int4 int4-g32 int4-g128z int6 int8 ternary lut4 lut4-row lut4-g64 \
             sparse24 sparse24-int8 lowrank fp8-e4m3 fp8-e5m2 mx-e2m1 f16 bf16 f32 \
-            q4_0 q5_0 q8_0 mxfp4
+            q4_0 q5_0 q8_0 mxfp4 q4_1 q5_1 q2_k q3_k q4_k q5_k q6_k iq4_nl iq4_xs
         ;;
     --gptq-format) echo gptq gptq_v2 ;;
     --io-type) echo f32 f16 bf16 ;;

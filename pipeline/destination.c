@@ -21,7 +21,8 @@ static void model_stem(const char *path, path_t *stem) {
 }
 
 status_t pipeline_destination(const pipeline_options_t *options, destination_t *out) {
-    path_t stem;
-    model_stem(options->weights.path, &stem);
+    path_t stem = {"shapes"};
+    if (options->weights.path)
+        model_stem(options->weights.path, &stem);
     return destination_find(stem.text, options->output, options->bundle_name, out);
 }

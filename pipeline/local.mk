@@ -14,6 +14,7 @@ libtools_a_SOURCES += \
     pipeline/requests.c pipeline/requests.h \
     pipeline/result.c pipeline/result.h \
     pipeline/schedule.c pipeline/schedule.h \
+    pipeline/shapes.c pipeline/shapes.h \
     pipeline/shard.c pipeline/shard.h \
     pipeline/sketch.c pipeline/sketch.h \
     pipeline/string_map.c pipeline/string_map.h \

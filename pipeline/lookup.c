@@ -80,6 +80,8 @@ static status_t lookup_format(const request_list_t *requests, const tensor_reque
 }
 
 static status_t require_quantizable(const request_list_t *requests, const layer_t *layer) {
+    if (!model_has_weights(requests->model))
+        return OK;
     AUTO_FREE available_format_t *formats = NULL;
     size_t count;
     TRY(available_formats_of_layer(&requests->available_formats, layer, &formats, &count));

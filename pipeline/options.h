@@ -3,6 +3,7 @@
 #define PIPELINE_OPTIONS_H
 
 #include "pipeline/baseline/baseline.h"
+#include "pipeline/shapes.h"
 #include "pipeline/tuning_context.h"
 #include "probes/select/choice.h"
 
@@ -25,6 +26,7 @@ typedef struct {
 
 typedef struct {
     weights_request_t weights;
+    shape_list_t shapes; /* in place of weights, if those have no path. `choice` has their format */
     choice_options_t choice;
     override_list_t overrides;
     const char *calibration;

@@ -27,7 +27,7 @@ static size_t last_match(const glob_set_t *globs, const layer_t *layer) {
 /* Most lines of a long file are the names of layers, and need no pass over them all. */
 static status_t require_all_match(const override_list_t *overrides, const selection_t *tensors) {
     SCOPED(string_map_free) string_map_t names = {0};
-    for (size_t i = 0; overrides->count && i < tensors->catalog.count; i++) {
+    for (size_t i = 0; i < tensors->catalog.count; i++) {
         const layer_t *layer = &tensors->catalog.layers[i];
         const char *unused;
         TRY(MAP_ENTRY(&names, layer->name, unused));
@@ -59,6 +59,8 @@ static status_t find_firsts(const override_list_t *overrides, const choice_optio
 
 status_t match_overrides(const override_list_t *overrides, const choice_options_t *defaults,
                          const selection_t *tensors, size_t *numbers) {
+    if (!overrides->count)
+        return OK;
     TRY(require_all_match(overrides, tensors));
     SCOPED(glob_set_free) glob_set_t globs = {0};
     for (size_t i = 0; i < overrides->count; i++)

@@ -59,7 +59,7 @@ static status_t choose_and_quantize(pipeline_t *pipeline, const tensor_request_t
         TRY(stage_quantize(source, &format->choice, quantized, &is_as_chosen));
     }
     return lock_record_format(&pipeline->lock, request->layer->name, &format->choice.format,
-                              quantized);
+                              source->is_stand_in ? &(encoded_t){0} : quantized);
 }
 
 /* A cached winner that fails is replaced by a new search, unless the lock file demands it. */
@@ -196,7 +196,8 @@ static status_t add_tensors(pipeline_t *pipeline) {
         schedule->work[i] = work_left(pipeline, tensors[i].status);
     for (schedule_begin(schedule); schedule_current(schedule); schedule_end_tensor(schedule)) {
         const size_t i = schedule_current(schedule)->index;
-        log_progress(schedule_progress(schedule), "%s: converting, %zu of %zu", tensors[i].name,
+        log_progress(schedule_progress(schedule), "%s: %s, %zu of %zu", tensors[i].name,
+                     model_has_weights(&pipeline->model) ? "converting" : "preparing",
                      schedule->position + 1, schedule->count);
         TRY(with_context(tensors[i].name,
                          add_tensor(pipeline, &pipeline->requests.tensors[i], &tensors[i])));
@@ -208,6 +209,7 @@ static status_t add_tensors(pipeline_t *pipeline) {
 
 static status_t build_bundle(pipeline_t *pipeline) {
     SCOPED(bundle_writer_free) bundle_writer_t writer = {0};
+    note_quantized_gguf_floats(&pipeline->requests);
     TRY(bundle_writer_open(&pipeline->result->bundle, &writer));
     pipeline->writer = &writer;
     const status_t status = add_tensors(pipeline);
@@ -241,7 +243,9 @@ static status_t set_up(pipeline_t *pipeline, double start) {
     request_list_t *requests = &pipeline->requests;
     destination_t destination;
     TRY(pipeline_destination(options, &destination));
-    TRY(model_open(&options->weights, options->calibration, &pipeline->model));
+    TRY(options->weights.path
+            ? model_open(&options->weights, options->calibration, &pipeline->model)
+            : model_of_shapes(&options->shapes, &options->choice.format, &pipeline->model));
     TRY(request_list_open(options, &pipeline->model, tuning, requests));
     TRY(lock_open(options->lock_path, options->is_locked, &pipeline->lock));
 
@@ -256,6 +260,8 @@ static status_t set_up(pipeline_t *pipeline, double start) {
                                     .deadline = start + options->time_limit};
     TRY(schedule_create(&pipeline->model.tensors, requests->override_numbers,
                         kernels_per_tensor(requests), start, limits, &pipeline->schedule));
+    if (!model_has_weights(&pipeline->model)) /* each was asked for, however small it is */
+        schedule_drop_priorities(&pipeline->schedule);
     TRY(record_requests(&pipeline->lock, requests, &destination.name));
     return pipeline_result_create(requests, &destination, pipeline->result);
 }
@@ -263,7 +269,7 @@ static status_t set_up(pipeline_t *pipeline, double start) {
 status_t pipeline_run(const pipeline_options_t *options, pipeline_result_t *out) {
     SCOPED(pipeline_free) pipeline_t pipeline = {.options = options, .result = out};
     TRY(set_up(&pipeline, clock_seconds()));
-    TRY(with_context(options->weights.path,
+    TRY(with_context(options->weights.path ? options->weights.path : "--shape",
                      lookup_tensors(&pipeline.requests, &pipeline.lock, &pipeline.schedule, out)));
     out->status = RUN_FAILED;
     TRY(options->shard.count ? run_shard(&pipeline) : update_bundle(&pipeline));

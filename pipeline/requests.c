@@ -71,7 +71,8 @@ status_t request_list_fill(request_list_t *requests) {
         if (request->is_in_another_shard)
             continue;
         log_activity("reading tensor %zu of %zu", i + 1, tensors->count);
-        request->hash = layer_digest(request->layer);
+        request->hash = model_has_weights(requests->model) ? layer_digest(request->layer)
+                                                           : stand_in_digest(request->layer);
         request->choice_key = choice_key(requests, request);
     }
     return OK;

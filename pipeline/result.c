@@ -60,7 +60,8 @@ status_t pipeline_result_create(const request_list_t *requests, const destinatio
         .bundle = {.destination = *destination,
                    .first_arch = tuning->tuner_count ? tuning->tuners->arch : NULL,
                    .fallback_arch = tuning->fallback.arch,
-                   .fallback_verified_on = verified_on(&tuning->fallback.device)},
+                   .fallback_verified_on = verified_on(&tuning->fallback.device),
+                   .has_weights = model_has_weights(requests->model)},
         .shard = requests->options->shard,
         .lock_path = requests->options->lock_path,
         .calibration_digest = requests->model->calibration_digest,
@@ -91,8 +92,21 @@ void pipeline_result_free(pipeline_result_t *result) {
     *result = (pipeline_result_t){0};
 }
 
+/* It has no source and no error. */
+static json_t *stand_in_to_json(const tensor_result_t *tensor, json_t *kernels) {
+    const format_choice_t *choice = &tensor->format->choice;
+    return json_pack("{s:s, s:I, s:I, s:s, s:s, s:f, s:s, s:O}", "name", tensor->name, "rows",
+                     (json_int_t)tensor->n, "cols", (json_int_t)tensor->k, "format",
+                     format_name(&choice->format).text, "storage",
+                     format_storage_name(&choice->format).text, "bits_per_weight",
+                     format_bits_per_weight(&choice->format, tensor->n, tensor->k), "activations",
+                     activations_name(&choice->activations).text, "kernels", kernels);
+}
+
 json_t *tensor_result_to_json(const pipeline_result_t *result, const tensor_result_t *tensor,
                               bool with_candidates, json_t *kernels) {
+    if (!result->bundle.has_weights)
+        return stand_in_to_json(tensor, kernels);
     json_auto_t *entry = json_pack("{s:o, s:o, s:I}", "name", json_from_text(tensor->name),
                                    "source", json_from_text(tensor->source_type), "source_bytes",
                                    (json_int_t)tensor->source_bytes);

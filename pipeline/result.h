@@ -77,6 +77,7 @@ typedef struct {
     const architecture_t *first_arch;    /* NULL if it has no kernels */
     const architecture_t *fallback_arch; /* NULL if it needs no portable fallback */
     const char *fallback_verified_on;
+    bool has_weights; /* if not, it is a kernel library, and its tensors were stand-ins */
     bool is_in_place, was_up_to_date;
 } bundle_result_t;
 

@@ -83,6 +83,11 @@ void schedule_free(schedule_t *schedule) {
     *schedule = (schedule_t){0};
 }
 
+void schedule_drop_priorities(schedule_t *schedule) {
+    for (size_t i = 0; i < schedule->count; i++)
+        schedule->is_low_priority[i] = false;
+}
+
 search_limits_t schedule_limits(const schedule_t *schedule, size_t tensor) {
     search_limits_t limits = schedule->limits;
     if (schedule->is_low_priority[tensor] && limits.effort == EFFORT_NORMAL)

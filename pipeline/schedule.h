@@ -50,6 +50,9 @@ status_t schedule_create(const selection_t *tensors, const size_t *override_numb
                          schedule_t *out);
 void schedule_free(schedule_t *schedule);
 
+/* Gives every tensor the run's whole effort. */
+void schedule_drop_priorities(schedule_t *schedule);
+
 /* The run's limits, with less effort for a tensor of low priority. */
 search_limits_t schedule_limits(const schedule_t *schedule, size_t tensor);
 

@@ -2,6 +2,7 @@
 #include "pipeline/warnings.h"
 
 #include "base/log.h"
+#include "weights/formats/ggml_blocks.h"
 
 /* The tensors that one warning applies to. */
 typedef struct {
@@ -77,4 +78,23 @@ status_t warn_about_result(const pipeline_result_t *result) {
             format_name(&over_budget.worst->format->choice.format).text, over_budget.severity,
             DEFAULT_ERROR_BUDGET, others(&over_budget, "worst", "budgeted_error").text);
     return OK;
+}
+
+void note_quantized_gguf_floats(const request_list_t *requests) {
+    const layer_t *largest = NULL;
+    double surplus = 0; /* of such floats, over the other weights */
+    for (size_t i = 0; i < requests->count; i++) {
+        const tensor_request_t *request = &requests->tensors[i];
+        const layer_t *layer = request->layer;
+        const bool is_ours_to_choose =
+            !request->options.has_format && !request->options.has_budget && layer_is_float(layer);
+        surplus += (is_ours_to_choose ? 1 : -1) * (double)layer->rows * (double)layer->cols;
+        if (is_ours_to_choose && (!largest || layer_size(layer) > layer_size(largest)))
+            largest = layer;
+    }
+    const ggml_type_t *type = surplus > 0 && largest ? ggml_find_type(largest->origin) : NULL;
+    if (type && requests->model->tensors.file.is_gguf && !requests->options->weights_only)
+        log_info("the %s tensors will be quantized. llama.cpp keeps them as they are, so to tune "
+                 "for OPSCOPE_KERNELS add --format %s",
+                 type->name, type->storage);
 }

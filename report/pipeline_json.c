@@ -103,6 +103,8 @@ status_t report_from_result(const pipeline_result_t *result, json_t **out) {
         TRY(add_member(report, "bundle", bundle_to_json(&result->bundle)));
     if (result->status == RUN_FAILED)
         return OK;
+    if (!result->bundle.has_weights)
+        TRY(add_member(report, "has_weights", json_false()));
     if (result->shard.count)
         TRY(add_member(report, "shard",
                        json_pack("{s:I, s:I}", "index", (json_int_t)result->shard.index, "count",

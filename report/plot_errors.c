@@ -132,7 +132,7 @@ static void list_format_candidates(const json_t *tensor, document_t *page) {
 }
 
 void plot_errors(const report_view_t *view, document_t *page) {
-    if (!view->tensor_count)
+    if (!view->tensor_count || !report_has_weights(view->report))
         return;
     document_heading(page, "Error against size");
     document_paragraph(page,

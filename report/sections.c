@@ -17,12 +17,16 @@ static void write_sizes(const report_view_t *view, document_t *page) {
     if (!isnan(total.output_error))
         name_append(&output, ", and the largest output error %s",
                     error_text(total.output_error).text);
-    document_paragraph(
-        page,
-        "%zu tensor%s, from %s to %s at %s bits per weight. The largest weight error is %s%s.",
-        view->tensor_count, plural(view->tensor_count), size_text(total.source_bytes).text,
-        size_text(total.bytes).text, number_text(8 * total.bytes / total.weights, 2, "").text,
-        error_text(total.weight_error).text, output.text);
+    if (!report_has_weights(view->report))
+        document_paragraph(page, "Kernels for %zu shape%s, with no weights.", view->tensor_count,
+                           plural(view->tensor_count));
+    else
+        document_paragraph(
+            page,
+            "%zu tensor%s, from %s to %s at %s bits per weight. The largest weight error is %s%s.",
+            view->tensor_count, plural(view->tensor_count), size_text(total.source_bytes).text,
+            size_text(total.bytes).text, number_text(8 * total.bytes / total.weights, 2, "").text,
+            error_text(total.weight_error).text, output.text);
     if (!view->kernel_count)
         document_paragraph(page, "This run made no kernels.");
     if (view->simulated_count)
@@ -151,6 +155,16 @@ static void list_tensors(const report_view_t *view, document_t *page) {
     table_end(page);
 }
 
+static void list_shapes(const report_view_t *view, document_t *page) {
+    table_begin(page, TEXTS(">Shape", "`Storage", ">Bits"));
+    for (size_t i = 0; i < view->tensor_count; i++) {
+        const json_t *tensor = view->tensors[i];
+        table_row(page, TEXTS(shape_text(tensor).text, json_text_of(tensor, "storage"),
+                              number_text(json_number_of(tensor, "bits_per_weight"), 2, "").text));
+    }
+    table_end(page);
+}
+
 static void list_skipped(const json_t *skipped, document_t *page) {
     if (!json_array_size(skipped))
         return;
@@ -169,7 +183,9 @@ void write_formats(const report_view_t *view, document_t *page) {
     if (!view->tensor_count)
         return;
     document_heading(page, "Formats");
-    if (view->tensor_count == 1) {
+    if (!report_has_weights(view->report)) {
+        list_shapes(view, page);
+    } else if (view->tensor_count == 1) {
         list_tensors(view, page);
     } else {
         list_totals(view, page);

@@ -229,6 +229,15 @@ static void write_tensor(const json_t *tensor, bool explain, buffer_t *out) {
     buffer_printf(out, "\n");
 }
 
+/* With no weights, there is no error and no choice to explain. */
+static void write_shape(const json_t *tensor, buffer_t *out) {
+    buffer_printf(out, "%s\n  storage: %s, %.2f bits per weight\n", shape_text(tensor).text,
+                  json_text_of(tensor, "storage"), json_number_of(tensor, "bits_per_weight"));
+    write_activations(tensor, out);
+    write_kernel_table(json_object_get(tensor, "kernels"), out);
+    buffer_printf(out, "\n");
+}
+
 static const char totals_row[] = "%7s  %-15s %-12s %-18s %5s %9s %9s %9s %10s\n";
 
 static void write_totals_row(const tensor_totals_t *sum, const char *shape, const char *source,
@@ -317,9 +326,12 @@ static void write_outputs(const json_t *report, buffer_t *out) {
                       json_number_of(shard, "index"), json_number_of(shard, "count"));
     if (bundle)
         write_linking_text(bundle, out);
+    if (bundle && !report_has_weights(report))
+        buffer_printf(out, "It has no weights. Name it in OPSCOPE_KERNELS, or make weights for it "
+                           "with --weights-only --kernels.\n");
 }
 
-void write_report_text(const json_t *report, bool explain, buffer_t *out) {
+static void write_tensors(const json_t *report, bool explain, buffer_t *out) {
     enum { MAX_TENSORS_IN_FULL = 4 };
     const json_t *tensors = json_object_get(report, "tensors");
     const size_t count = json_array_size(tensors);
@@ -329,6 +341,15 @@ void write_report_text(const json_t *report, bool explain, buffer_t *out) {
     write_skipped(report, out);
     if (count > 1 && json_object_get(report, "total"))
         write_totals(report, out);
+}
+
+void write_report_text(const json_t *report, bool explain, buffer_t *out) {
+    const json_t *tensors = json_object_get(report, "tensors");
+    if (report_has_weights(report))
+        write_tensors(report, explain, out);
+    else
+        for (size_t i = 0; i < json_array_size(tensors); i++)
+            write_shape(json_array_get(tensors, i), out);
     write_measured_passes(report, out);
     write_verification(report, out);
     write_outputs(report, out);

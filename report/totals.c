@@ -18,7 +18,7 @@ const json_t *first_timed_kernel(const json_t *tensor) {
 static void add_tensor(const json_t *tensor, tensor_totals_t *out) {
     const double weights = json_number_of(tensor, "rows") * json_number_of(tensor, "cols");
     if (!out->first)
-        *out = (tensor_totals_t){.first = tensor, .output_error = NAN};
+        *out = (tensor_totals_t){.first = tensor, .weight_error = NAN, .output_error = NAN};
     out->tensors++;
     out->weights += weights;
     out->source_bytes += json_number_of(tensor, "source_bytes");

@@ -6,6 +6,10 @@
 
 #include "report/totals.h"
 
+bool report_has_weights(const json_t *report) {
+    return !json_is_false(json_object_get(report, "has_weights"));
+}
+
 bool was_timed(const json_t *entry) {
     return json_has_text(entry, "timing", "measured");
 }

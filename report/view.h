@@ -28,6 +28,9 @@ void report_view_free(report_view_t *view);
 /* "Passed" or "Failed", and how many kernels were not verified, if any. */
 short_name_t pass_or_fail_text(const report_view_t *view);
 
+/* False for a run that tuned only shapes. */
+bool report_has_weights(const json_t *report);
+
 /* Whether a kernel's or a search's times were measured, not estimated. */
 bool was_timed(const json_t *entry);
 /* Whether the kernel's device is a GPU driver that runs on the CPU. */

@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     tolerances_t tolerances;
     bool is_shard;
+    bool has_weights; /* without them there are no errors to compare */
     json_t *comparisons;
     finding_list_t failed, incomparable;
     bool lacks_speeds, lacks_errors; /* among the incomparable */
@@ -69,14 +70,17 @@ static report_entries_t counterpart(const json_t *tensor, const json_t *kernel) 
 static status_t check_kernel(baseline_check_t *check, report_entries_t before,
                              report_entries_t now) {
     const report_entries_t entries = now.kernel ? now : before;
-    TRY(record(check, entries, compare_output_errors(before, now, check->tolerances.error)));
+    if (check->has_weights)
+        TRY(record(check, entries, compare_output_errors(before, now, check->tolerances.error)));
     return record(check, entries, compare_speeds(before, now, check->tolerances.speed));
 }
 
 static status_t check_tensor(baseline_check_t *check, const json_t *before, const json_t *now) {
-    TRY(record(check, (report_entries_t){.tensor = now ? now : before},
-               compare_weight_errors((report_entries_t){.tensor = before},
-                                     (report_entries_t){.tensor = now}, check->tolerances.error)));
+    if (check->has_weights)
+        TRY(record(check, (report_entries_t){.tensor = now ? now : before},
+                   compare_weight_errors((report_entries_t){.tensor = before},
+                                         (report_entries_t){.tensor = now},
+                                         check->tolerances.error)));
     size_t i;
     const json_t *kernels = json_object_get(now, "kernels"), *kernel;
     json_array_foreach(kernels, i, kernel) {
@@ -146,6 +150,7 @@ status_t baseline_check(const baseline_t *baseline, json_t *report) {
     json_auto_t *comparisons = json_array();
     baseline_check_t check = {.tolerances = baseline->tolerances,
                               .is_shard = json_is_object(json_object_get(report, "shard")),
+                              .has_weights = !json_is_false(json_object_get(report, "has_weights")),
                               .comparisons = comparisons};
     TRY(check_tensors(&check, baseline->tensors, json_object_get(report, "tensors")));
     const bool passed = check.failed.count + check.incomparable.count == 0;

@@ -14,13 +14,23 @@ status_t model_open(const weights_request_t *weights, const char *calibration_pa
     return OK;
 }
 
+status_t model_of_shapes(const shape_list_t *shapes, const format_t *format, model_t *out) {
+    /* As for a lone matrix. */
+    const bool is_bf16 = format->base.bits == 16 && format->base.exponent_bits == 8;
+    out->float_type = is_bf16 ? OPSCOPE_BF16 : OPSCOPE_F16;
+    return stand_ins_select(shapes, format, &out->stand_ins, &out->tensors);
+}
+
 void model_close(model_t *model) {
     selection_close(&model->tensors);
+    free(model->stand_ins);
     tensor_file_close(&model->calibration);
 }
 
 status_t stage_read(const model_t *model, const layer_t *layer, source_tensor_t *out) {
     TRY(layer_open(layer, &out->layer));
+    out->is_stand_in = !model_has_weights(model);
+    out->is_later_expert = layer->slice > 0;
     if (model->calibration_path)
         TRY(with_context(
             model->calibration_path,

@@ -2,12 +2,13 @@
 #ifndef PIPELINE_STAGES_READ_H
 #define PIPELINE_STAGES_READ_H
 
+#include "pipeline/shapes.h"
 #include "probes/select/choice.h"
-#include "weights/import/selection.h"
 
 /* It starts as zeros, and must not be moved. */
 typedef struct {
     selection_t tensors;
+    stand_in_t *stand_ins;        /* those tensors, if there are only shapes; else NULL */
     opscope_type float_type;      /* that the model computes in */
     const char *calibration_path; /* NULL if there is no calibration data */
     tensor_file_t calibration;
@@ -15,11 +16,18 @@ typedef struct {
 } model_t;
 
 status_t model_open(const weights_request_t *weights, const char *calibration_path, model_t *out);
+status_t model_of_shapes(const shape_list_t *shapes, const format_t *format, model_t *out);
 void model_close(model_t *model);
+
+static inline bool model_has_weights(const model_t *model) {
+    return !model->stand_ins;
+}
 
 /* It points into itself, so it must not be moved. */
 typedef struct {
     opened_layer_t layer; /* its rows are the original weights */
+    bool is_stand_in;     /* if so, they are made up, and no error means anything */
+    bool is_later_expert; /* of a stack, after its first */
     calibration_t calibration;
     quant_source_t quant_source; /* both, as a quantizer takes them */
 } source_tensor_t;

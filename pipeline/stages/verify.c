@@ -3,16 +3,24 @@
 
 #include <math.h>
 
+/* A model may have tens of thousands of experts, and the oracle's time goes with the tokens. Each
+ * token meets every weight. */
+enum { LATER_EXPERT_TOKENS = 4 };
+
 status_t verifier_create(const source_tensor_t *source, const encoded_t *quantized,
                          const packed_weights_t *packed, opscope_type io_type, verifier_t *out) {
     const calibration_t *calibration = source_calibration(source);
     SCOPED(matrix_free) matrix_t default_x = {0};
     if (!calibration)
-        TRY(default_activations(quantized->cols, &default_x));
+        TRY(source->is_later_expert
+                ? gaussian_activations(LATER_EXPERT_TOKENS, quantized->cols, &default_x)
+                : default_activations(quantized->cols, &default_x));
     TRY(test_fixture_create_unpacked(quantized, packed->record.packer, &packed->record.activations,
                                      io_type, calibration ? &calibration->x : &default_x,
                                      &out->fixture));
     test_fixture_borrow_weights(&out->fixture, &packed->bytes, packed->descriptor);
+    if (source->is_stand_in)
+        return OK;
     const expected_outputs_t *expected = &out->fixture.expected[REAL_WEIGHTS];
     if (expected->overflows_f16)
         return FAIL(BAD_INPUT, "its outputs overflow f16 on %s; use --io-type bf16 or f32",
@@ -32,6 +40,9 @@ status_t stage_verify(const verifier_t *verifier, const kernel_request_t *reques
         return OK;
     runner_t runner;
     TRY(worker_prepare(&request->tuner->worker, &request->problem, plan, &runner));
+    if (!verifier->original_products)
+        return verify_on_real_weights(&verifier->fixture, &runner,
+                                      verifier->fixture.expected[REAL_WEIGHTS].x.rows);
     return measure_output_error(&verifier->fixture, &runner, verifier->original_products,
                                 output_error);
 }

@@ -8,7 +8,8 @@
 /* What one tensor's kernels on one target must compute. */
 typedef struct {
     test_fixture_t fixture;
-    double *original_products; /* of the fixture's X and the weights before quantization */
+    /* Of the fixture's X and the weights before quantization. NULL for a stand-in. */
+    double *original_products;
 } verifier_t;
 
 /* It borrows `packed`, which must outlive it, and keeps nothing of `source` or `quantized`. */
@@ -17,7 +18,8 @@ status_t verifier_create(const source_tensor_t *source, const encoded_t *quantiz
 void verifier_free(verifier_t *verifier);
 
 /* CHECK_FAILED if an output is wrong. `output_error` is relative to the original products, or NaN
- * if no device can run the plan. The tuner's worker must have the verifier's fixture. */
+ * if there are none or no device can run the plan. The tuner's worker must have the verifier's
+ * fixture. */
 status_t stage_verify(const verifier_t *verifier, const kernel_request_t *request,
                       const library_plan_t *plan, double *output_error);
 

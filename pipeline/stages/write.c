@@ -57,7 +57,7 @@ static json_t *manifest_kernel(const kernel_result_t *result) {
 /* NULL if memory ran out. */
 static json_t *manifest_tensors(const pipeline_result_t *result) {
     json_auto_t *tensors = json_array();
-    for (size_t i = 0; i < result->tensor_count; i++) {
+    for (size_t i = 0; result->bundle.has_weights && i < result->tensor_count; i++) {
         const tensor_result_t *tensor = &result->tensors[i];
         json_auto_t *kernels = json_array();
         for (size_t j = 0; j < tensor->kernel_count; j++)
@@ -70,6 +70,8 @@ static json_t *manifest_tensors(const pipeline_result_t *result) {
 }
 
 static bundle_contents_t contents_of(const bundle_result_t *bundle) {
+    if (!bundle->has_weights)
+        return CONTAINS_KERNELS;
     return bundle->first_arch ? CONTAINS_BOTH : CONTAINS_WEIGHTS;
 }
 
@@ -79,6 +81,9 @@ status_t bundle_writer_open(const bundle_result_t *bundle, bundle_writer_t *out)
     if (bundle->first_arch)
         TRY(library_require_programs(bundle->first_arch));
     TRY(staging_begin(folder, &out->staging));
+    out->has_weights = bundle->has_weights;
+    if (!out->has_weights)
+        return OK;
     path_t weights_path;
     TRY(path_printf(&weights_path, "%s/" WEIGHTS_FILE_NAME, out->staging.folder.text));
     return weights_writer_open(weights_path.text, &out->weights);
@@ -90,6 +95,8 @@ void bundle_writer_free(bundle_writer_t *writer) {
 }
 
 status_t stage_write(bundle_writer_t *writer, const packed_weights_t *packed) {
+    if (!writer->has_weights)
+        return OK;
     return weights_writer_add(&writer->weights, &packed->record, packed->bytes.data,
                               packed->bytes.size);
 }
@@ -99,7 +106,8 @@ status_t bundle_writer_finish(bundle_writer_t *writer, const request_list_t *req
     const char *folder = result->bundle.destination.folder.text;
     const char *name = result->bundle.destination.name.text;
     log_progress(1, "writing %s", folder);
-    TRY(weights_writer_finish(&writer->weights));
+    if (writer->has_weights)
+        TRY(weights_writer_finish(&writer->weights));
     if (result->bundle.first_arch)
         TRY(library_write(&writer->staging, name, library, requests->tuning->toolchains));
     json_auto_t *tensors = manifest_tensors(result);

@@ -10,6 +10,7 @@
 /* It starts as zeros, and must not be moved. */
 typedef struct {
     staging_t staging;
+    bool has_weights;
     weights_writer_t weights;
 } bundle_writer_t;
 
@@ -18,7 +19,8 @@ typedef struct {
 status_t bundle_writer_open(const bundle_result_t *bundle, bundle_writer_t *out);
 void bundle_writer_free(bundle_writer_t *writer);
 
-/* Appends one tensor to the weights file, so that memory need hold only one. */
+/* Appends one tensor to the weights file, so that memory need hold only one. A kernel library has
+ * no such file. */
 status_t stage_write(bundle_writer_t *writer, const packed_weights_t *packed);
 
 /* Links the kernel library, writes the manifest, and swaps the bundle in. */

@@ -12,8 +12,6 @@
 #include "weights/quantize/outliers.h"
 #include "weights/quantize/quantize.h"
 
-enum { COLUMNS_PER_OUTLIER = 128 };
-
 static status_t use_format(format_search_t *search, const format_t *requested) {
     search->best.requested = *requested;
     TRY(quantize(search->metric.source, requested, &search->best.tensor));
@@ -40,7 +38,7 @@ static status_t choose_forced(format_search_t *search) {
     format_t requested = search->options->format;
     if (search->only_sparse) {
         TRY(choose_auto_format(search));
-        TRY(format_parse("sparse24-int8", &requested));
+        TRY(format_parse(USUAL_SPARSE_FORMAT, &requested));
     } else if (requested.structure == STRUCTURE_LOW_RANK && !requested.inner_dim) {
         requested.inner_dim = max_size(max_rank_within(search, 16), 1);
         TRY(find_low_rank(search, requested.inner_dim));
@@ -49,8 +47,8 @@ static status_t choose_forced(format_search_t *search) {
     } else if (requested.structure == STRUCTURE_OUTLIERS) {
         outlier_summary_t outliers;
         TRY(summarize_source_outliers(search->metric.source, &outliers));
-        requested.inner_dim = outliers.worth_keeping ? outliers.worth_keeping
-                                                     : divide_up(search->cols, COLUMNS_PER_OUTLIER);
+        requested.inner_dim =
+            outliers.worth_keeping ? outliers.worth_keeping : usual_outlier_columns(search->cols);
     }
     snprintf(search->choice->reason, sizeof search->choice->reason,
              "the format that was asked for");
