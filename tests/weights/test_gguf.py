@@ -1,5 +1,6 @@
 """GGUF files that the gguf package wrote decode to what it decodes, with no second rounding."""
 
+import json
 import struct
 import sys
 from pathlib import Path
@@ -221,6 +222,57 @@ def test_other_types_are_refused_by_name():
     replace_once(struct.pack("<2QI", 256, 4, Type.Q8_K), struct.pack("<2QI", 256, 4, 1234))
     assert "type #1234 is not supported" in refusal("--name", "x.Q8_K")
     assert_holds(good, "--exclude", "x.*")
+
+
+def test_other_types_do_not_stop_a_run():
+    good = {"blk.0.good": ("Q8_0", quantized("Q8_0", 4, 256))}
+    others = {"blk.0.a": "IQ2_XS", "blk.1.a": "IQ2_XS", "blk.1.b_exps": "IQ1_S"}
+    write({name: (kind, quantized(kind, 4, 256)) for name, kind in others.items()} | good)
+    for names in ((), ("--name", "blk.*")):
+        done = tool("gen", "w.gguf", *BRIEF, "--quiet", "--json", *names)
+        assert done.stderr.splitlines() == [
+            "warning: skipped 3 tensors whose ggml type is not supported: IQ2_XS, IQ1_S"
+        ]
+        found = json.loads(done.stdout)
+        assert [tensor["name"] for tensor in found["tensors"]] == list(good)
+        assert {entry["name"]: entry["reason"] for entry in found["skipped"]} == {
+            name: f"ggml's type {kind} is not supported" for name, kind in others.items()
+        }
+    np.testing.assert_array_equal(decode(), values_of(good["blk.0.good"]))
+    assert "blk.1.a: ggml's type IQ2_XS" in refusal("--name", "*good", "--name", "blk.1.a")
+    assert "blk.1.a: ggml's type IQ2_XS" in refusal("--name", "*good", "--name", "blk.1.*")
+    assert "blk.0.a: ggml's type IQ2_XS" in refusal("--exclude", "*good")
+    assert not tool("probe", "w.gguf", "--exclude", "*.a", "--exclude", "*_exps", "-q").stderr
+
+
+@pytest.mark.full
+def test_a_type_names_the_kernels_that_its_tensors_get():
+    tensors = {kind: (kind, quantized(kind, 16, 256)) for kind in TYPES}
+    write(tensors)
+    shapes = {
+        kind: report("gen", "--shape", "16x256", "--format", kind.lower(), *BRIEF, "-o", kind)
+        for kind in TYPES
+    }
+    for kind, tensor in generated("--cache-only").items():
+        (shape,) = shapes[kind]["tensors"]
+        assert (shape["storage"], shape["activations"]) == (
+            tensor["storage"],
+            tensor["activations"],
+        )
+    tool("gen", "w.gguf", "--name", "Q4_K", "--weights-only", "--kernels", "Q4_K", "-o", "alone")
+    x = gaussian(3, 256)
+    y = multiply(x, "--kernels", "Q4_K", bundle="alone")
+    assert error(y, product(x, values_of(tensors["Q4_K"]))) < 0.01
+
+
+def test_a_model_of_floats_is_told_how_to_keep_them():
+    advice = "to tune for OPSCOPE_KERNELS add --format f16"
+    halves = {"w": gaussian(16, 64).astype(np.float16)}
+    write(halves)
+    assert advice in tool("gen", "w.gguf", *BRIEF).stderr
+    assert advice not in tool("gen", "w.gguf", *BRIEF, "--format", "f16").stderr
+    write(halves | {"larger": ("Q8_0", quantized("Q8_0", 32, 64))})
+    assert advice not in tool("gen", "w.gguf", *BRIEF).stderr
 
 
 def test_split_model():

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "weights/formats/ggml_blocks.h"
+#include "weights/formats/names.h"
 #include "weights/import/plain.h"
 
 bool layer_matches(const layer_t *layer, const char *glob) {
@@ -15,6 +17,11 @@ static bool matches_any(const text_list_t *globs, const layer_t *layer) {
         if (layer_matches(layer, globs->items[i]))
             return true;
     return false;
+}
+
+static bool is_wanted(const weights_request_t *request, const layer_t *layer) {
+    return (!request->names.count || matches_any(&request->names, layer)) &&
+           !matches_any(&request->excluded, layer);
 }
 
 static status_t skip(selection_t *out, const char *name, const char *reason) {
@@ -47,9 +54,7 @@ static status_t describe_plain(const weights_request_t *request,
 static bool deserves_warning(const weights_request_t *request, const layer_t *skipped) {
     const stored_tensor_t *tensor = skipped->tensors[0];
     return tensor->rank == 2 && tensor->shape[0] != 1 && !dtype_is_float(tensor->type) &&
-           !is_auxiliary_tensor(tensor) &&
-           (!request->names.count || matches_any(&request->names, skipped)) &&
-           !matches_any(&request->excluded, skipped);
+           !is_auxiliary_tensor(tensor) && is_wanted(request, skipped);
 }
 
 /* Adds every tensor that no importer claimed, as a layer or as skipped. */
@@ -112,6 +117,45 @@ static status_t require_usable(const weights_request_t *request, const layer_t *
     return require_shape_within_limits(layer->rows, layer->cols);
 }
 
+/* GGUF models mix types, and a host can multiply these tensors by itself. */
+static bool has_unsupported_type(const layer_t *layer) {
+    return layer->quant_method == QUANT_METHOD_GGML &&
+           !ggml_find_type(layer->tensors[0]->type_name);
+}
+
+/* Fails if all the wanted layers that `glob` matches have unsupported types. */
+static status_t require_some_supported(const weights_request_t *request, const catalog_t *catalog,
+                                       const char *glob) {
+    const layer_t *unsupported = NULL;
+    for (const layer_t *layer = catalog->layers; layer < catalog->layers + catalog->count;
+         layer++) {
+        if (!layer_matches(layer, glob) || !is_wanted(request, layer))
+            continue;
+        if (!has_unsupported_type(layer))
+            return OK;
+        unsupported = unsupported ? unsupported : layer;
+    }
+    return unsupported ? FAIL(BAD_INPUT, "%s: %s", unsupported->name, unsupported->refusal) : OK;
+}
+
+static void warn_of_unsupported_types(const weights_request_t *request, const catalog_t *catalog) {
+    json_auto_t *seen = json_object();
+    short_name_t types = {0};
+    size_t count = 0;
+    for (const layer_t *layer = catalog->layers; layer < catalog->layers + catalog->count;
+         layer++) {
+        if (!has_unsupported_type(layer) || !is_wanted(request, layer))
+            continue;
+        if (!json_object_get(seen, layer->origin))
+            name_append(&types, count ? ", %s" : "%s", layer->origin);
+        json_object_set_new(seen, layer->origin, json_true());
+        count++;
+    }
+    if (count)
+        log_warning("skipped %zu tensor%s whose ggml type is not supported: %s", count,
+                    count == 1 ? "" : "s", types.text);
+}
+
 static status_t pick_layers(const weights_request_t *request, selection_t *out) {
     json_auto_t *taken = json_object();
     TRY(ALLOCATE(out->layers, out->catalog.count));
@@ -121,6 +165,10 @@ static status_t pick_layers(const weights_request_t *request, selection_t *out) 
             TRY(skip(out, layer->name, "no --name matches it"));
         } else if (matches_any(&request->excluded, layer)) {
             TRY(skip(out, layer->name, "--exclude matches it"));
+        } else if (has_unsupported_type(layer)) {
+            short_name_t reason = {0};
+            name_append(&reason, "ggml's type %s is not supported", layer->origin);
+            TRY(skip(out, layer->name, reason.text));
         } else {
             TRY(with_context(layer->name, require_usable(request, layer)));
             if (json_object_get(taken, layer->name))
@@ -145,9 +193,13 @@ static status_t select_layers(const weights_request_t *request, selection_t *out
         TRY(validate_layers(&out->catalog));
         qsort(out->catalog.layers, out->catalog.count, sizeof(layer_t), compare_file_order);
     }
-    for (size_t i = 0; i < request->names.count; i++)
+    for (size_t i = 0; i < request->names.count; i++) {
         TRY(selection_check_glob(out, request->names.items[i]));
+        TRY(require_some_supported(request, &out->catalog, request->names.items[i]));
+    }
+    TRY(require_some_supported(request, &out->catalog, "*"));
     TRY(pick_layers(request, out));
+    warn_of_unsupported_types(request, &out->catalog);
     if (out->count == 0)
         return FAIL(BAD_INPUT,
                     "no matrix is selected among its %zu tensors; weights must have two "

@@ -20,7 +20,8 @@ typedef struct {
     json_t *skipped;        /* objects with a "name" and a "reason" */
 } selection_t;
 
-/* Selecting nothing, or something that is no matrix or cannot be imported, is bad input. `out` must
+/* Selecting nothing, or something that is no matrix or cannot be imported, is bad input. Only
+ * tensors of a ggml type that we lack are skipped, unless a name matches nothing else. `out` must
  * not be moved. */
 status_t selection_open(const weights_request_t *request, selection_t *out);
 void selection_close(selection_t *selection);
