@@ -1,6 +1,5 @@
 /* Quantizes a caller's floats, which are read in place. */
 #include "libpack/sources.h"
-#include "weights/quantize/outliers.h"
 #include "weights/quantize/scalar_quantize.h"
 
 static status_t read_rows(const row_reader_t *reader, size_t first, size_t last, float *values) {
@@ -41,27 +40,6 @@ status_t open_floats(size_t rows, size_t cols, const opscope_floats *floats,
         (uintptr_t)floats->values % sizeof(float) == 0)
         out->values = floats->values;
     return rows_require_finite(out);
-}
-
-/* Gives each storage that leaves its number of outlier columns open the number that opscope-gen
- * would. Unless the format was named, a matrix with no outliers goes without those storages. */
-static status_t settle_outlier_columns(quant_source_t *source, bool is_named,
-                                       available_format_list_t *available) {
-    size_t kept = 0;
-    for (size_t i = 0; i < available->count; i++) {
-        format_t *storage = &available->items[i].format;
-        if (storage->structure == STRUCTURE_OUTLIERS && !storage->inner_dim) {
-            outlier_summary_t outliers;
-            TRY(summarize_source_outliers(source, &outliers));
-            storage->inner_dim = is_named
-                                     ? required_outlier_columns(&outliers, source->weights.cols)
-                                     : outliers.worth_keeping;
-        }
-        if (storage->structure == STRUCTURE_SINGLE || storage->inner_dim)
-            available->items[kept++] = available->items[i];
-    }
-    available->count = kept;
-    return OK;
 }
 
 status_t quantize_floats(const opscope_pack_tensor *tensor, const opscope_floats *floats,

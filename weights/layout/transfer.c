@@ -352,8 +352,7 @@ INLINE void transfer_block(bool packing, const code_blocks_t *blocks, tile_t *ti
 INLINE void recode(const code_blocks_t *blocks, tile_t *tile, size_t lines) {
     const uint8_t negative_zero = blocks->negative_zero, flip = blocks->flip;
     for (size_t i = 0; (negative_zero || flip) && i < lines * LINE_SIZE; i++)
-        /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the lines are filled
-         */
+        /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): they are filled */
         tile->bytes[i] = (tile->bytes[i] == negative_zero ? 0 : tile->bytes[i]) ^ flip;
     for (size_t i = 0; blocks->is_transposed && i < lines * LINE_SIZE; i += sizeof(u8x16_t)) {
         u8x16_t v;

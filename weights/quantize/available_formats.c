@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "weights/quantize/outliers.h"
+
 /* Appends the available formats to the failure message. */
 static status_t append_available_formats(status_t code, const available_format_t *formats,
                                          size_t count) {
@@ -36,6 +38,25 @@ status_t filter_available_formats(const available_format_t *formats, size_t coun
 void available_format_list_free(available_format_list_t *list) {
     free(list->items);
     *list = (available_format_list_t){0};
+}
+
+status_t settle_outlier_columns(quant_source_t *source, bool is_named,
+                                available_format_list_t *available) {
+    size_t kept = 0;
+    for (size_t i = 0; i < available->count; i++) {
+        format_t *storage = &available->items[i].format;
+        if (storage->structure == STRUCTURE_OUTLIERS && !storage->inner_dim) {
+            outlier_summary_t outliers;
+            TRY(summarize_source_outliers(source, &outliers));
+            storage->inner_dim = is_named
+                                     ? required_outlier_columns(&outliers, source->weights.cols)
+                                     : outliers.worth_keeping;
+        }
+        if (storage->structure == STRUCTURE_SINGLE || storage->inner_dim)
+            available->items[kept++] = available->items[i];
+    }
+    available->count = kept;
+    return OK;
 }
 
 /* Floats, then bf16, then int8, then small floats by their mantissas; then the fewest values to a

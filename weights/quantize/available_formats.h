@@ -26,6 +26,11 @@ status_t filter_available_formats(const available_format_t *formats, size_t coun
                                   available_format_list_t *out);
 void available_format_list_free(available_format_list_t *list);
 
+/* Gives each storage that leaves its number of outlier columns open the number that opscope-gen
+ * would. Unless the format was named, a matrix with no outliers goes without those storages. */
+status_t settle_outlier_columns(quant_source_t *source, bool is_named,
+                                available_format_list_t *available);
+
 /* The entry for this storage with the `preferred` activations, or else with the most precise. NULL
  * if the storage is not available. `preferred` may be NULL. */
 const available_format_t *find_available_format(const available_format_list_t *list,
