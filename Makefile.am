@@ -31,6 +31,8 @@ embedded_templates.c: $(kernel_templates) scripts/embed.sh Makefile
 	    set -- "$$@" "$${file#templates/}=$(srcdir)/$$file"; \
 	done; $(EMBED) embedded_templates "$$@" > $@.new && mv $@.new $@
 
+FILL_PC = sed -e 's|[@]libdir@|$(libdir)|' -e 's|[@]includedir@|$(includedir)|' -e 's|[@]VERSION@|$(VERSION)|'
+
 CLEANFILES = $(nodist_libtools_a_SOURCES)
 EXTRA_DIST = CHANGELOG.md LICENSE README.md .ci/run .clang-format .clang-tidy ruff.toml $(kernel_templates) \
     docs $(srcdir)/examples/*.* $(srcdir)/scripts/*.*

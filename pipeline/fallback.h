@@ -11,6 +11,10 @@
  */
 status_t add_fallback(tuning_context_t *tuning, const test_fixture_t *fixture, plan_set_t *plans);
 
+/* Whether the candidate has other sources on the problem's architecture than on its base. */
+status_t uses_extensions(const tuner_t *tuner, const problem_t *problem,
+                         const candidate_t *candidate, bool *out);
+
 /* The candidate that stands in for `winner` on the base of the problem's architecture. That is the
  * same one if it uses none of the extensions, and otherwise the cost model's choice. */
 status_t base_candidate(const tuner_t *tuner, const problem_t *problem, size_t batch,

@@ -3,8 +3,9 @@
 
 #include "base/log.h"
 #include "bundle/destination.h"
-#include "bundle/library.h"
+#include "bundle/export.h"
 #include "bundle/manifest.h"
+#include "bundle/staging.h"
 #include "pipeline/cache_commands/commands.h"
 #include "pipeline/cache_commands/verify_winner.h"
 #include "pipeline/fallback.h"
@@ -185,16 +186,8 @@ status_t cache_command_export(cache_command_t *command, json_t *report) {
     TRY(require_replaceable(destination.folder.text, CONTAINS_KERNELS));
     SCOPED(exporter_free) exporter_t exporter = {.plans = json_array()};
     TRY(gather_plans(command, &exporter));
-    SCOPED(staging_discard) staging_t staging = {0};
-    TRY(staging_begin(destination.folder.text, &staging));
-    TRY(library_write(&staging, destination.name.text, &exporter.library,
-                      exporter.verifier.context.toolchains));
-    json_auto_t *no_tensors = json_array();
-    TRY(manifest_write(staging.folder.text, destination.name.text, (digest_t){0}, no_tensors,
-                       &exporter.library));
-    TRY(require_replaceable(destination.folder.text,
-                            CONTAINS_KERNELS)); /* it may have changed meanwhile */
-    TRY(staging_publish(&staging));
+    TRY(library_export(destination.folder.text, destination.name.text, (digest_t){0},
+                       &exporter.library, exporter.verifier.context.toolchains));
     json_object_set_new(report, "library",
                         destination_to_json(&destination, exporter.library.plans->arch));
     json_object_set(report, "plans", exporter.plans);

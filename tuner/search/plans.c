@@ -4,13 +4,18 @@
 #include <stdio.h>
 #include <string.h>
 
-status_t build_plan(const tuner_t *tuner, const problem_t *problem, const candidate_t *candidate,
+status_t emit_plan(const tuner_t *tuner, const problem_t *problem, const candidate_t *candidate,
                     library_plan_t *out) {
     *out = (library_plan_t){.signature = problem_signature(tuner, problem),
                             .target = tuner->target->packer->target,
                             .arch = problem->arch};
     snprintf(out->name, sizeof out->name, "%s", candidate->name);
-    TRY(tuner->target->generator->emit(problem, candidate, tuner->templates, &out->generated));
+    return tuner->target->generator->emit(problem, candidate, tuner->templates, &out->generated);
+}
+
+status_t build_plan(const tuner_t *tuner, const problem_t *problem, const candidate_t *candidate,
+                    library_plan_t *out) {
+    TRY(emit_plan(tuner, problem, candidate, out));
     return compile_plan(tuner->tools, out);
 }
 

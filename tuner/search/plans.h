@@ -4,7 +4,9 @@
 
 #include "tuner/search/tuner.h"
 
-/* Generates and compiles one candidate. */
+/* Generates one candidate's sources. The second compiles them too. */
+status_t emit_plan(const tuner_t *tuner, const problem_t *problem, const candidate_t *candidate,
+                   library_plan_t *out);
 status_t build_plan(const tuner_t *tuner, const problem_t *problem, const candidate_t *candidate,
                     library_plan_t *out);
 

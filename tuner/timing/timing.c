@@ -45,13 +45,14 @@ status_t timing_buffers_create(const device_context_t *device_context, opscope_t
     const size_t row_bytes = k * opscope_type_size(type);
     const size_t x_size = round_up(m * row_bytes, WEIGHTS_ALIGNMENT);
     const size_t y_size = round_up(m * n * opscope_type_size(type), WEIGHTS_ALIGNMENT);
-    AUTO_FREE float *x_row = NULL;
+    AUTO_FREE float *values = NULL;
     AUTO_FREE uint8_t *x = NULL;
-    TRY(ALLOCATE(x_row, k));
+    TRY(ALLOCATE(values, k + m));
     TRY(ALLOCATE(x, x_size));
-    random_fill_gaussian(&(rng_t){0}, x_row, k);
+    /* Some kernels branch on X, so tokens differ: each is another window on the same values. */
+    random_fill_gaussian(&(rng_t){0}, values, k + m);
     for (size_t i = 0; i < m; i++)
-        store_as_type(type, x_row, k, x + i * row_bytes);
+        store_as_type(type, values + i, k, x + i * row_bytes);
     TRY(guarded_buffer_create(device_context, x, x_size, FOR_INPUT, &out->x));
     TRY(guarded_buffer_create(device_context, NULL, y_size, FOR_SCRATCH, &out->y));
     TRY(guarded_buffer_create(device_context, NULL, workspace_size, FOR_SCRATCH, &out->workspace));
