@@ -149,6 +149,28 @@ AS_IF([test -z "$NEWER_VULKAN" && test -f "$srcdir/.vulkan/lib/libglslang.so"],
     [NEWER_VULKAN=$(cd "$srcdir/.vulkan" && pwd)])
 AM_CONDITIONAL([WITH_NEWER_VULKAN], [test "$have_vulkan" = yes && test -n "$NEWER_VULKAN"])
 
+dnl The plug-in needs ggml's private headers, and none of its libraries.
+AC_ARG_WITH([ggml],
+    [AS_HELP_STRING([--with-ggml=DIR], [a llama.cpp or ggml source tree, to build libggml-opscope.so for])],
+    [], [with_ggml=no])
+GGML_SOURCE=
+AS_IF([test "$with_ggml" != no], [
+    AS_IF([test "$cross_compiling" = yes],
+        [AC_MSG_ERROR([--with-ggml needs the built-in kernels, which cannot be cross-compiled])])
+    AC_MSG_CHECKING([for ggml's source])
+    for folder in "$with_ggml" "$with_ggml/ggml"; do
+        AS_IF([test -f "$folder/src/ggml-cpu/traits.h"], [GGML_SOURCE=$(cd "$folder" && pwd)])
+    done
+    AC_MSG_RESULT([${GGML_SOURCE:-no}])
+    AS_CASE([$GGML_SOURCE],
+        [""], [AC_MSG_ERROR([--with-ggml=$with_ggml: that folder has no src/ggml-cpu/traits.h, nor has its ggml/; give the source tree of a recent llama.cpp or ggml])],
+        [*\'*], [AC_MSG_ERROR([--with-ggml: the folder's name must have no apostrophe])])
+    $SHELL "$srcdir/integrations/ggml/describe-source.sh" "$GGML_SOURCE" >/dev/null ||
+        AC_MSG_ERROR([--with-ggml=$with_ggml cannot be used])
+])
+AC_SUBST([GGML_SOURCE])
+AM_CONDITIONAL([WITH_GGML], [test -n "$GGML_SOURCE"])
+
 AC_ARG_VAR([PYTHON], [a Python with pytest, NumPy, ml_dtypes, safetensors and gguf, for make check])
 AC_PATH_PROGS([PYTHON], [python3], [python3])
 

@@ -127,6 +127,14 @@ tidy() {
         { grep -v 'warnings generated' "$work/log" >&2; return 1; }
 }
 
+check_ggml_plugin() {
+    ggml=$(sed -n 's/^GGML_SOURCE = //p' build/Makefile)
+    set -- "$@" -isystem "${ggml:?run scripts/setup.sh --full}/include" -isystem "$ggml/src" \
+        -isystem "$ggml/src/ggml-cpu"
+    sources '*.c' integrations/ggml | tidy '' "$@" -std=gnu11
+    sources '*.cc' integrations/ggml | tidy '' "$@" -std=c++17
+}
+
 # Scripts in different folders may share a name, so mypy takes a folder at a time.
 check_python() {
     everywhere -name '*.py' -o -name '*.pyi' >"$work/python"
@@ -156,7 +164,7 @@ flags="-std=gnu11 -D_GNU_SOURCE -DPKGLIBDIR=__FILE__ -Wno-psabi -I. -Ibuild -I$w
 # shellcheck disable=SC2086 # so are the flags
 {
     sources '*.c' ${folders% tests} examples |
-        grep -vE '^(templates/|bench/(ggml|ik_llama|onednn|onnxruntime)\.c)' >"$work/programs"
+        grep -vE '^(templates/|integrations/ggml/|bench/(ggml|ik_llama|onednn|onnxruntime)\.c)' >"$work/programs"
     bench/peers.sh sources | xargs -r -n 1 >>"$work/programs"
     sources '*.c' "$work"/[0-9]* | grep -v '/libopscope\.c$' >"$work/kernels"
     # make compiles the rest with these warnings, which --enable-werror makes errors.
@@ -164,7 +172,8 @@ flags="-std=gnu11 -D_GNU_SOURCE -DPKGLIBDIR=__FILE__ -Wno-psabi -I. -Ibuild -I$w
         xargs -P "$(nproc)" -n 16 cc -fsyntax-only $warnings $flags
     tidy '' $warnings $flags <"$work/programs"
     sources '*.c' tests | tidy '' $flags
-    everywhere -name '*.cc' | tidy '' $warnings $flags -std=c++17
+    everywhere -name '*.cc' ! -path './integrations/*' | tidy '' $warnings $flags -std=c++17
+    check_ggml_plugin $warnings -D_GNU_SOURCE -I. -Iruntime -Ibuild -Ibuild/builtin-kernels/include
     # A kernel's constants make conditions that are always true, and values that go unused.
     lenient='-misc-redundant*,-bugprone-branch-clone,-bugprone-implicit-wid*,-*.DeadStores'
     tidy "$lenient" $warnings $flags <"$work/kernels"

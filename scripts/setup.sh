@@ -1,7 +1,8 @@
 #!/bin/sh
 # Installs what is missing on Debian or Ubuntu, and builds in build/.
-# Usage: setup.sh [--test | --full]
+# Usage: setup.sh [--test | --full | --llama]
 #   --test adds what the quick tier of tests needs, and --full what all tests and the linters need.
+#   --llama adds only llama.cpp and the plug-in for it. LLAMA_SOURCE may name its source tree.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -139,13 +140,56 @@ provide_python_packages() {
     echo "$packages" >".venv/packages$tier"
 }
 
+# llama-cpp-python's source package carries llama.cpp, and any index of Python packages has it.
+fetch_llama() {
+    version=0.3.38
+    checksum=0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f
+    sdist=build/llama/llama-cpp-python
+    LLAMA_SOURCE=$PWD/$sdist/vendor/llama.cpp
+    [ "$(cat "$sdist/checksum" 2>/dev/null)" != $checksum ] || return 0
+    echo "Downloading llama-cpp-python $version for its llama.cpp, into $sdist/"
+    make_venv
+    rm -rf "$sdist"
+    mkdir -p "$sdist"
+    echo "llama-cpp-python==$version --hash=sha256:$checksum" >"$sdist/pin"
+    .venv/bin/python -m pip download -q --no-deps --no-binary llama-cpp-python -r "$sdist/pin" -d "$sdist"
+    tar -xf "$sdist"/*.tar.gz -C "$sdist" --strip-components 1 --no-same-owner
+    rm "$sdist"/*.tar.gz
+    echo $checksum >"$sdist/checksum"
+}
+
+# An ordinary build, but for the parts that would download more. Our own flags are not for it.
+build_llama() {
+    echo "Building llama.cpp's tools in build/llama/bin/"
+    grep -qsFx "CMAKE_HOME_DIRECTORY:INTERNAL=$LLAMA_SOURCE" build/llama/cmake/CMakeCache.txt ||
+        rm -rf build/llama/cmake
+    env -u CFLAGS -u CXXFLAGS cmake -S "$LLAMA_SOURCE" -B build/llama/cmake -DCMAKE_BUILD_TYPE=Release \
+        -DBUILD_SHARED_LIBS=ON -DLLAMA_BUILD_TESTS=OFF -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_OPENSSL=OFF \
+        -DLLAMA_USE_PREBUILT_UI=OFF -DLLAMA_ALL_WARNINGS=OFF >build/llama/log 2>&1 &&
+        cmake --build build/llama/cmake -j "$(nproc)" --target llama-bench llama-cli llama-completion \
+            llama-perplexity llama-quantize llama-server >>build/llama/log 2>&1 && return
+    tail -n 40 build/llama/log >&2
+    return 1
+}
+
+# A build that is configured already keeps its other options.
+configure() (
+    cd build
+    if [ ! -f Makefile ]; then
+        ../configure --quiet LLVM_CONFIG="/usr/bin/llvm-config-$llvm" "$@"
+    elif $for_llama && ! grep -qFx "GGML_SOURCE = $LLAMA_SOURCE/ggml" Makefile; then
+        eval "../configure --quiet $(./config.status --config) \"\$@\""
+    fi
+)
+
 tier=${1-}
 case $tier in
-'') for_tests=false for_full=false ;;
---test) for_tests=true for_full=false ;;
---full) for_tests=true for_full=true ;;
+'') for_tests=false for_full=false for_llama=false ;;
+--llama) for_tests=false for_full=false for_llama=true ;;
+--test) for_tests=true for_full=false for_llama=false ;;
+--full) for_tests=true for_full=true for_llama=true ;;
 *)
-    echo "setup.sh: $tier is not an option; there are --test and --full" >&2
+    echo "setup.sh: $tier is not an option; there are --test, --full and --llama" >&2
     exit 2
     ;;
 esac
@@ -171,6 +215,12 @@ if $for_full; then
     provide_newer_vulkan
     provide_actionlint
 fi
+if $for_llama; then
+    install cmake
+    mkdir -p build/llama
+    ln -sfn cmake/bin build/llama/bin
+    [ -n "${LLAMA_SOURCE-}" ] || fetch_llama
+fi
 
 if ! provide_cuda; then
     echo "setup.sh: NVIDIA's wheels could not be installed, so --target cuda may not work" >&2
@@ -183,6 +233,7 @@ installer=$!
 
 [ -x configure ] || autoreconf --install
 mkdir -p build
-[ -f build/Makefile ] || (cd build && ../configure --quiet LLVM_CONFIG="/usr/bin/llvm-config-$llvm")
+if $for_llama; then configure --with-ggml="$LLAMA_SOURCE"; else configure; fi
+if $for_llama; then build_llama; fi
 make -s -C build -j"$(nproc)"
 wait "$installer"

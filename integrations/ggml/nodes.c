@@ -1,0 +1,138 @@
+/* Decides which weights the plug-in takes, and which of their nodes it computes. */
+#include "integrations/ggml/nodes.h"
+
+#include "integrations/ggml/buffer.h"
+#include "integrations/ggml/pages.h"
+#include "integrations/ggml/product.h"
+#include "integrations/ggml/summary.h"
+
+/* With fewer channels, most of a panel would be padding. */
+enum { MIN_CHANNELS = 8 };
+
+static bool is_product(const struct ggml_tensor *node) {
+    return node->op == GGML_OP_MUL_MAT || node->op == GGML_OP_MUL_MAT_ID;
+}
+
+/* ggml can run a model that is larger than memory, from its mapped file, but packed weights cannot
+ * be read again from there. A quarter is left for that, and for the context. */
+static bool fits_in_memory(size_t taken_bytes, size_t size) {
+    static _Thread_local size_t budget;
+    if (!taken_bytes)
+        budget = pages_available() / 4 * 3;
+    return taken_bytes + size <= budget;
+}
+
+static verdict_t judge(const struct ggml_tensor *node, size_t taken_bytes) {
+    opscope_matrix matrix;
+    size_t packed_size;
+    opscope_op *op =
+        kernels_describe(node->src[0], &matrix, &packed_size) ? kernels_bind(&matrix, true) : NULL;
+    if (!op)
+        return DECLINED_TYPE;
+    const bool can_compute = product_route(node) != ROUTE_NONE &&
+                             kernels_are_precise_enough(kernels_facts(op).activations, node);
+    opscope_op_destroy(op);
+    if (matrix.rows < MIN_CHANNELS)
+        return DECLINED_SHAPE;
+    if (!can_compute)
+        return DECLINED_USE;
+    return fits_in_memory(taken_bytes, packed_size) ? TAKEN : DECLINED_MEMORY;
+}
+
+static bool takes_weight(const struct ggml_tensor *node) {
+    if (!is_product(node) || !is_in_our_buffer(node->src[0]))
+        return false;
+    const verdict_t verdict = judge(node, summary_offer(node->src[0]));
+    summary_count(node->src[0], verdict);
+    return verdict == TAKEN;
+}
+
+/* What ggml would say if the weights were in its own memory. */
+static bool ggml_supports(ggml_backend_dev_t device, const struct ggml_tensor *node) {
+    struct ggml_tensor copy = *node, sources[GGML_MAX_SRC];
+    for (int i = 0; i < GGML_MAX_SRC; i++)
+        if (is_in_our_buffer(node->src[i])) {
+            sources[i] = *node->src[i];
+            sources[i].buffer = NULL;
+            copy.src[i] = &sources[i];
+        }
+    return host.ggml_backend_dev_supports_op(device, &copy);
+}
+
+/* llama.cpp offers a weight by asking about a typical node, with the weight in an empty buffer. It
+ * also measures whole graphs on an empty buffer, but marks that one as holding weights. */
+bool node_is_supported(ggml_backend_dev_t device, const struct ggml_tensor *node) {
+    for (int i = 0; i < GGML_MAX_SRC; i++) {
+        if (!is_in_our_buffer(node->src[i]) || node->src[i]->buffer->size)
+            continue;
+        if (node->src[i]->buffer->usage != GGML_BACKEND_BUFFER_USAGE_WEIGHTS)
+            return takes_weight(node);
+        summary_reset();
+    }
+    return ggml_supports(device, node);
+}
+
+/* False if the node is not one for our kernels, even once its weight is packed. */
+static bool find_product(const struct ggml_tensor *node, product_t *product) {
+    if (!is_product(node) || node->src[0]->view_src)
+        return false;
+    const weight_t *weight = weight_of(node->src[0]);
+    if (!weight || !weight->op)
+        return false;
+    const route_t route = product_route(node);
+    const bool is_indexed = route == ROUTE_INDEXED;
+    const kernel_facts_t *facts = is_indexed ? &weight->indexed_facts : &weight->facts;
+    *product = (product_t){node, is_indexed ? weight->indexed_op : weight->op, route};
+    return route != ROUTE_NONE && kernels_are_precise_enough(facts->activations, node);
+}
+
+static _Thread_local bool is_asking_ggml;
+
+/* A weight may lose its packed form after planning, and ggml then computes the node after all. */
+static size_t ggml_work_size(int threads, const struct ggml_tensor *node) {
+    struct ggml_tensor *nodes[] = {(struct ggml_tensor *)node};
+    const struct ggml_cgraph graph = {.size = 1, .n_nodes = 1, .nodes = nodes};
+    is_asking_ggml = true;
+    const size_t size = host.ggml_graph_plan(&graph, threads, NULL).work_size;
+    is_asking_ggml = false;
+    return size;
+}
+
+static bool touches_no_values(const struct ggml_tensor *node) {
+    return node->op == GGML_OP_NONE || node->op == GGML_OP_VIEW || node->op == GGML_OP_RESHAPE ||
+           node->op == GGML_OP_PERMUTE || node->op == GGML_OP_TRANSPOSE;
+}
+
+static void lend(const struct ggml_tensor *tensor, bool will_be_written) {
+    weight_t *weight = weight_of(tensor);
+    if (weight)
+        weight_lend(weight, will_be_written);
+}
+
+bool node_plan(int threads, const struct ggml_tensor *node, size_t *work_size) {
+    if (touches_no_values(node) || (is_product(node) && is_asking_ggml))
+        return false;
+    product_t product;
+    const bool is_ours = find_product(node, &product);
+    for (int i = is_ours; i < GGML_MAX_SRC; i++)
+        lend(node->src[i], false);
+    lend(node, true);
+    if (!is_ours) {
+        if (is_product(node))
+            summary_print_if_none_taken();
+        return false;
+    }
+    weight_prepare(weight_of(node->src[0]));
+    const size_t ours = product_work_size(&product, (size_t)threads);
+    const size_t ggmls = ggml_work_size(threads, node);
+    *work_size = MAX(ours, ggmls);
+    return true;
+}
+
+bool node_compute(const struct ggml_compute_params *params, const struct ggml_tensor *node) {
+    product_t product;
+    if (!find_product(node, &product) || !weight_of(node->src[0])->is_packed)
+        return false;
+    product_compute(&product, params);
+    return true;
+}

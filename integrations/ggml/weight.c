@@ -1,0 +1,151 @@
+/* Keeps a weight's two forms in step. */
+#include "integrations/ggml/weight.h"
+
+#include "integrations/ggml/pages.h"
+#include "libpack/opscope_pack.h"
+
+static void bind_operations(weight_t *weight) {
+    weight->indexed_op = kernels_bind(&weight->matrix, true);
+    weight->op = weight->indexed_op ? kernels_bind(&weight->matrix, false) : NULL;
+    if (!weight->op)
+        return;
+    weight->facts = kernels_facts(weight->op);
+    weight->indexed_facts = kernels_facts(weight->indexed_op);
+}
+
+static opscope_pack_options pack_options(opscope_pool *pool) {
+    return (opscope_pack_options){.size = sizeof(opscope_pack_options),
+                                  .parallel_for = pool ? opscope_pool_run : NULL,
+                                  .parallel_context = pool};
+}
+
+static bool pack(weight_t *weight, const void *blocks, opscope_pool *pool) {
+    const opscope_pack_options options = pack_options(pool);
+    weight->awaits_packing = false;
+    weight->is_packed =
+        weight->op && !weight->is_variable &&
+        opscope_matrix_from_ggml(&weight->matrix, weight->type, blocks, &options) == OPSCOPE_OK;
+    return weight->is_packed;
+}
+
+static void unpack(const weight_t *weight, void *blocks) {
+    opscope_pool *pool = NULL;
+    opscope_pool_create(0, &pool);
+    const opscope_pack_options options = pack_options(pool);
+    if (opscope_matrix_to_ggml(&weight->matrix, weight->type, blocks, &options) != OPSCOPE_OK)
+        HOST_ABORT("cannot unpack a weight: %s", opscope_last_error());
+    opscope_pool_destroy(pool);
+}
+
+static void make_plain(weight_t *weight) {
+    if (weight->has_plain)
+        return;
+    if (!pages_open(weight->plain, weight->plain_size))
+        HOST_ABORT("out of memory for a weight of %zu bytes", weight->plain_size);
+    if (weight->is_packed)
+        unpack(weight, weight->plain);
+    weight->has_plain = true;
+}
+
+static void drop_unused_plain(weight_t *weight) {
+    if (!weight->has_plain || !weight->is_packed || weight->keeps_plain)
+        return;
+    pages_discard(weight->plain, weight->plain_size);
+    weight->has_plain = false;
+}
+
+weight_t *weight_create(const struct ggml_tensor *tensor, void *packed) {
+    weight_t *weight = malloc(sizeof *weight);
+    if (!weight)
+        return NULL;
+    *weight = (weight_t){.type = host.ggml_type_name(tensor->type),
+                         .plain = tensor->data,
+                         .plain_size = host.ggml_nbytes(tensor),
+                         .lock = PTHREAD_MUTEX_INITIALIZER};
+    size_t packed_size;
+    if (tensor->op == GGML_OP_NONE && kernels_describe(tensor, &weight->matrix, &packed_size)) {
+        weight->matrix.weights = packed;
+        bind_operations(weight);
+    }
+    if (!weight->op)
+        weight_lend(weight, true);
+    return weight;
+}
+
+void weight_destroy(weight_t *weight) {
+    opscope_op_destroy(weight->op);
+    opscope_op_destroy(weight->indexed_op);
+    free(weight);
+}
+
+/* Gives the plain form, to be changed. */
+static char *edit(weight_t *weight) {
+    make_plain(weight);
+    weight->is_packed = false;
+    weight->awaits_packing = true;
+    return weight->plain;
+}
+
+static void replace(weight_t *weight, const void *data, opscope_pool *pool) {
+    if (!pack(weight, data, pool) || weight->keeps_plain) {
+        make_plain(weight);
+        memcpy(weight->plain, data, weight->plain_size);
+    }
+    drop_unused_plain(weight);
+    pages_unmap_cached(data, weight->plain_size);
+}
+
+bool weight_set(weight_t *weight, const void *data, size_t offset, size_t size,
+                opscope_pool *pool) {
+    pthread_mutex_lock(&weight->lock);
+    if (size == weight->plain_size)
+        replace(weight, data, pool);
+    else
+        memcpy(edit(weight) + offset, data, size);
+    const bool is_first = !weight->was_set;
+    weight->was_set = true;
+    pthread_mutex_unlock(&weight->lock);
+    return is_first;
+}
+
+void weight_fill(weight_t *weight, uint8_t value, size_t offset, size_t size) {
+    pthread_mutex_lock(&weight->lock);
+    memset(edit(weight) + offset, value, size);
+    pthread_mutex_unlock(&weight->lock);
+}
+
+/* Saving a model reads each weight whole and once, which should not leave it held twice. */
+void weight_get(weight_t *weight, void *data, size_t offset, size_t size) {
+    pthread_mutex_lock(&weight->lock);
+    if (size == weight->plain_size && weight->is_packed && !weight->has_plain) {
+        unpack(weight, data);
+    } else {
+        make_plain(weight);
+        memcpy(data, weight->plain + offset, size);
+    }
+    pthread_mutex_unlock(&weight->lock);
+}
+
+void weight_prepare(weight_t *weight) {
+    if (weight->is_packed)
+        return;
+    pthread_mutex_lock(&weight->lock);
+    if (weight->awaits_packing && pack(weight, weight->plain, NULL))
+        drop_unused_plain(weight);
+    if (!weight->is_packed)
+        make_plain(weight);
+    pthread_mutex_unlock(&weight->lock);
+}
+
+void weight_lend(weight_t *weight, bool will_be_written) {
+    if (weight->keeps_plain && !will_be_written)
+        return;
+    pthread_mutex_lock(&weight->lock);
+    make_plain(weight);
+    weight->keeps_plain = true;
+    if (will_be_written) {
+        weight->is_variable = true;
+        weight->is_packed = false;
+    }
+    pthread_mutex_unlock(&weight->lock);
+}
