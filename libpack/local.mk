@@ -38,8 +38,7 @@ libopscope-pack.so.0: opscope-pack.o libopscope.la
 	    -Wl,-rpath,'$$ORIGIN' -o $@ opscope-pack.o .libs/libopscope.so -lm
 
 opscope-pack.pc: libpack/opscope-pack.pc.in Makefile
-	$(AM_V_GEN)sed -e 's|[@]libdir@|$(libdir)|' -e 's|[@]includedir@|$(includedir)|' \
-	    -e 's|[@]VERSION@|$(VERSION)|' $(srcdir)/libpack/opscope-pack.pc.in > $@
+	$(AM_V_GEN)$(FILL_PC) $(srcdir)/libpack/opscope-pack.pc.in > $@
 
 include_HEADERS += libpack/opscope_pack.h
 pkgconfig_DATA += opscope-pack.pc

@@ -13,6 +13,7 @@ import pytest
 from support.entries import checksum
 from support.helpers import (
     BRIEF,
+    BUILD,
     SOURCE,
     decode,
     error,
@@ -524,3 +525,35 @@ def test_a_host_s_mistakes_are_explained():
     for message, mistake in mistakes.items():
         with pytest.raises(RefusedError, match=message):
             mistake()
+
+
+def run_on_built_in_kernels(source, *arguments, status=0):
+    """Compiles an example once, and gives it weights with outliers."""
+    folder = BUILD / "builtin-kernels"
+    libraries = ("-lopscope-builtin", "-lopscope-pack", "-lopscope", f"-Wl,-rpath,{folder}/lib")
+    places = ("-I.", f"-I{folder}/include", f"-L{folder}/lib")
+    if not Path("a.out").exists():
+        run("cc", "-Wall", "-Wextra", "-Werror", "-pthread", source, *places, *libraries)
+    with_outliers().tofile("w.f32")
+    with Path("w.f32").open("rb") as values:
+        return run("./a.out", *arguments, *SHAPE, stdin=values, status=status)
+
+
+def error_of_row_sums(done):
+    return error(np.array(done.stdout.split(), float), with_outliers().sum(1, np.float64))
+
+
+def test_the_host_example_runs_the_built_in_kernels_on_its_own_memory_and_threads():
+    source = SOURCE / "examples" / "host.c"
+    for storage, limit in (("int8-g32", 0.02), ("int8+outliers,columns=2", 0.002), ("f32", 1e-5)):
+        assert error_of_row_sums(run_on_built_in_kernels(source, storage)) < limit
+    assert "no cpu plan for 'int7'" in run_on_built_in_kernels(source, "int7", status=1).stderr
+
+
+def test_a_packer_chooses_among_the_built_in_storages():
+    Path("opscope-model.h").write_text(
+        "#include <opscope-builtin.h>\n#define model_kernels builtin_kernels\n"
+    )
+    done = run_on_built_in_kernels(EXAMPLE)
+    assert done.stderr.startswith("int8+outliers,columns=2, with an error of 0.00")
+    assert error_of_row_sums(done) < 0.002
