@@ -35,9 +35,11 @@ class Program:
     def check_log(self, log: str) -> None:
         """If the plug-in declines, llama.cpp runs on, and would be timed in its place."""
         has_weights = buffer_bytes(log, "opscope") > 0
+        said = "; ".join(plugin_lines(log)) or "it logged nothing"
         if self.name in OURS and not has_weights:
-            said = "; ".join(plugin_lines(log)) or "it logged nothing"
             raise BenchError(f"the plug-in took no weights: {said}")
+        if self.name == TUNED and not re.search(r"\b[1-9]\d* with tuned kernels", log):
+            raise BenchError(f"no weight got a tuned kernel from --kernels: {said}")
         if self.name not in OURS and has_weights:
             raise BenchError(f"the plug-in took weights in '{self.label}', which is a peer")
         if self.name == PLAIN and buffer_bytes(log, "repack"):

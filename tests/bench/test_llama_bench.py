@@ -139,7 +139,11 @@ def test_tuned_kernels_get_a_column_and_no_peer_inherits_the_plugin(bench, monke
     monkeypatch.setenv("GGML_BACKEND_PATH", "left over")
     monkeypatch.setenv("OPSCOPE_KERNELS", "left over")
     bench.facts["rate"]["tuned"] = 260
-    bench.run("--part", "speed", "--kernels", str(bench.folder))
+    flags = "--part", "speed", "--kernels", str(bench.folder)
+    bench.facts["log"]["tuned"] = "opscope: took 20 of 20 weights, 0 with tuned kernels"
+    assert "no weight got a tuned kernel" in bench.run(*flags)[1]
+    bench.facts["log"]["tuned"] = "opscope: took 20 of 20 weights, 10 with tuned kernels"
+    bench.run(*flags)
     assert "| 100 | 80 | 200 | 240 | 260 | 2.40 | 1.20 |" in bench.report()
 
 
