@@ -40,7 +40,7 @@ typedef struct {
 static void run_chunk(void *argument, size_t chunk) {
     const chunked_grid_t *chunked = argument;
     const size_t tasks = chunked->grid->tasks;
-    chunked->kernel(&chunked->grid->launch, (int64_t)(tasks * chunk / chunked->chunks),
+    chunked->kernel(&chunked->grid->launch.call, (int64_t)(tasks * chunk / chunked->chunks),
                     (int64_t)(tasks * (chunk + 1) / chunked->chunks));
 }
 
@@ -63,7 +63,7 @@ static opscope_status launch(const opscope_op *op, const opscope_grid *grid,
     chunked_grid_t chunked = {step->cpu_kernel, grid,
                               count_chunks(op->threads, useful_chunks, grid->tasks)};
     if (!args->parallel_for || op->threads < 2 || chunked.chunks < 2)
-        step->cpu_kernel(&grid->launch, 0, (int64_t)grid->tasks);
+        step->cpu_kernel(&grid->launch.call, 0, (int64_t)grid->tasks);
     else if (args->parallel_for == opscope_pool_run && useful_chunks < (double)SHORT_JOB_CHUNKS)
         opscope_pool_run_short(args->parallel_context, chunked.chunks, run_chunk, &chunked);
     else
@@ -94,13 +94,13 @@ void opscope_cpu_launch_share(const opscope_op *op, const opscope_grid *grid,
     size_t last = grid->tasks * (share->index + 1) / share->count;
     if (!next_task) {
         if (first < last)
-            step->cpu_kernel(&grid->launch, (int64_t)first, (int64_t)last);
+            step->cpu_kernel(&grid->launch.call, (int64_t)first, (int64_t)last);
         return;
     }
     const double work = (double)grid->launch.call.m * (double)step->work_per_row;
     const size_t min_tasks = (size_t)((double)grid->tasks * MIN_CHUNK_WORK / work) + 1;
     while (claim_tasks(next_task, grid->tasks, share->count, min_tasks, &first, &last))
-        step->cpu_kernel(&grid->launch, (int64_t)first, (int64_t)last);
+        step->cpu_kernel(&grid->launch.call, (int64_t)first, (int64_t)last);
 }
 
 const opscope_executor opscope_cpu_executor = {

@@ -62,9 +62,8 @@ struct opscope_cpu_launch {
     struct opscope_shape shape;               /* in an open plan */
 };
 
-/* Runs tasks first to last - 1 of a step's grid. */
-typedef void opscope_cpu_kernel(const struct opscope_cpu_launch *launch, int64_t first,
-                                int64_t last);
+/* Runs tasks first to last - 1 of a step's grid. `launch` begins an opscope_cpu_launch. */
+typedef void opscope_cpu_kernel(const struct opscope_launch *launch, int64_t first, int64_t last);
 
 enum { OPSCOPE_CONSTANT_COUNT = 6 };
 

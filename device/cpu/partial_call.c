@@ -14,7 +14,7 @@ typedef struct {
  * would weigh far more in a partial call than in a whole one. */
 typedef struct {
     opscope_cpu_kernel *kernel;
-    const struct opscope_cpu_launch *launch;
+    const struct opscope_launch *launch;
     size_t first, per_thread;
 } task_ranges_t;
 
@@ -33,7 +33,7 @@ static opscope_status launch_partial(const opscope_op *op, const opscope_grid *g
     const size_t taken = per_thread * op->threads;
     if (step->column_tasks == 1 || taken >= grid->tasks) /* such as packing X */
         return opscope_cpu_executor.launch(op, grid, args);
-    task_ranges_t ranges = {step->cpu_kernel, &grid->launch,
+    task_ranges_t ranges = {step->cpu_kernel, &grid->launch.call,
                             min_size((size_t)(partial->range.first * tasks), grid->tasks - taken),
                             per_thread};
     meter_run(partial->meter, op->threads, run_tasks, &ranges, tasks / (double)taken);

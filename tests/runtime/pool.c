@@ -113,9 +113,9 @@ static void only_a_run_of_short_jobs_wakes_a_helper(void **state) {
     opscope_pool_destroy(pool);
 }
 
-static void count_tasks(const struct opscope_cpu_launch *launch, int64_t first, int64_t last) {
+static void count_tasks(const struct opscope_launch *launch, int64_t first, int64_t last) {
     for (int64_t task = first; task < last; task++)
-        ((int *)launch->call.output)[task]++;
+        ((int *)launch->output)[task]++;
 }
 
 static void record_chunks(void *chunks, size_t count, opscope_task *task, void *argument) {

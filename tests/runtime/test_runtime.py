@@ -7,26 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.calls import Args, Buffer
 from support.helpers import TABLE_VERSION, gaussian, generate, product
 
 INVALID_ARGUMENT, BAD_FILE, TOO_NEW, UNSUPPORTED = 1, 2, 3, 4
 WEIGHTS = gaussian(150, 700)
-
-
-class Buffer(c.Structure):
-    _fields_ = (("pointer", c.c_void_p), ("offset", c.c_size_t))
-
-
-class Args(c.Structure):
-    _fields_ = (
-        *((name, c.c_size_t) for name in ("size", "m")),
-        *((name, Buffer) for name in ("x", "y", "workspace", "bias")),
-        *((name, c.c_size_t) for name in ("x_stride", "y_stride")),
-        *((name, c.c_void_p) for name in ("parallel_for", "parallel_context")),
-        ("accumulate", c.c_uint64),
-        ("stream", c.c_void_p),
-        ("descriptor_pool", c.c_uint64),
-    )
 
 
 class NewerArgs(Args):

@@ -32,7 +32,7 @@ FORMATS = (
 VERSIONED = {
     "kernel table": ("runtime/opscope_table.h", r"OPSCOPE_TABLE_VERSION (\d+)"),
     "weights": ("runtime/weights_file.h", r"WEIGHTS_VERSION = (\d+)"),
-    "CPU layout": ("weights/layout/panels.c", r'"(panels\d+)"'),
+    "CPU layout": ("runtime/panel_shape.h", r'"(panels\d+)"'),
     "CUDA layout": ("weights/layout/fragments.c", r'"(fragments\d+)"'),
     "Vulkan layout": ("weights/layout/strips.c", r'"(strips\d+)"'),
     "manifest": ("bundle/manifest.c", r"MANIFEST_VERSION = (\d+)"),
@@ -181,6 +181,14 @@ def store_job(out):
         shutil.copy(file, out)
 
 
+def store_open_library(out):
+    """Open plans of one part and of two, for the stored weights of those formats."""
+    storages = ("int4-g32", "int4-g32+outliers,columns=*")
+    Path("tiles.json").write_text(json.dumps({f"panels2 {s} *x* int8": {} for s in storages}))
+    tool("builtin", "--arch", "avx2", "-o", out / "open-library", "tiles.json")
+    drop_runtime(out / "open-library")
+
+
 def main():
     archive = Path(__file__).resolve().parent / f"{sys.argv[1]}.tar.xz"
     if archive.exists():
@@ -194,6 +202,7 @@ def main():
         facts = {"versions": versions(), "options": options(), "fields": report_fields()}
         facts["python"] = python_interface()
         store_job(out)
+        store_open_library(out)
         facts["decoded"] = [
             (file, name, decoded_digest(out / file, name, "cpu"))
             for file, name in store_weights(out) + store_details(out)

@@ -68,6 +68,15 @@ def test_a_bundle_runs(sample, target, monkeypatch):
     assert error(y, product(x, decode(bundle=bundle))) < 0.02
 
 
+@needs_x86_64
+@pytest.mark.parametrize("name", ["int4-g32", "int4-g32+outliers"])
+def test_open_plans_run(name):
+    run("tar", "-xf", SOURCE / "tests/samples/table-4.tar.xz", "--no-same-owner")
+    asked, x = ("--name", name, "--target", "cpu"), gaussian(5, 70, seed=1)
+    y = multiply(x, *asked, "--kernels", "open-library", bundle="weights.opscope")
+    assert error(y, product(x, decode(*asked, bundle="weights.opscope"))) < 0.02
+
+
 def test_programs_and_kernels_link_with_todays_libraries(sample):
     bundle = Path("old/model.opscope")
     tool("gen", *store.JOB, "-o", "today")

@@ -10,9 +10,9 @@
 
 enum { SIDE = 64, TASK_M = 4, LEFT_OVER = 3, KERNELS = 3 };
 
-static void mark_tasks(const struct opscope_cpu_launch *launch, int64_t first, int64_t last) {
+static void mark_tasks(const struct opscope_launch *launch, int64_t first, int64_t last) {
     while (first < last)
-        ((float *)launch->call.output)[first++] += 1;
+        ((float *)launch->output)[first++] += 1;
 }
 
 static const opscope_step step = {mark_tasks, .output.buffer = OPSCOPE_Y, .rows_per_task = TASK_M,
@@ -221,7 +221,7 @@ static void lasting_contention_is_discounted_only_when_asked(void **state) {
 static const double nap_seconds = 0.3, task_seconds = 1e-3;
 
 /* Each task keeps a core busy, and one of them also leaves its core for far longer. */
-static void work_and_nap(const struct opscope_cpu_launch *launch, int64_t first, int64_t last) {
+static void work_and_nap(const struct opscope_launch *launch, int64_t first, int64_t last) {
     const double end = thread_cpu_seconds() + task_seconds * (double)(last - first);
     while (thread_cpu_seconds() < end)
         continue;
