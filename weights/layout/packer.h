@@ -34,7 +34,7 @@ status_t unpack_tensor(const packer_t *packer, const uint8_t *bytes, encoded_t *
 short_name_t weights_signature(const packer_t *packer, const format_t *format, size_t n, size_t k,
                                const activations_t *activations);
 
-/* The same for an open plan, with a * for N, K and any inner dimension. */
+/* The same for an open plan, with a * for N, K and a number of outlier columns. */
 short_name_t open_signature(const packer_t *packer, const format_t *format,
                             const activations_t *activations);
 

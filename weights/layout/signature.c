@@ -14,16 +14,10 @@ short_name_t weights_signature(const packer_t *packer, const format_t *format, s
 
 short_name_t open_signature(const packer_t *packer, const format_t *format,
                             const activations_t *activations) {
-    format_t marked = *format;
-    marked.inner_dim = MAX_DIMENSION;
-    const short_name_t storage = format_storage_name(&marked);
-    short_name_t mark = {0}, signature = {0};
-    name_append(&mark, "%d", MAX_DIMENSION);
-    const char *at = strstr(storage.text, mark.text);
-    name_append(&signature, "%s ", packer->layout);
-    if (at)
-        name_append(&signature, "%.*s*", (int)(at - storage.text), storage.text);
-    name_append(&signature, "%s *x* %s", at ? at + strlen(mark.text) : storage.text,
+    format_t open = *format;
+    open.inner_dim = 0;
+    short_name_t signature = {0};
+    name_append(&signature, "%s %s *x* %s", packer->layout, format_storage_name(&open).text,
                 activations_name(activations).text);
     return signature;
 }
