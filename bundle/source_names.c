@@ -38,8 +38,9 @@ static short_name_t safe_field(const char *text) {
 static status_t describe_use(const library_plan_t *plan, size_t unit, buffer_t *out) {
     signature_parts_t weights;
     TRY(signature_parse(plan->signature.text, &weights));
-    buffer_printf(out, "\n *   format %s, N = %zu, K = %zu, ",
-                  format_storage_name(&weights.format).text, weights.n, weights.k);
+    const char *storage = strchr(plan->signature.text, ' ') + 1; /* with its *, if it has one */
+    buffer_printf(out, "\n *   format %.*s, ", (int)strcspn(storage, " "), storage);
+    buffer_printf(out, weights.n ? "N = %zu, K = %zu, " : "any N and K, ", weights.n, weights.k);
     buffer_printf(out, plan->tuned_batch ? "batch M = %zu" : "any M", plan->tuned_batch);
     buffer_printf(out, ", activations %s, X and Y in %s:\n *     kernel %s",
                   activations_name(&weights.activations).text,
@@ -53,8 +54,9 @@ static status_t write_file_name(const library_plan_t *plan, size_t unit, size_t 
                                 buffer_t *out) {
     signature_parts_t weights;
     TRY(signature_parse(plan->signature.text, &weights));
-    buffer_printf(out, "%s-%s_%zux%zu_", plan->arch->name,
-                  safe_field(format_name(&weights.format).text).text, weights.n, weights.k);
+    buffer_printf(out, "%s-%s_", plan->arch->name,
+                  safe_field(format_name(&weights.format).text).text);
+    buffer_printf(out, weights.n ? "%zux%zu_" : "anyshape_", weights.n, weights.k);
     buffer_printf(out, plan->tuned_batch ? "M%zu" : "anyM", plan->tuned_batch);
     buffer_printf(out, "_%s", safe_field(plan->name).text);
     if (plan->generated.unit_count > 1)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.gpus import needs_cuda
-from support.helpers import gaussian, report, run, tool
+from support.helpers import BUILD, gaussian, report, run, tool
 from support.lavapipe import needs_vulkan, no_driver
 
 UNTUNED = ("--time-limit", "0", "--require-verified", "none")
@@ -81,3 +81,8 @@ def test_a_gpu_source_that_serves_two_shapes_is_written_once(target, arch, exten
         assert sorted(re.findall(r"N = (\d+), K = 128", heading)) == ["32", "48"]
         assert heading_of(source.with_suffix(".c")) == heading
         run("cc", "-c", "-Iw.opscope/include", source.with_suffix(".c"))
+
+
+def test_an_open_plan_names_no_shape():
+    source, *_ = kernel_sources(BUILD / "builtin-kernels", "portable-int8+outliers_anyshape_*")
+    assert "format int8+outliers,columns=*, any N and K, " in heading_of(source)
