@@ -33,11 +33,14 @@ void available_formats_free(available_formats_t *library) {
     json_decref(library->signatures_by_shape);
 }
 
-/* NULL once `index` is past the last. */
+/* NULL once `index` is past the last. Open plans, which are listed under 0 x 0, serve a shape that
+ * has none of its own. */
 static const char *signature_at(const available_formats_t *library, const layer_t *layer,
                                 size_t index) {
     const json_t *listed =
         json_object_get(library->signatures_by_shape, shape_name(layer->rows, layer->cols).text);
+    if (!listed)
+        listed = json_object_get(library->signatures_by_shape, shape_name(0, 0).text);
     return json_string_value(json_array_get(listed, index));
 }
 
@@ -58,8 +61,9 @@ bool available_activations(const available_formats_t *library, const layer_t *la
     bool is_available = false;
     signature_parts_t parts;
     for (size_t i = 0; parts_at(library, layer, i, &parts); i++) {
-        if (parts.packer != target->packer ||
-            !has_same_name(format_storage_name(&parts.format), format_storage_name(format)))
+        if (!parts.n) /* an open plan takes any inner dimension too */
+            parts.format.inner_dim = format->inner_dim;
+        if (parts.packer != target->packer || !same_storage(&parts.format, format))
             continue;
         if (!is_available || has_same_name(activations_name(&parts.activations), requested))
             *activations = parts.activations;

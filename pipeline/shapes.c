@@ -9,6 +9,7 @@
 #include "tuner/verify/synthetic.h"
 #include "weights/formats/aliases.h"
 #include "weights/formats/ggml_blocks.h"
+#include "weights/quantize/outliers.h"
 
 /* With weights, format_parse() would advise on quantizing them. */
 static status_t refuse_alias(const char *name, const format_alias_t *alias) {
@@ -51,7 +52,7 @@ status_t shape_format_parse(const char *name, format_t *out) {
 static status_t settle_storage(const format_t *format, size_t n, size_t k, format_t *out) {
     *out = *format;
     if (format->structure == STRUCTURE_OUTLIERS && !format->inner_dim)
-        out->inner_dim = usual_outlier_columns(k);
+        out->inner_dim = required_outlier_columns(&(outlier_summary_t){0}, k);
     if (format->structure == STRUCTURE_LOW_RANK) /* as for weights */
         out->inner_dim = min_size(format->inner_dim, min_size(n, k));
     if (out->inner_dim > k)

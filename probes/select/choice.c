@@ -47,8 +47,7 @@ static status_t choose_forced(format_search_t *search) {
     } else if (requested.structure == STRUCTURE_OUTLIERS) {
         outlier_summary_t outliers;
         TRY(summarize_source_outliers(search->metric.source, &outliers));
-        requested.inner_dim =
-            outliers.worth_keeping ? outliers.worth_keeping : usual_outlier_columns(search->cols);
+        requested.inner_dim = required_outlier_columns(&outliers, search->cols);
     }
     snprintf(search->choice->reason, sizeof search->choice->reason,
              "the format that was asked for");
@@ -110,6 +109,7 @@ static status_t choose_from_library(format_search_t *search) {
                                  options->has_format ? &options->format : NULL,
                                  options->has_activations ? &options->activations : NULL,
                                  &search->available));
+    TRY(settle_outlier_columns(source, options->has_format, &search->available));
     const available_format_t *available =
         source->prequantized
             ? find_available_format(&search->available, &source->prequantized->format, NULL)

@@ -39,12 +39,8 @@ typedef struct {
     format_result_t *results;
 } format_choice_t;
 
-/* What the names "sparse24" and "+outliers" mean for weights that give no reason to differ. */
+/* What the name "sparse24" means for weights that give no reason to differ. */
 #define USUAL_SPARSE_FORMAT "sparse24-int8"
-
-static inline size_t usual_outlier_columns(size_t cols) {
-    return divide_up(cols, 128);
-}
 
 static inline double error_budget_of(const choice_options_t *options) {
     return options->has_budget ? options->budget : DEFAULT_ERROR_BUDGET;

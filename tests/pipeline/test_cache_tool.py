@@ -211,7 +211,7 @@ def test_the_key_follows_what_searches_depend_on():
 def test_verify_keeps_a_search_when_the_fault_may_be_the_templates():
     Path("c").mkdir()
     epilogue = (SOURCE / "templates/c/epilogue.h").read_text()
-    Path("c/epilogue.h").write_text(epilogue.replace("y, channel, N,", "y, channel, N - 1,"))
+    Path("c/epilogue.h").write_text(epilogue.replace("y, channel, n,", "y, channel, n - 1,"))
     before = listed()
     tool(
         "cache",

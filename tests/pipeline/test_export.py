@@ -11,6 +11,7 @@ from support.entries import edit_search, entries, read_entry
 from support.gpus import needs_cuda
 from support.helpers import (
     BRIEF,
+    BUILD,
     SOURCE,
     error,
     gaussian,
@@ -262,3 +263,25 @@ def test_weights_that_the_librarys_scales_cannot_hold_are_refused(magnitude):
     write_bin("far.bin", magnitude * gaussian(32, 64))
     done = tool("gen", "--tensor", "far.bin", "--weights-only", "--kernels", "w.opscope", status=2)
     assert "f32 scales" in done.stderr
+
+
+def test_open_plans_serve_any_shape():
+    library = BUILD / "builtin-kernels"
+    weights = {"ragged": gaussian(37, 100), "two": with_outliers(2, 1), "five": with_outliers(5, 2)}
+    np.savez("w.npz", **weights)
+    alone = ("w.npz", "--weights-only", "--kernels", library)
+    found = {tensor["name"]: tensor["storage"] for tensor in report("gen", *alone)["tensors"]}
+    assert found == {
+        "ragged": "int8",
+        "two": "int8+outliers,columns=2",
+        "five": "int8+outliers,columns=5",
+    }
+    for name, matrix in weights.items():
+        x = gaussian(3, matrix.shape[1], seed=9)
+        assert error(multiply(x, "--kernels", library, "--name", name), product(x, matrix)) < 0.02
+    verified = tool("run", "w.opscope", "--kernels", library, "--verify", "--name", "five").stdout
+    assert int(verified.split()[1]) > 1
+    named = report("gen", *alone, "--name", "ragged", "--format", "int8+outliers")
+    assert named["tensors"][0]["storage"] == "int8+outliers,columns=1"
+    assert "no plan for int3" in report("gen", *alone, "--format", "int3", status=2)["error"]
+    assert "is a kernel library" in tool("run", library, "--verify", status=2).stderr
