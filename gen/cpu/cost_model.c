@@ -65,23 +65,34 @@ static double instructions(const cpu_kernel_t *kernel, size_t batch) {
            1.5 * (decode_cost(kernel) + registers) / (double)min_size(kernel->mc, batch);
 }
 
+/* What is left of a product's slot with Winograd's pairs. Longer segments pair more of their quads,
+ * 5-bit codes clip often, and pairing X costs each token as much as 27 channels. */
+static double paired_product_slots(const cpu_kernel_t *kernel) {
+    return 0.72 + 4 / (double)kernel->segment_k + (kernel->shape.encoding.bits > 4 ? 0.07 : 0) +
+           27 / (double)kernel->shape.n;
+}
+
 /* Other instructions have pipes of their own, so the first few that decode an operand are nearly
  * free, and loads only break ties. Accumulators in memory stall, as do long unrolled segments. */
 static double multiply_slots(const cpu_kernel_t *kernel, size_t batch) {
     const encoding_t *encoding = &kernel->shape.encoding;
     const double quads = (double)kernel->segment_k / (encoding->sparse ? 8 : 4);
     const double w_qparams = (encoding->group > 0) + (encoding->offsets != OFFSETS_NONE);
-    const double scalings = 1 + w_qparams - (kernel->deferred != NO_SCALE_DEFERRED);
+    const double scalings =
+        1 + w_qparams - (kernel->deferred != NO_SCALE_DEFERRED) - kernel->scales_as_exponents;
     const double decode = decode_cost(kernel) +
                           w_qparams * (encoding->scale_type == SCALES_TWO_LEVEL ? 4 : 1) / quads;
     const double tokens = tokens_per_pass(kernel, batch);
     const double decoding = kernel->predecode ? (1.5 + decode) / (double)min_size(kernel->mc, batch)
                                               : 0.35 * fmax(decode - 2, 0.3) / tokens;
     const double loads =
-        1 / (double)kernel->nr_vectors + (double)operand_registers(kernel) / tokens;
+        1 / (double)kernel->nr_vectors + (double)(operand_registers(kernel) + 1) / tokens;
     const double unrolling = 0.01 * fmax(log2((double)kernel->segment_k / 32), 0);
-    const double products = kernel->winograd ? 0.75 : 1 + 0.5 * encoding->sparse;
-    return (products + scalings / quads + decoding + 0.15 * loads * loads + unrolling) *
+    const double products =
+        kernel->winograd ? paired_product_slots(kernel) : 1 + 0.5 * encoding->sparse;
+    /* Pairs leave no other pipe free to add a sum that needs no scaling. */
+    return (products + fmax(scalings, 1.5 * kernel->winograd) / quads + decoding +
+            0.08 * loads * loads + unrolling) *
            (kernel->has_partial_sums ? 1 : 1.15);
 }
 

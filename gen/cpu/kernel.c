@@ -8,7 +8,7 @@
 /* Two products of weights up to this fit 16 bits, whichever operand is made unsigned. */
 enum { MAX_I16_SAFE_VALUE = 64 };
 
-enum { WINOGRAD_SEGMENT_K = 128 };
+enum { MAX_WINOGRAD_BITS = 5, MIN_WINOGRAD_SEGMENT_K = 32 };
 
 size_t max_integer_value(const encoding_t *encoding) {
     if (encoding->map == MAP_AFFINE)
@@ -85,17 +85,24 @@ size_t operand_registers(const cpu_kernel_t *kernel) {
     return kernel->shape.encoding.sparse ? 2 : 1;
 }
 
-/* Larger codes would overflow a byte when added to X, and shorter segments gain too little. */
-static bool uses_winograd(const cpu_kernel_t *kernel) {
+bool is_paired_when_staged(const cpu_kernel_t *kernel) {
     const encoding_t *encoding = &kernel->shape.encoding;
-    return is_512_bit(kernel->cpu) && kernel->predecode && kernel->operands == UNSIGNED_OPERANDS &&
-           encoding->ternary && encoding->offsets == OFFSETS_NONE &&
-           kernel->segment_k == WINOGRAD_SEGMENT_K;
+    return encoding->ternary && encoding->offsets == OFFSETS_NONE &&
+           kernel->segment_k == MAX_SPAN_K;
+}
+
+/* The larger the codes, the more activations must be clipped to leave them room in a byte. Shorter
+ * segments gain too little. */
+static bool uses_winograd(const cpu_kernel_t *kernel, unsigned predecode) {
+    const unsigned bits = kernel->shape.encoding.bits;
+    return is_512_bit(kernel->cpu) && kernel->operands == UNSIGNED_OPERANDS && bits > 1 &&
+           bits <= MAX_WINOGRAD_BITS && kernel->segment_k >= MIN_WINOGRAD_SEGMENT_K &&
+           (predecode == PREDECODE_PAIRED || (predecode && is_paired_when_staged(kernel)));
 }
 
 /* A segment divides both W's groups and X's scale blocks. The last span may run past K, so that no
  * loop has a remainder. */
-static void divide_k(cpu_kernel_t *kernel, size_t max_segment_k) {
+static void divide_k(cpu_kernel_t *kernel, const unsigned *parameters) {
     const panel_layout_t *layout = &kernel->layout;
     const encoding_t *encoding = &kernel->shape.encoding;
     kernel->span_blocks = 1;
@@ -103,14 +110,14 @@ static void divide_k(cpu_kernel_t *kernel, size_t max_segment_k) {
         layout->format.block_k * (kernel->bf16_dot ? sizeof(uint16_t) : sizeof(float));
     if (kernel->operands != FLOAT_OPERANDS) {
         const size_t scale_k = greatest_common_divisor(encoding->group, kernel->activations.block);
-        kernel->segment_k = greatest_common_divisor(max_segment_k, scale_k);
+        kernel->segment_k = greatest_common_divisor(parameters[PARAM_MAX_SEGMENT_K], scale_k);
         kernel->span_blocks = divide_up(kernel->segment_k, layout->format.block_k);
         const size_t span_k = kernel->span_blocks * layout->format.block_k;
         const bool has_two_bytes_per_k =
             (encoding->sparse && !kernel->x_plus_128) || kernel->sign_flip;
         kernel->packed_x_bytes = (span_k << has_two_bytes_per_k) +
                                  span_k / kernel->segment_k * (encoding->offsets ? 12 : 8);
-        kernel->winograd = uses_winograd(kernel);
+        kernel->winograd = uses_winograd(kernel, parameters[PARAM_PREDECODE]);
         if (kernel->winograd) /* a bit for each k */
             kernel->packed_x_bytes += span_k / 8;
     }
@@ -151,13 +158,12 @@ static bool scale_after_sum(const cpu_kernel_t *kernel) {
            !kernel->bf16_dot && !kernel->predecode && kernel->mr * kernel->nr_vectors <= 8;
 }
 
-/* X's scale is the better one to defer, since W's offsets are applied before it. But the Winograd
- * microkernel gives X's scale a sign of its own in each segment. */
+/* X's scale is the better one to defer, since W's offsets are applied before it. */
 static deferred_scale_t scale_to_defer(const cpu_kernel_t *kernel) {
     const encoding_t *encoding = &kernel->shape.encoding;
     const size_t span_k = kernel->span_blocks * kernel->layout.format.block_k;
     const size_t x_scale_k = kernel->activations.block;
-    if (x_scale_k != kernel->segment_k && x_scale_k % span_k == 0 && !kernel->winograd)
+    if (x_scale_k != kernel->segment_k && x_scale_k % span_k == 0)
         return X_SCALE_DEFERRED;
     if (encoding->group > kernel->segment_k && encoding->group % span_k == 0 &&
         encoding->offsets != OFFSETS_FLOAT)
@@ -177,6 +183,13 @@ static void choose_flush_spans(cpu_kernel_t *kernel) {
         kernel->flush_spans--;
     if (kernel->kc_spans < kernel->spans)
         kernel->kc_spans -= kernel->kc_spans % kernel->flush_spans;
+}
+
+/* Decoding in registers keeps the other pipes too busy for this. */
+static bool scales_as_exponents(const cpu_kernel_t *kernel) {
+    const encoding_t *encoding = &kernel->shape.encoding;
+    return kernel->has_partial_sums && kernel->predecode && kernel->deferred == NO_SCALE_DEFERRED &&
+           encoding->group && encoding->scale_type == SCALES_POWER_OF_TWO;
 }
 
 /* A second part with K this small is bound by writing Y, which is fastest a few tokens at a time.
@@ -214,12 +227,13 @@ size_t cpu_kernels(const problem_t *problem, const candidate_t *candidate,
         const size_t vectors = kernel->layout.shape.panels * PANEL_N / kernel->cpu->lanes;
         kernel->nr_vectors = min_size(parameters[PARAM_NR_VECTORS], vectors);
         kernel->n_tiles = divide_up(vectors, kernel->nr_vectors);
-        divide_k(kernel, parameters[PARAM_MAX_SEGMENT_K]);
+        divide_k(kernel, parameters);
         kernel->kc_spans =
             min_size(max_size(kernel->kc_kib * 1024 / span_bytes(kernel), 1), kernel->spans);
         kernel->has_partial_sums = fits_partial_sums(kernel);
         kernel->scale_after_sum = scale_after_sum(kernel);
         choose_flush_spans(kernel);
+        kernel->scales_as_exponents = scales_as_exponents(kernel);
     }
     return count;
 }

@@ -10,12 +10,15 @@ enum {
     PARAM_MR,
     PARAM_NR_VECTORS, /* NR, in vectors */
     PARAM_MC,
-    PARAM_PREDECODE,
+    PARAM_PREDECODE,      /* 0, 1 or PREDECODE_PAIRED */
     PARAM_KC_KIB,         /* KC, as the size of a tile's weights in L1 */
     PARAM_MAX_SEGMENT_K,  /* the most values of k that are summed as integers */
     PARAM_PREFETCH_BYTES, /* how far ahead, or PACED_PREFETCH */
     PARAMETER_COUNT
 };
+
+/* Predecodes for templates/c/microkernel/int8_winograd.h. */
+enum { PREDECODE_PAIRED = 2 };
 
 /* Only AVX-512 consumes weights fast enough to need the maximum. */
 enum { PACED_PREFETCH = 1, MAX_PREFETCH_BYTES = 4096 };
@@ -58,7 +61,8 @@ typedef struct {
     bool winograd;         /* see templates/c/microkernel/int8_winograd.h */
     bool scale_after_sum;  /* f32: a group's scale multiplies its sum, not its weights */
     deferred_scale_t deferred;
-    size_t flush_spans; /* divides kc_spans, unless K is one KC block */
+    bool scales_as_exponents; /* see templates/c/microkernel/int8_scaling.h */
+    size_t flush_spans;       /* divides kc_spans, unless K is one KC block */
 } cpu_kernel_t;
 
 extern const architecture_t cpu_architectures[];
@@ -91,6 +95,9 @@ size_t max_integer_value(const encoding_t *encoding);
 /* Gives a kernel for each part of the format, and returns how many. */
 size_t cpu_kernels(const problem_t *problem, const candidate_t *candidate,
                    cpu_kernel_t kernels[MAX_PARTS]);
+
+/* Whether any predecoding is PREDECODE_PAIRED, as for ternary's longest segments. */
+bool is_paired_when_staged(const cpu_kernel_t *kernel);
 
 /* Vector registers that one decoded operand takes. */
 size_t operand_registers(const cpu_kernel_t *kernel);

@@ -19,6 +19,6 @@ kernel_templates += \
     templates/c/microkernel/int8_quad_loop.h templates/c/microkernel/int8_scaling.h \
     templates/c/microkernel/int8_winograd.h templates/c/operands/signed.h \
     templates/c/operands/sparse.h templates/c/operands/unsigned.h templates/c/pack_x/common.h \
-    templates/c/pack_x/float.h templates/c/pack_x/int8.h templates/c/panels.h \
+    templates/c/pack_x/float.h templates/c/pack_x/int8.h templates/c/pack_x/winograd.h templates/c/panels.h \
     templates/c/prefetch.h templates/c/scales.h templates/c/shuffles.h templates/c/vectors.h \
     templates/guest/main.c templates/guest/request.h

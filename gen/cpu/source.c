@@ -138,6 +138,7 @@ static void define_tile(const cpu_kernel_t *kernel, buffer_t *out) {
         define_number(out, "SEGMENT_K", kernel->segment_k);
         define_number(out, "FLUSH_SPANS", kernel->flush_spans);
         define_number(out, "DEFERRED_SCALE", kernel->deferred);
+        define_number(out, "SCALES_AS_EXPONENTS", kernel->scales_as_exponents);
     }
     const bool is_paced = kernel->prefetch_bytes == PACED_PREFETCH;
     define_number(out, "PACED_PREFETCH", is_paced);
@@ -194,6 +195,7 @@ static void append_templates(const cpu_kernel_t *kernel, const template_set_t *t
                                  operands[kernel->operands],
                                  "c/pack_x/common.h",
                                  is_float ? "c/pack_x/float.h" : "c/pack_x/int8.h",
+                                 kernel->winograd ? "c/pack_x/winograd.h" : NULL,
                                  "c/prefetch.h",
                                  "c/microkernel/contract.h",
                                  is_float ? NULL : "c/microkernel/int8_scaling.h",

@@ -11,7 +11,7 @@ static const knob_t knobs[PARAMETER_COUNT] = {
     [PARAM_MR] = KNOB(1, 2, 3, 4, 5, 6, 8),
     [PARAM_NR_VECTORS] = KNOB(1, 2, 3, 4, 6, 8),
     [PARAM_MC] = KNOB(16, 32, 64, 128, 256),
-    [PARAM_PREDECODE] = KNOB(0, 1),
+    [PARAM_PREDECODE] = KNOB(0, 1, PREDECODE_PAIRED),
     [PARAM_KC_KIB] = KNOB(4, 8, 16),
     [PARAM_MAX_SEGMENT_K] = KNOB(32, 64, 128),
     [PARAM_PREFETCH_BYTES] = KNOB(0, PACED_PREFETCH, 256, 1024, MAX_PREFETCH_BYTES),
@@ -77,6 +77,9 @@ static bool is_redundant(const cpu_kernel_t *kernel, const unsigned *parameters,
         (max_segment_k > knobs[PARAM_MAX_SEGMENT_K].values[0] &&
          (max_segment_k > kernel->segment_k || max_segment_k / 2 >= kernel->shape.k)))
         return true;
+    if (parameters[PARAM_PREDECODE] == PREDECODE_PAIRED &&
+        (!kernel->winograd || !kernel->has_partial_sums || is_paired_when_staged(kernel)))
+        return true;
     if ((mc > min_mc && mc / 2 >= batch) || mc < min_size(batch, 32))
         return true;
     if (kernel->prefetch_bytes == MAX_PREFETCH_BYTES && !is_512_bit(kernel->cpu))
@@ -90,12 +93,13 @@ static bool is_redundant(const cpu_kernel_t *kernel, const unsigned *parameters,
 
 /* Reports, caches and lock files hold these names, so they never change. */
 static short_name_t name_of(const cpu_kernel_t *kernel, const unsigned *parameters) {
+    static const char *const decodings[] = {"paced", "staged", [PREDECODE_PAIRED] = "paired"};
     short_name_t name = {0};
     name_append(&name, "%ux%u-m%u", parameters[PARAM_MR],
                 parameters[PARAM_NR_VECTORS] * kernel->cpu->lanes, parameters[PARAM_MC]);
     const bool is_paced = parameters[PARAM_PREFETCH_BYTES] == PACED_PREFETCH;
     if (is_paced)
-        name_append(&name, parameters[PARAM_PREDECODE] ? "-staged%uk" : "-paced%uk",
+        name_append(&name, "-%s%uk", decodings[parameters[PARAM_PREDECODE]],
                     parameters[PARAM_KC_KIB]);
     if (parameters[PARAM_MAX_SEGMENT_K] > knobs[PARAM_MAX_SEGMENT_K].values[0])
         name_append(&name, "-k%u", parameters[PARAM_MAX_SEGMENT_K]);
@@ -116,7 +120,7 @@ status_t cpu_search_space(const problem_t *problem, size_t batch, search_space_t
             is_redundant(&kernels[0], candidate.parameters, batch))
             continue;
         candidate.tile_family = candidate.parameters[PARAM_MR] << 8 |
-                                candidate.parameters[PARAM_NR_VECTORS] << 1 |
+                                candidate.parameters[PARAM_NR_VECTORS] << 2 |
                                 candidate.parameters[PARAM_PREDECODE];
         candidate.cost = cpu_cost_model(&kernels[0], batch);
         TRY(search_space_add(out, candidate, name_of(&kernels[0], candidate.parameters)));

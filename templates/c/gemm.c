@@ -40,7 +40,9 @@ ENTRY void PACK_X(const struct opscope_cpu_launch *launch, i64 first, i64 last) 
         }
     }
     for (i64 token = first; token < last; token++) {
-        const x_row row = x_row_at(launch, &shape, token);
+        vu8 tail[TAIL_K / LANES];
+        RESERVE_STACK_SLOT(tail);
+        const x_row row = x_row_at(launch, &shape, token, tail);
         packed_x_block *out = packed_x + packed_x_index(&shape, token, 0);
         ROLLED
         for (i64 k = 0; k < spans * SPAN_K; k += CHUNK_K)

@@ -41,14 +41,21 @@ static __attribute__((unused, noinline)) void copy_bytes(void *to, const void *f
         ((volatile u8 *)to)[i] = ((const u8 *)from)[i]; /* volatile, or this becomes memcpy */
 }
 
-/* Elements index to index + LANES - 1 of an array of `length`. Nothing past its end is touched:
- * those lanes load as zero. */
+/* A vector's first `count` bytes. Nothing after them is touched, and the rest is zero. */
+INLINE vu8 load_first_bytes(const void *address, i64 count) {
+    if (count >= 4 * LANES)
+        return UNALIGNED(vu8, address);
+    vu8 padded = {0};
+    copy_bytes(&padded, address, count);
+    return padded;
+}
+
+/* Elements index to index + LANES - 1 of an array of `length`. Those past its end load as zero. */
 INLINE vf32 load_partial(int type, const void *array, i64 index, i64 length) {
     const u8 *address = (const u8 *)array + index * size_of_type(type);
     if (__builtin_expect(index + LANES <= length, 1))
         return load_vector(type, address);
-    vu8 padded = {0};
-    copy_bytes(&padded, address, (length - index) * size_of_type(type));
+    const vu8 padded = load_first_bytes(address, (length - index) * size_of_type(type));
     return load_vector(type, &padded);
 }
 

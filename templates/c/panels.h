@@ -54,8 +54,13 @@ INLINE int has_new_channels(subpanel w, int vector) {
     return w.panel >= stream_start(w, vector) && w.panel * PANEL_N + w.channel < SHAPE(w)->n;
 }
 
+/* A panel's share of a section. An open kernel finds this once, outside the mainloop. */
+INLINE const u8 *in_panel(subpanel w, i64 section, i64 panel_bytes) {
+    return w.weights + section + w.panel * panel_bytes;
+}
+
 INLINE const u8 *block_at(subpanel w, i64 block) {
-    return w.weights + SHAPE(w)->codes_at + (w.panel * SHAPE(w)->blocks + block) * BLOCK_BYTES;
+    return in_panel(w, SHAPE(w)->codes_at, SHAPE(w)->blocks * BLOCK_BYTES) + block * BLOCK_BYTES;
 }
 
 INLINE vu8 load_line(subpanel w, const u8 *lines, int line) {

@@ -35,11 +35,10 @@ INLINE void end_pass(prefetcher *prefetch) {
 INLINE void prefetch_scales(subpanel w, i64 block) {
     if (!GROUP_K)
         return;
-    const i64 index = scale_index(w, block, 0);
-    __builtin_prefetch(w.weights + SHAPE(w)->scales_at + index * SCALE_BYTES);
+    __builtin_prefetch(group_at(w, block, 0, SHAPE(w)->scales_at, SCALE_BYTES));
     if (OFFSETS)
-        __builtin_prefetch(w.weights + SHAPE(w)->offsets_at +
-                           index * (ZERO_POINTS ? 1 : SCALE_BYTES));
+        __builtin_prefetch(
+            group_at(w, block, 0, SHAPE(w)->offsets_at, ZERO_POINTS ? 1 : SCALE_BYTES));
 }
 
 /* The same span of the next MR tokens, where MC tokens are too many to stay in the cache. */

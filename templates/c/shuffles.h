@@ -19,9 +19,12 @@
 #define ZIPPED_BYTES(chunk, half) ZIP_8(16 * (chunk) + 8 * (half), 4 * LANES)
 #define ZIPPED_HALVES(chunk, half) ZIP_4(8 * (chunk) + 4 * (half), 2 * LANES)
 #define BOTH_WORDS(chunk, unused) 0, 1
-#define EVERY_OTHER(chunk, first)                                                \
-    8 * (chunk) + (first), 8 * (chunk) + 2 + (first), 8 * (chunk) + 4 + (first), \
-        8 * (chunk) + 6 + (first)
+#define EVERY_OTHER_16(chunk, first)                                                         \
+    8 * (chunk) + 4 * (first), 8 * (chunk) + 4 * (first) + 1, 8 * (chunk) + 4 * (first) + 2, \
+        8 * (chunk) + 4 * (first) + 3
+#define EVERY_OTHER_IN_16(chunk, first)                                              \
+    4 * (chunk) + (first), 4 * (chunk) + 2 + (first), LANES + 4 * (chunk) + (first), \
+        LANES + 4 * (chunk) + 2 + (first)
 #define SWAP_2(lane, distance) \
     (((lane) ^ (distance)) % LANES), ((((lane) + 1) ^ (distance)) % LANES)
 #define SWAPPED(chunk, distance) SWAP_2(4 * (chunk), distance), SWAP_2(4 * (chunk) + 2, distance)
@@ -64,11 +67,14 @@ INLINE vi32 swap_lanes(vi32 lanes, int distance) {
     return __builtin_shufflevector(lanes, lanes, EACH_16(SWAPPED, 1));
 }
 
-enum { SUM, MAXIMUM };
+#define MAX_OF_HALVES(left, right, list)                             \
+    max_ints(__builtin_shufflevector(left, right, EACH_16(list, 0)), \
+             __builtin_shufflevector(left, right, EACH_16(list, 1)))
 
-/* Lane i of the result is the SUM or MAXIMUM of the lanes of vectors[i], for a constant `count` of
- * up to LANES. That takes two shuffles a vector, where a lone vector takes one for each halving. */
-INLINE vi32 reduce_vectors(int operation, const vi32 *vectors, int count) {
+/* Lane i of the result is the largest lane of vectors[i], for a constant `count` of up to LANES.
+ * That takes two shuffles a vector, where a lone vector takes one for each halving. The first two
+ * halvings stay within 16 bytes, where shuffles are fastest. */
+INLINE vi32 max_of_each(const vi32 *vectors, int count) {
     vi32 tree[2 * LANES - 1];
     UNROLL
     for (int i = 0; i < LANES; i++)
@@ -76,9 +82,8 @@ INLINE vi32 reduce_vectors(int operation, const vi32 *vectors, int count) {
     UNROLL
     for (int i = 0; i < LANES - 1; i++) {
         const vi32 left = tree[2 * i], right = tree[2 * i + 1];
-        const vi32 even = __builtin_shufflevector(left, right, EACH_16(EVERY_OTHER, 0));
-        const vi32 odd = __builtin_shufflevector(left, right, EACH_16(EVERY_OTHER, 1));
-        tree[LANES + i] = operation == SUM ? even + odd : max_ints(even, odd);
+        tree[LANES + i] = i < LANES / 2 + LANES / 4 ? MAX_OF_HALVES(left, right, EVERY_OTHER_IN_16)
+                                                    : MAX_OF_HALVES(left, right, EVERY_OTHER_16);
     }
     return tree[2 * LANES - 2];
 }

@@ -16,6 +16,14 @@ typedef __UINT64_TYPE__ u64;
 #define UNROLL _Pragma("GCC unroll 64")
 #define ROLLED _Pragma("GCC unroll 1")
 
+/* gcc 12 can give an array that a loop fills through a pointer the stack slot of another variable,
+ * unless something names the array first. */
+#if defined(__clang__)
+#define RESERVE_STACK_SLOT(array) (void)0
+#else
+#define RESERVE_STACK_SLOT(array) __asm__ volatile("" : "=m"(array))
+#endif
+
 /* A vector has LANES 32-bit lanes. In the microkernel, a lane belongs to one output channel. */
 #define VECTOR(bytes) __attribute__((vector_size(bytes)))
 typedef float vf32 VECTOR(4 * LANES);

@@ -269,49 +269,59 @@ static void deferred_scales_verify_across_flushes_and_kc_blocks(void **state) {
     }
 }
 
-static candidate_t winograd_tile(unsigned mr, unsigned nr_vectors) {
+static candidate_t winograd_tile(unsigned mr, unsigned max_segment_k) {
     return (candidate_t){.parameters = {[PARAM_MR] = mr,
-                                        [PARAM_NR_VECTORS] = nr_vectors,
+                                        [PARAM_NR_VECTORS] = 2,
                                         [PARAM_MC] = 16,
-                                        [PARAM_PREDECODE] = true,
+                                        [PARAM_PREDECODE] = PREDECODE_PAIRED,
                                         [PARAM_KC_KIB] = 8,
-                                        [PARAM_MAX_SEGMENT_K] = 128,
+                                        [PARAM_MAX_SEGMENT_K] = max_segment_k,
                                         [PARAM_PREFETCH_BYTES] = PACED_PREFETCH}};
 }
 
-/* With each scale that can cover its segments, and a K that ends within one. */
+/* With each length of segment, each scale that can cover one, and a K that ends within one. */
 static void winograd_kernels_verify_and_lead_the_space(void **state) {
-    static const char *const cases[][2] = {{"ternary", "int8-b256"},
-                                           {"ternary", "int8-row"},
-                                           {"ternary-g128", "int8-b256"},
-                                           {"ternary-g256", "int8-b256"}};
+    static const struct {
+        const char *format, *activations;
+        unsigned max_segment_k;
+    } cases[] = {{"ternary", "int8-row", 128},
+                 {"ternary-g128", "int8-b256", 128},
+                 {"ternary-g256", "int8-b256", 64},
+                 {"int4-g32", "int8", 32},
+                 {"int4-g128z", "int8", 32},
+                 {"int3-g64z", "int8-b256", 64},
+                 {"int4-g32z,offsets=float", "int8", 32},
+                 {"int5-g32z,scales=two-level,offsets=float", "int8-b256", 32}};
     SCOPED(rig_close) rig_t cpu = {0};
     const architecture_t *arch = open_avx512(&cpu);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        problem_t problem = {format_named(cases[i][0]), 21, 650, .arch = arch};
-        assert_ok(activations_parse(cases[i][1], &problem.activations));
-        const candidate_t candidate = winograd_tile(2 + i % 2, 2);
+        problem_t problem = {format_named(cases[i].format), 21, 650, .arch = arch,
+                             .is_open = i % 3 == 0};
+        assert_ok(activations_parse(cases[i].activations, &problem.activations));
+        const candidate_t candidate = winograd_tile(2 + i % 2, cases[i].max_segment_k);
         assert_true(first_kernel(&problem, &candidate).winograd);
         assert_ok(verify_candidate(&cpu, &problem, &candidate, 5));
 
         problem.n = problem.k = 4096;
         SCOPED(search_space_free) search_space_t space = {0};
-        assert_ok(cpu_generator.search_space(&problem, 64, &space));
+        assert_ok(cpu_generator.search_space(&problem, 128, &space));
         assert_true(first_kernel(&problem, &space.candidates[0]).winograd);
     }
 }
 
-/* X has 127 and -127 in every proportion, so that it is clipped with either sign. Across the
- * channels, each activation meets every code at its own k and at its partner's. */
-static void winograd_sums_are_exact_at_the_extremes(void **state) {
+/* X is near 127 and -127 in every proportion, so that it is clipped with either sign, or just
+ * escapes. In the first four channels, it meets both ends of the codes at its own k and at its
+ * partner's. */
+static void expect_exact_pairs(const char *format, const char *activations, unsigned max_code,
+                               unsigned max_segment_k) {
     enum { N = 18, K = 9 * 128 };
     SCOPED(rig_close) rig_t cpu = {0};
-    problem_t problem = {format_named("ternary"), N, K, .arch = open_avx512(&cpu)};
-    assert_ok(activations_parse("int8-row", &problem.activations));
+    problem_t problem = {format_named(format), N, K, .arch = open_avx512(&cpu)};
+    assert_ok(activations_parse(activations, &problem.activations));
     rng_t random = {1};
     float x[K], expected[N] = {0};
     for (size_t k = 0; k < K; k++) {
-        const int magnitude = random_below(&random, 4) ? 127 : 126;
+        const int magnitude = 127 - (k % 32 == 31 ? 0 : (int)random_below(&random, max_code + 1));
         x[k] = (float)(random_below(&random, 8) < k / 128 ? magnitude : -magnitude);
     }
     SCOPED(encoded_free) encoded_t tensor = {0};
@@ -319,16 +329,31 @@ static void winograd_sums_are_exact_at_the_extremes(void **state) {
     for (size_t channel = 0; channel < N; channel++) {
         tensor.parts[0].scales[channel] = 1;
         for (size_t k = 0; k < K; k++) {
-            const size_t code = channel >= 9   ? random_below(&random, 3)
-                                : k % 128 < 64 ? channel % 3
-                                               : channel / 3;
+            const size_t code = channel < 4 ? (channel >> k / 4 % 2 & 1) * max_code
+                                            : random_below(&random, max_code + 1);
             tensor.parts[0].codes[channel * K + k] = (uint8_t)code;
-            expected[channel] += x[k] * ((float)code - 1);
+            expected[channel] += x[k] * (float)((int)code - zero_code(&problem.format.base));
         }
     }
-    const candidate_t candidate = winograd_tile(2, 2);
+    const candidate_t candidate = winograd_tile(2, max_segment_k);
     assert_true(first_kernel(&problem, &candidate).winograd);
     assert_ok(expect_exactly(&cpu, &problem, &candidate, &tensor, x, expected));
+}
+
+static void winograd_sums_are_exact_at_the_extremes(void **state) {
+    expect_exact_pairs("ternary", "int8-row", 2, 128);
+    expect_exact_pairs("int4", "int8", 15, 32);
+    expect_exact_pairs("int5", "int8-b256", 31, 64);
+}
+
+static void mx_scales_verify_as_exponents(void **state) {
+    SCOPED(rig_close) rig_t cpu = {0};
+    problem_t problem = {format_named("mx-e2m1"), 21, 650, .arch = open_avx512(&cpu)};
+    assert_ok(activations_parse("int8", &problem.activations));
+    candidate_t candidate = winograd_tile(3, 32);
+    candidate.parameters[PARAM_PREDECODE] = true;
+    assert_true(first_kernel(&problem, &candidate).scales_as_exponents);
+    assert_ok(verify_candidate(&cpu, &problem, &candidate, 5));
 }
 
 /* Every layout and length of table that dequantize/lut_permute.h takes. */
@@ -605,6 +630,7 @@ const struct CMUnitTest kernel_tests[] = {
     cmocka_unit_test(deferred_scales_verify_across_flushes_and_kc_blocks),
     cmocka_unit_test(winograd_kernels_verify_and_lead_the_space),
     cmocka_unit_test(winograd_sums_are_exact_at_the_extremes),
+    cmocka_unit_test(mx_scales_verify_as_exponents),
     cmocka_unit_test(permuted_tables_verify),
     cmocka_unit_test(float_sums_take_their_groups_scales),
     cmocka_unit_test(all_fp8_codes_decode_in_kernels),

@@ -49,6 +49,28 @@ STAND_IN unsigned long long top_bits_512(chars_512 bytes) {
     return (unsigned long long)high << 32 | low;
 }
 
+STAND_IN ints_512 round_512(floats_512 floats) {
+    return joined(__builtin_ia32_cvtps2dq256(LOW(floats_256, floats)),
+                  __builtin_ia32_cvtps2dq256(HIGH(floats_256, floats)));
+}
+
+STAND_IN shorts_512 pack_ints_512(ints_512 a, ints_512 b) {
+    return (shorts_512)BY_HALVES(__builtin_ia32_packssdw256, ints_256, a, ints_256, b);
+}
+
+STAND_IN chars_512 pack_shorts_512(shorts_512 a, shorts_512 b) {
+    return (chars_512)BY_HALVES(__builtin_ia32_packsswb256, shorts_256, a, shorts_256, b);
+}
+
+/* These two are only for the exponents of normal floats. -127 stands for that of zero. */
+STAND_IN floats_512 exponents_512(floats_512 floats) {
+    return __builtin_convertvector(((ints_512)floats >> 23 & 0xff) - 127, floats_512);
+}
+
+STAND_IN floats_512 scale_512(floats_512 floats, floats_512 exponents) {
+    return floats * (floats_512)((__builtin_convertvector(exponents, ints_512) + 127) << 23);
+}
+
 /* Out of line, as dot_256 is. */
 static __attribute__((noinline, unused, const)) floats_512 look_up_512(floats_512 low,
                                                                        ints_512 indices,
@@ -122,6 +144,11 @@ STAND_IN bytes_512 permute_bytes(bytes_512 table, bytes_512 indices) {
 #define __builtin_ia32_pmaddubsw512 pairs_512
 #define __builtin_ia32_vpermilvarps512 permute_512
 #define __builtin_ia32_vpermi2varps512 look_up_512
+#define __builtin_ia32_packssdw512 pack_ints_512
+#define __builtin_ia32_packsswb512 pack_shorts_512
+#define __builtin_ia32_cvtps2dq512_mask(floats, ...) round_512(floats)
+#define __builtin_ia32_getexpps512_mask(floats, ...) exponents_512(floats)
+#define __builtin_ia32_scalefps512_mask(floats, exponents, ...) scale_512(floats, exponents)
 #define __builtin_ia32_vcvtph2ps512_mask(halves, others, mask, rounding) \
     ((void)sizeof(char[(mask) == 0xffff ? 1 : -1]), convert_512(halves))
 #define __builtin_ia32_vpdpbusd256 dot_256

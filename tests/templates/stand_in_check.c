@@ -1,12 +1,14 @@
 /* Compares stand_in.h with SIMDe on random bytes. The exit status has a bit for each function
- * that differs, and one for all of avx512-bf16. */
+ * that differs, one for all the conversions, and one for all of avx512-bf16. */
 #define SIMDE_NO_NATIVE
 #include <simde/x86/avx512/dpbf16.h>
 #include <simde/x86/avx512/dpbusd.h>
 #include <simde/x86/avx512/maddubs.h>
 #include <simde/x86/avx512/mov_mask.h>
+#include <simde/x86/avx512/packs.h>
 #include <simde/x86/avx512/permutex2var.h>
 #include <simde/x86/avx512/permutexvar.h>
+#include <simde/x86/avx512/scalef.h>
 #include <simde/x86/avx512/shuffle.h>
 #include <simde/x86/f16c.h>
 #include <string.h>
@@ -51,6 +53,26 @@ static int bf16_and_vbmi_differ(any_t a, any_t b, any_t c) {
                   (any_t){simde_mm512_mask2_permutex2var_epi8(a.simde, b.simde, mask, c.simde)});
 }
 
+/* The floats are from 2^-7 to 2^9. */
+static int rounding_and_scaling_differ(any_t a, any_t b) {
+    const any_t x = {.ints = (a.ints & (int)0x87ffffff) + (120 << 23)};
+    const any_t exponents = {.floats = exponents_512(x.floats)};
+    any_t rounded;
+    for (int i = 0; i < 2; i++)
+        rounded.simde_halves[i] = simde_mm256_cvtps_epi32(x.simde_floats[i]);
+    return differ((any_t){.ints = round_512(x.floats)}, rounded) ||
+           differ((any_t){.shorts = pack_ints_512(a.ints >> 15, b.ints)},
+                  (any_t){simde_mm512_packs_epi32((any_t){.ints = a.ints >> 15}.simde, b.simde)}) ||
+           differ(
+               (any_t){.chars = pack_shorts_512(a.shorts >> 7, b.shorts)},
+               (any_t){simde_mm512_packs_epi16((any_t){.shorts = a.shorts >> 7}.simde, b.simde)}) ||
+           differ((any_t){.floats = scale_512(x.floats, exponents.floats)},
+                  (any_t){.simde_all_floats = simde_mm512_scalef_ps(x.simde_all_floats,
+                                                                    exponents.simde_all_floats)}) ||
+           differ((any_t){.floats = scale_512((floats_512){0} + 1, exponents.floats)},
+                  (any_t){.ints = x.ints & 0x7f800000});
+}
+
 int main(void) {
     int faults = 0;
     unsigned seed = 1;
@@ -71,7 +93,8 @@ int main(void) {
         faults |= 4 * differ((any_t){.ints = dot_512(sums.ints, a.ints, b.ints)},
                              (any_t){simde_mm512_dpbusd_epi32(sums.simde, a.simde, b.simde)});
         faults |= 8 * differ((any_t){.floats = permute_512(a.floats, b.ints)}, picked);
-        faults |= 16 * differ((any_t){.floats = convert_512(finite.halves)}, converted);
+        faults |= 16 * (differ((any_t){.floats = convert_512(finite.halves)}, converted) ||
+                        rounding_and_scaling_differ(a, b));
         faults |=
             32 * differ((any_t){.floats = look_up_512(a.floats, b.ints, sums.floats)},
                         (any_t){simde_mm512_permutex2var_epi32(a.simde, b.simde, sums.simde)});

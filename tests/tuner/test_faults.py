@@ -17,21 +17,21 @@ from support.helpers import (
 )
 
 GEMM = "    _Alignas(LINE_BYTES) vf32 accumulators[MC][NR_VECTORS];\n"
-COLUMNS = "(int)(first + k) + i * LANES + (vi32){0, 1, 2, 3\n#if LANES > 4\n, 4, 5, 6, 7\n#endif\n}"
+COLUMNS = "(int)k + i * LANES + (vi32){0, 1, 2, 3\n#if LANES > 4\n, 4, 5, 6, 7\n#endif\n}"
 Y_END = "((float *)launch->output)[(launch->m - 1) * launch->output_stride + exact_shape.n]"
 
 # Each is a template, text in it, that text with a fault under FAULTY, and the expected complaint.
 FAULTS = {
     "last k dropped": (
         "pack_x/int8.h",
-        "k + i * LANES), scale);",
-        f"k + i * LANES), scale) & ~({COLUMNS} == (FAULTY ? MAX_K - 1 : -1));",
+        "load_input(row, k, i * LANES)",
+        f"(vf32)((vi32)load_input(row, k, i * LANES) & ({COLUMNS} != (FAULTY ? MAX_K - 1 : -1)))",
         "Y[",
     ),
     "a middle k dropped": (
         "pack_x/int8.h",
-        "k + i * LANES), scale);",
-        f"k + i * LANES), scale) & ~({COLUMNS} == (FAULTY ? 2761 : -1));",
+        "load_input(row, k, i * LANES)",
+        f"(vf32)((vi32)load_input(row, k, i * LANES) & ({COLUMNS} != (FAULTY ? 2761 : -1)))",
         "Y[",
     ),
     "nibbles swapped": (

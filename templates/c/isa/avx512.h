@@ -63,6 +63,37 @@ INLINE u64 movemask(vi8 bytes) {
     return __builtin_ia32_cvtb2mask512((raw_bytes)bytes);
 }
 
+/* For microkernel/int8_scaling.h. Together they multiply by a power of two, or by zero or infinity,
+ * without using a multiply pipe. */
+INLINE vf32 exponents_of(vf32 powers) {
+    return __builtin_ia32_getexpps512_mask(powers, splat(0), ALL_LANES, CURRENT_ROUNDING);
+}
+
+INLINE vf32 scale_by_exponents(vf32 values, vf32 exponents) {
+    return __builtin_ia32_scalefps512_mask(values, exponents, splat(0), ALL_LANES,
+                                           CURRENT_ROUNDING);
+}
+
+/* For pack_x/int8.h. Rounds to nearest even, and saturates. */
+#define HAS_ROUND_TO_BYTES 1
+INLINE vi8 round_to_bytes(const vf32 values[4]) {
+    vi32 ints[4];
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        ints[i] =
+            __builtin_ia32_cvtps2dq512_mask(values[i], (vi32){0}, ALL_LANES, CURRENT_ROUNDING);
+#if defined(__clang__)
+    const vi32 quads = (vi32)__builtin_ia32_packsswb512(
+        __builtin_ia32_packssdw512(ints[0], ints[1]), __builtin_ia32_packssdw512(ints[2], ints[3]));
+#else
+    const vi32 quads = (vi32)__builtin_ia32_packsswb512_mask(
+        __builtin_ia32_packssdw512_mask(ints[0], ints[1], (vi16){0}, ~0u),
+        __builtin_ia32_packssdw512_mask(ints[2], ints[3], (vi16){0}, ~0u), (raw_bytes){0}, ~0ull);
+#endif
+    return (vi8)__builtin_shufflevector(quads, quads, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7,
+                                        11, 15);
+}
+
 /* There is no vpsignb this wide. For a constant 64, this is one logic operation and a mask. */
 INLINE vi8 apply_sign(vi8 values, vi8 signs) {
     const vi8 flips = values ^ (vi8)(-(vu8)values);

@@ -89,14 +89,14 @@ INLINE void multiply_segment(int mr, subpanel tile, i64 span, int segment,
                              vf32 accumulators[][NR_VECTORS]) {
     vi32 sums[MR][NR_VECTORS];
     sum_segment(mr, tile, span, segment, predecoded, x, sums);
+    w_qparams qparams[NR_VECTORS];
     UNROLL
-    for (int m = 0; m < mr; m++) {
-        UNROLL
-        for (int v = 0; v < NR_VECTORS; v++) {
-            const w_qparams qparams = qparams_of(tile, span, segment, v, predecoded);
-            accumulators[m][v] =
-                accumulate_segment(accumulators[m][v], sums[m][v], qparams, &x[m], segment);
-        }
+    for (int i = 0; i < mr * NR_VECTORS; i++) {
+        const int m = i / NR_VECTORS, v = i % NR_VECTORS;
+        if (m == 0)
+            qparams[v] = qparams_of(tile, span, segment, v, predecoded);
+        accumulators[m][v] =
+            accumulate_segment(accumulators[m][v], sums[m][v], qparams[v], &x[m], segment);
     }
 }
 

@@ -2,7 +2,8 @@
  *
  * Each of those costs a multiply, on the same pipes as the products. With PARTIAL_SUMS, the results
  * of FLUSH_SPANS spans are added up in registers before they are flushed to the accumulators, so a
- * scale that is constant over those spans can be deferred to the flush. */
+ * scale that is constant over those spans can be deferred to the flush. With SCALES_AS_EXPONENTS,
+ * W's scales are powers of two, and are applied on other pipes. */
 
 #define W_SCALE_DEFERRED (DEFERRED_SCALE == 1)
 #define X_SCALE_DEFERRED (DEFERRED_SCALE == 2)
@@ -27,6 +28,9 @@ INLINE w_qparams decode_qparams(subpanel tile, i64 span, int segment, int vector
     const i64 block = span * SPAN_BLOCKS + segment * SEGMENT_QUADS / BLOCK_QUADS;
     const int quad = segment * SEGMENT_QUADS % BLOCK_QUADS;
     w_qparams out = {.scales = SCALE_IN_MAINLOOP ? load_scales(w, block, quad) : splat(1)};
+#if SCALES_AS_EXPONENTS
+    out.scales = exponents_of(out.scales);
+#endif
 #if FLOAT_OFFSETS
     out.offsets = load_float_offsets(w, block, quad);
 #elif ZERO_POINTS_AFTER_SUM
@@ -41,10 +45,16 @@ INLINE vf32 accumulate_segment(vf32 accumulator, vi32 sums, w_qparams qparams,
 #if ZERO_POINTS_AFTER_SUM
     sums -= qparams.zero_points * x->segments[segment].sum;
 #endif
+#if SCALES_AS_EXPONENTS
+    vf32 value = scale_by_exponents(to_floats(sums), qparams.scales);
+#else
     const vf32 scales = W_SCALE_DEFERRED ? splat(1) : qparams.scales;
     vf32 value = X_SCALE_DEFERRED ? multiply_add(to_floats(sums), scales, accumulator)
                                   : to_floats(sums) * scales;
+#endif
 #if FLOAT_OFFSETS
+    if (X_SCALE_DEFERRED)
+        VALUE_BARRIER(value);
     value = multiply_add(qparams.offsets, splat(x->segments[segment].sum), value);
 #endif
     if (!X_SCALE_DEFERRED)

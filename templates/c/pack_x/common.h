@@ -15,8 +15,10 @@ INLINE i64 span_count(const struct opscope_shape *shape) {
     return (i64)((u64)(SHAPE_AT(shape)->k + SPAN_K - 1) / SPAN_K);
 }
 
-/* Whether X can be read without an edge case. A dense block can be shorter than a vector. */
-#define K_IS_WHOLE_VECTORS (ALWAYS_MULTIPLE(MAX_K, SPAN_K) && MAX_K % LANES == 0)
+/* A row of X is read in pieces of up to TAIL_K values. If K ends within the last TAIL_K, they are
+ * read from a copy that is padded with zeros, so that no load needs an edge case. */
+#define TAIL_K (SPAN_K > 4 * LANES ? SPAN_K : 4 * LANES)
+#define MAY_HAVE_TAIL (!ALWAYS_MULTIPLE(MAX_K, TAIL_K))
 
 /* How many activations share a scale. */
 #define X_SCALE_K (X_BLOCK_K ? X_BLOCK_K : MAX_PADDED_K)
@@ -26,16 +28,26 @@ INLINE i64 packed_x_index(const struct opscope_shape *shape, i64 token, i64 span
 }
 
 typedef struct {
-    const u8 *weights, *values;
+    const u8 *weights, *values, *tail;
     const struct opscope_shape *shape;
     i64 token;
 } x_row;
 
+INLINE i64 start_of_tail(x_row row) {
+    return SHAPE(row)->k & -TAIL_K;
+}
+
 INLINE x_row x_row_at(const struct opscope_cpu_launch *launch, const struct opscope_shape *shape,
-                      i64 token) {
+                      i64 token, vu8 tail[TAIL_K / LANES]) {
+    const i64 size = size_of_type(INPUT_TYPE);
     const i64 start = row_of_token(launch->input_rows, token) * launch->input_stride;
-    return (x_row){launch->weights, (const u8 *)launch->input + start * size_of_type(INPUT_TYPE),
-                   shape, token};
+    const x_row row = {launch->weights, (const u8 *)launch->input + start * size, (const u8 *)tail,
+                       shape, token};
+    const i64 bytes = GATHERED ? 0 : (SHAPE(row)->k - start_of_tail(row)) * size;
+    ROLLED
+    for (i64 offset = 0; bytes && offset < TAIL_K * size; offset += 4 * LANES)
+        *tail++ = load_first_bytes(row.values + start_of_tail(row) * size + offset, bytes - offset);
+    return row;
 }
 
 /* Where the range that begins at `k` ends, if the padded row is cut into ranges of `length`. */
@@ -51,7 +63,7 @@ INLINE vf32 gather_input(x_row row, i64 k) {
     lane_halves halves = {0};
     UNROLL
     for (int lane = 0; lane < LANES; lane++) {
-        if (!K_IS_WHOLE_VECTORS && k + lane >= SHAPE(row)->k)
+        if (MAY_HAVE_TAIL && k + lane >= SHAPE(row)->k)
             continue;
         const u8 *element = row.values + gather_indices[k + lane] * size_of_type(INPUT_TYPE);
         if (INPUT_TYPE == F32)
@@ -62,27 +74,28 @@ INLINE vf32 gather_input(x_row row, i64 k) {
     return INPUT_TYPE == F32 ? floats : load_vector(INPUT_TYPE, &halves);
 }
 
-/* LANES activations from `k` on, gathered and scaled if the format says so. Past K they are zero.
- */
-INLINE vf32 load_input(x_row row, i64 k) {
-    vf32 values;
-    if (GATHERED)
-        values = gather_input(row, k);
-    else if (K_IS_WHOLE_VECTORS)
-        values = load_vector(INPUT_TYPE, row.values + k * size_of_type(INPUT_TYPE));
-    else
-        values = load_partial(INPUT_TYPE, row.values, k, SHAPE(row)->k);
+/* LANES activations from `offset` on in the piece that begins at `first`. They are gathered and
+ * scaled if the format says so, and are zero past K. */
+INLINE vf32 load_input(x_row row, i64 first, int offset) {
+    const i64 k = first + offset, size = size_of_type(INPUT_TYPE);
+    const u8 *piece = MAY_HAVE_TAIL && first >= start_of_tail(row)
+                          ? row.tail + (first - start_of_tail(row)) * size
+                          : row.values + first * size;
+    vf32 values = GATHERED ? gather_input(row, k) : load_vector(INPUT_TYPE, piece + offset * size);
     if (COLUMN_SCALED)
         values *= load_partial(F32, row.weights + SHAPE(row)->column_scales_at, k, SHAPE(row)->k);
     return values;
 }
 
-/* The bits of each lane's largest magnitude (amax). */
-INLINE vi32 lane_amax(x_row row, i64 first, i64 last) {
-    vi32 amax = {0};
-    for (i64 k = first; k < last; k += LANES)
-        amax = max_ints(amax, magnitude_bits(load_input(row, k)));
-    return amax;
+/* X is read twice, for its scales and then for its codes. The second reading prefetches for the
+ * first, and runs on into the next token where rows are dense. */
+#define INPUT_BYTES_AHEAD 4096
+
+INLINE void prefetch_input(x_row row, i64 k, int count) {
+    const i64 size = size_of_type(INPUT_TYPE);
+    UNROLL
+    for (int offset = 0; offset < count * size && !GATHERED; offset += LINE_BYTES)
+        __builtin_prefetch(row.values + k * size + INPUT_BYTES_AHEAD + offset);
 }
 
 /* A block that holds a NaN or an infinity has an amax of NaN. */
@@ -94,9 +107,7 @@ INLINE vf32 amax_from_bits(vi32 amax) {
  * bits then hold. */
 #define MAGIC_BIAS 0x1.8p23f
 
-/* Zero where the scale is zero or NaN. Only a subnormal scale is coarse enough to need the clamp.
- */
-INLINE vi32 quantize_to_int8(vf32 values, vf32 scale) {
-    const vi32 rounded = (vi32)((vu32)(values / scale + MAGIC_BIAS) - (vu32)splat(MAGIC_BIAS));
-    return max_ints(min_ints(rounded, splat_int(127)), splat_int(-127)) & (scale > 0);
+INLINE vi32 round_and_clamp(vf32 values, i32 low, i32 high) {
+    const vi32 rounded = (vi32)((vu32)(values + MAGIC_BIAS) - (vu32)splat(MAGIC_BIAS));
+    return max_ints(min_ints(rounded, splat_int(high)), splat_int(low));
 }

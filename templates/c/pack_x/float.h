@@ -50,13 +50,15 @@ INLINE vf32 block_scale(vf32 amax) {
 INLINE vf32 fake_quantize(vf32 values, vf32 scale) {
     if (X_ROUNDS_TO_BF16)
         return (vf32)((vu32)round_to_bf16(values) << 16);
-    return X_IS_INT8 ? to_floats(quantize_to_int8(values, scale)) * scale : values;
+    return X_IS_INT8 ? to_floats(round_and_clamp(values / scale, -127, 127)) * scale : values;
 }
 #endif
 
 /* The result is in every lane. */
 INLINE vf32 block_amax(x_row row, i64 first, i64 last) {
-    vi32 amax = lane_amax(row, first, last);
+    vi32 amax = {0};
+    for (i64 k = first; k < last; k += LANES)
+        amax = max_ints(amax, magnitude_bits(load_input(row, k, 0)));
     UNROLL
     for (int distance = LANES / 2; distance > 0; distance /= 2)
         amax = max_ints(amax, swap_lanes(amax, distance));
@@ -70,7 +72,7 @@ INLINE void pack_chunk(x_row row, i64 first, i64 last, packed_x_block *out) {
     const vf32 scale = X_QUANTIZATION ? block_scale(block_amax(row, first, last)) : splat(1);
     ROLLED
     for (i64 k = first; k < last; k += LANES) {
-        const vf32 floats = fake_quantize(load_input(row, k), scale);
+        const vf32 floats = fake_quantize(load_input(row, k, 0), scale);
 #if BF16_DOT
         const lane_halves values = __builtin_convertvector((vu32)floats >> 16, lane_halves);
 #else

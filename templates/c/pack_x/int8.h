@@ -3,6 +3,9 @@
 
 #define SPAN_SEGMENTS (SPAN_K / SEGMENT_K)
 
+/* With WINOGRAD, a segment begins with this many pairs of neighbouring quads. */
+#define PAIRS (WINOGRAD * SEGMENT_K / 4 * 11 / 32)
+
 #define WITH_NEGATED_X (SPARSE && !X_PLUS_128)
 
 typedef struct {
@@ -13,6 +16,9 @@ typedef struct {
 #elif FLOAT_OFFSETS
     float sum;
 #endif
+#if WINOGRAD /* see pack_x/winograd.h */
+    u32 clipped[SEGMENT_K / 32];
+#endif
 } x_qparams;
 
 typedef struct {
@@ -20,14 +26,7 @@ typedef struct {
      * magnitudes are followed by all the signs, as masks. */
     i8 codes[SPAN_K << (WITH_NEGATED_X || SIGN_FLIP)];
     x_qparams segments[SPAN_SEGMENTS];
-#if WINOGRAD
-    u64 clipped[2]; /* a bit for each code */
-#endif
 } packed_x_block;
-
-#if WINOGRAD /* rewrites a finished block for microkernel/int8_winograd.h */
-INLINE void pair_activations(packed_x_block *x);
-#endif
 
 /* The activations for one quad of weights, broadcast to every lane. */
 INLINE vi8 load_x(const packed_x_block *x, int quad) {
@@ -49,21 +48,109 @@ INLINE i64 interleaved_offset(i64 k) {
     return offset / SPAN_K * PACKED_X_BYTES + offset % SPAN_K;
 }
 
-/* Codes are narrowed several vectors at a time, since a shuffle packs two as cheaply as one. */
-#define NARROW_K (SEGMENT_K < 4 * LANES ? SEGMENT_K : 4 * LANES)
-typedef i32 i32_codes VECTOR(4 * NARROW_K);
-typedef i8 i8_codes VECTOR(NARROW_K);
+/* X is packed a step at a time. A step is whole vectors of codes, and whole segments. */
+#define VECTOR_K (4 * LANES)
+#define STEP_K (SEGMENT_K > VECTOR_K ? SEGMENT_K : VECTOR_K)
+#define STEP_VECTORS (STEP_K / VECTOR_K)
+#define STEP_SEGMENTS (STEP_K / SEGMENT_K)
+#define SEGMENT_LANES (LANES / STEP_SEGMENTS)
+
+/* The fields of x_qparams that follow from the codes are in each of a segment's lanes. */
+typedef struct {
+    vi8 codes[STEP_VECTORS];
+    vi32 compensations, sums;
+#if WINOGRAD
+    u64 clipped[STEP_VECTORS];
+#endif
+} x_step;
+
+#if WINOGRAD
+INLINE void pair_activations(x_step *step);
+#endif
+
+INLINE vi32 sum_by_segment(vi32 lanes) {
+    UNROLL
+    for (int distance = 1; distance < SEGMENT_LANES; distance *= 2)
+        lanes += swap_lanes(lanes, distance);
+    return lanes;
+}
+
+/* Adds each lane's four codes to its sum. */
+INLINE vi32 add_codes(vi32 sums, vi8 codes) {
+#if HAS_INT8_DOT
+    return dot_bytes(sums, (vu8){0} + 1, codes);
+#else
+    return sums + widen_pairs(multiply_pairs((vu8){0} + 1, codes));
+#endif
+}
+
+/* One scale at a time would wait for its reduction across lanes, so those of a chunk are found
+ * together. Longer chunks would leave memory idle for too long while they are quantized. */
+#define DIVIDE_UP(count, size) (((count) + (size) - 1) / (size))
+#define SHORTEST_CHUNK_K \
+    (MAX_PADDED_K < 32 * LANES ? DIVIDE_UP(MAX_PADDED_K, STEP_K) * STEP_K : 32 * LANES)
+#define CHUNK_SCALES (X_BLOCK_K ? DIVIDE_UP(SHORTEST_CHUNK_K, X_SCALE_K) : 1)
+#define CHUNK_K (CHUNK_SCALES * X_SCALE_K)
+
+/* `scales` has one for each X_SCALE_K values of the chunk, here and below. */
+INLINE float scale_at(const float *scales, i64 k) {
+    return scales[(u64)k / X_SCALE_K % CHUNK_SCALES];
+}
+
+#if !defined(HAS_ROUND_TO_BYTES)
+INLINE vi8 round_to_bytes(const vf32 values[4]) {
+    typedef i32 four_vectors VECTOR(4 * VECTOR_K);
+    vi32 ints[4];
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        ints[i] = round_and_clamp(values[i], -128, 127);
+    return __builtin_convertvector(UNALIGNED(four_vectors, ints), vi8);
+}
+#endif
+
+/* Only a subnormal scale is coarse enough to need the clamp. Where the scale is zero or NaN, any
+ * code will do. */
+INLINE vi8 quantize_vector(x_row row, i64 k, const float *scales) {
+    vf32 quotients[4];
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        quotients[i] = load_input(row, k, i * LANES) / scale_at(scales, k + i * LANES);
+    const vi8 codes = round_to_bytes(quotients);
+    return (vi8)select_bytes(codes > -127, (vu8)codes, (vu8){0} - 127);
+}
+
+INLINE x_step quantize_step(x_row row, i64 first, const float *scales) {
+    x_step step;
+    vi32 sums = {0}, negatives = {0};
+    UNROLL
+    for (int i = 0; i < STEP_VECTORS; i++) {
+        const vi8 codes = step.codes[i] = quantize_vector(row, first + i * VECTOR_K, scales);
+        sums = add_codes(sums, codes);
+        negatives = add_codes(negatives, codes & (codes < 0));
+    }
+    step.sums = sum_by_segment(sums);
+    step.compensations = OPERAND_CORRECTION * sums - SIGN_FLIP * negatives;
+#if WINOGRAD
+    pair_activations(&step);
+#endif
+    step.compensations = sum_by_segment(step.compensations);
+    return step;
+}
+
+/* As many of a vector's codes as lie in one segment. */
+#define PIECE_K (VECTOR_K / STEP_SEGMENTS)
+typedef i8 code_piece VECTOR(PIECE_K);
 
 /* Stores codes from `k` on, which counts from the start of a span. */
-INLINE void store_codes(x_row row, i64 k, i8_codes codes, packed_x_block *out) {
-    const i8_codes signs = codes < 0, negated = -codes;
+INLINE void store_codes(x_row row, i64 k, code_piece codes, packed_x_block *out) {
+    const code_piece signs = codes < 0, negated = -codes;
     if (SIGN_FLIP) {
-        UNALIGNED(i8_codes, out->codes + k) = (codes ^ signs) - signs;
-        UNALIGNED(i8_codes, out->codes + SPAN_K + k) = signs;
+        UNALIGNED(code_piece, out->codes + k) = (codes ^ signs) - signs;
+        UNALIGNED(code_piece, out->codes + SPAN_K + k) = signs;
     } else if (MMLA || WITH_NEGATED_X) {
         const i64 odd = row.token % 2;
         UNROLL
-        for (int i = 0; i < NARROW_K; i += 8) {
+        for (int i = 0; i < PIECE_K; i += 8) {
             i8 *eight = WITH_NEGATED_X ? out->codes + 2 * (k + i)
                                        : (i8 *)(out - odd) + interleaved_offset(k + i) + 8 * odd;
             __builtin_memcpy(eight, (const i8 *)&codes + i, 8);
@@ -71,100 +158,80 @@ INLINE void store_codes(x_row row, i64 k, i8_codes codes, packed_x_block *out) {
                 __builtin_memcpy(eight + 8, (const i8 *)&negated + i, 8);
         }
     } else {
-        UNALIGNED(i8_codes, out->codes + k) = codes ^ (i8)(X_PLUS_128 ? -128 : 0);
+        UNALIGNED(code_piece, out->codes + k) = codes ^ (i8)(X_PLUS_128 ? -128 : 0);
     }
 }
 
-/* Stores a segment's codes. Adds them to `sums`, and the negative ones to `negatives`, by lanes. */
-INLINE void quantize_segment(x_row row, i64 first, vf32 scale, packed_x_block *out, vi32 *sums,
-                             vi32 *negatives) {
-    ROLLED
-    for (i64 k = 0; k < SEGMENT_K; k += NARROW_K) {
-        vi32 codes[NARROW_K / LANES];
-        UNROLL
-        for (int i = 0; i < NARROW_K / LANES; i++) {
-            codes[i] = quantize_to_int8(load_input(row, first + k + i * LANES), scale);
-            *sums += codes[i];
-            *negatives += min_ints(codes[i], splat_int(0));
-        }
-        store_codes(row, (i64)((u64)first % SPAN_K) + k,
-                    __builtin_convertvector(UNALIGNED(i32_codes, codes), i8_codes), out);
-    }
-}
-
-/* `out` is the token's first block, here and below. */
-INLINE packed_x_block *packed_x_at(packed_x_block *out, i64 k) {
-    return out + (u64)k / SPAN_K * MR;
-}
-
-INLINE x_qparams *qparams_at(packed_x_block *out, i64 k) {
-    return &packed_x_at(out, k)->segments[(u64)k % SPAN_K / SEGMENT_K];
-}
-
-/* One at a time, each scale and each sum would wait for a reduction across lanes. So up to LANES of
- * them are reduced together, in groups of nearly equal size. */
-#define DIVIDE_UP(count, size) (((count) + (size) - 1) / (size))
-#define REDUCTION_SIZE(count) DIVIDE_UP(count, DIVIDE_UP(count, LANES))
-#define CHUNK_SCALES REDUCTION_SIZE(DIVIDE_UP(MAX_PADDED_K, X_SCALE_K))
-#define CHUNK_K (CHUNK_SCALES * X_SCALE_K)
-#define REDUCTION_SEGMENTS \
-    REDUCTION_SIZE((CHUNK_K < MAX_PADDED_K ? CHUNK_K : MAX_PADDED_K) / SEGMENT_K)
-
-#if MAX_PADDED_K <= 64 /* so short that the steps overlap only if they stay in registers */
-#define REDUCTION_LOOP UNROLL
-#else
-#define REDUCTION_LOOP ROLLED
-#endif
-
-/* gcc 12 can give an array that a loop fills through a pointer the stack slot of another variable,
- * unless something names the array first. */
-#if defined(__clang__)
-#define RESERVE_STACK_SLOT(array) (void)0
-#else
-#define RESERVE_STACK_SLOT(array) __asm__ volatile("" : "=m"(array))
-#endif
-
-/* `scales` has one for each X_SCALE_K values of the chunk. */
-INLINE void pack_segments(x_row row, i64 first, i64 last, const float *scales,
+/* Stores a step's segment number `index`, which begins at `k` of the span at `out`. */
+INLINE void store_segment(x_row row, const x_step *step, int index, i64 k, float scale,
                           packed_x_block *out) {
-    vi32 lane_sums[REDUCTION_SEGMENTS], lane_negatives[REDUCTION_SEGMENTS];
-    RESERVE_STACK_SLOT(lane_sums);
-    RESERVE_STACK_SLOT(lane_negatives);
-    REDUCTION_LOOP
-    for (i64 i = 0, k = first; i < REDUCTION_SEGMENTS; i++, k += SEGMENT_K) {
-        lane_sums[i] = lane_negatives[i] = (vi32){0};
-        if (k >= last)
-            continue;
-        const float scale = scales[(u64)k / X_SCALE_K % CHUNK_SCALES];
-        quantize_segment(row, k, splat(scale), packed_x_at(out, k), &lane_sums[i],
-                         &lane_negatives[i]);
-        qparams_at(out, k)->scale = scale;
-    }
-    const vi32 sums = reduce_vectors(SUM, lane_sums, REDUCTION_SEGMENTS);
-    const vi32 compensations = OPERAND_CORRECTION * sums -
-                               SIGN_FLIP * reduce_vectors(SUM, lane_negatives, REDUCTION_SEGMENTS);
-    REDUCTION_LOOP
-    for (i64 i = 0, k = first; i < REDUCTION_SEGMENTS && k < last; i++, k += SEGMENT_K) {
-        qparams_at(out, k)->compensation = ((const i32 *)&compensations)[i];
+    UNROLL
+    for (int i = 0; i < STEP_VECTORS; i++)
+        store_codes(row, k + i * VECTOR_K,
+                    UNALIGNED(code_piece, (const i8 *)&step->codes[i] + index * PIECE_K), out);
+    x_qparams *qparams = &out->segments[k / SEGMENT_K];
+    const int lane = index * SEGMENT_LANES;
+    qparams->scale = scale;
+    qparams->compensation = step->compensations[lane];
 #if ZERO_POINTS
-        qparams_at(out, k)->sum = ((const i32 *)&sums)[i];
+    qparams->sum = step->sums[lane];
 #elif FLOAT_OFFSETS
-        qparams_at(out, k)->sum = (float)((const i32 *)&sums)[i];
-#elif WINOGRAD
-        pair_activations(packed_x_at(out, k));
+    qparams->sum = to_floats(step->sums)[lane];
 #endif
+#if WINOGRAD
+    UNROLL
+    for (int i = 0; i < SEGMENT_K / 32; i++)
+        qparams->clipped[i] = (u32)(step->clipped[i / 2] >> 32 * (index + i % 2));
+#endif
+}
+
+/* Takes a segment into its block's amax and peak, by lanes. */
+INLINE void scan_segment(x_row row, i64 first, vi32 *amax, vi32 *peak) {
+    UNROLL
+    for (int k = 0; k < SEGMENT_K; k += LANES) {
+        const vf32 values = load_input(row, first, k);
+        *amax = max_ints(*amax, magnitude_bits(values));
+        if (k < 8 * PAIRS) /* the lowest bit keeps the sign */
+            *peak = max_ints(*peak, (magnitude_bits(values) & ~1) | (vi32)((vu32)values >> 31));
     }
 }
 
-INLINE void pack_chunk(x_row row, i64 first, i64 last, packed_x_block *out) {
-    vi32 amaxes[CHUNK_SCALES];
+/* With WINOGRAD, a scale's sign is the one that makes the largest paired activation negative. */
+INLINE vf32 chunk_scales(x_row row, i64 first, i64 last) {
+    vi32 amaxes[CHUNK_SCALES], peaks[CHUNK_SCALES];
     RESERVE_STACK_SLOT(amaxes);
-    REDUCTION_LOOP
-    for (i64 i = 0, k = first; i < CHUNK_SCALES; i++, k += X_SCALE_K)
-        amaxes[i] = k < last ? lane_amax(row, k, end_of_range(row, k, X_SCALE_K)) : (vi32){0};
-    const vf32 scales = amax_from_bits(reduce_vectors(MAXIMUM, amaxes, CHUNK_SCALES)) / 127;
+    RESERVE_STACK_SLOT(peaks);
+#if GATHERED || COLUMN_SCALED /* whose loads take much code */
     ROLLED
-    for (i64 k = first; k < last; k += REDUCTION_SEGMENTS * SEGMENT_K)
-        pack_segments(row, k, min_i64(k + REDUCTION_SEGMENTS * SEGMENT_K, last),
-                      (const float *)&scales, out);
+#else
+    UNROLL
+#endif
+    for (int i = 0; i < CHUNK_SCALES; i++) {
+        const i64 start = first + i * X_SCALE_K;
+        vi32 amax = {0}, peak = {0};
+        ROLLED
+        for (i64 k = 0; k < X_SCALE_K && start + k < last; k += SEGMENT_K)
+            scan_segment(row, start + k, &amax, &peak);
+        amaxes[i] = amax, peaks[i] = peak;
+    }
+    const vf32 scales = amax_from_bits(max_of_each(amaxes, CHUNK_SCALES)) / 127;
+    return WINOGRAD ? (vf32)((vu32)scales | (vu32)~max_of_each(peaks, CHUNK_SCALES) << 31) : scales;
+}
+
+/* `out` is the token's first block. */
+INLINE void pack_chunk(x_row row, i64 first, i64 last, packed_x_block *out) {
+    const vf32 scale_lanes = chunk_scales(row, first, last);
+    const float *scales = (const float *)&scale_lanes;
+    ROLLED
+    for (i64 start = first; start < last; start += STEP_K) {
+        prefetch_input(row, start, STEP_K);
+        const x_step step = quantize_step(row, start, scales);
+        UNROLL
+        for (int i = 0; i < STEP_SEGMENTS; i++) {
+            const i64 k = start + i * SEGMENT_K;
+            if (i * SEGMENT_K < SPAN_K || k < last)
+                store_segment(row, &step, i, (i64)((u64)k % SPAN_K), scale_at(scales, k),
+                              out + (u64)k / SPAN_K * MR);
+        }
+    }
 }
