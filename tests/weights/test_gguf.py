@@ -283,6 +283,15 @@ def test_types_with_blocks_of_256_round_x_in_the_same_blocks():
     assert activations("--calibration", "uneven.npy", "--name", "Q6_K") == ["int8"]
 
 
+def test_experts_share_one_search_and_each_is_verified():
+    write({"ffn_up_exps.weight": ("Q8_0", quantized("Q8_0", 3, 16, 256))})
+    kernels = [tensor["kernels"][0] for tensor in generated("--cache-dir", "empty").values()]
+    assert [kernel["cache"] for kernel in kernels] == ["miss", "hit", "hit"]
+    errors = {kernel["output_error"] for kernel in kernels}
+    assert len(errors) == 3
+    assert all(0 < value < 0.03 for value in errors)
+
+
 def test_a_model_of_floats_is_told_how_to_keep_them():
     advice = "to tune for OPSCOPE_KERNELS add --format f16"
     halves = {"w": gaussian(16, 64).astype(np.float16)}
