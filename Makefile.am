@@ -67,6 +67,7 @@ include tests/templates/vulkan/local.mk
 include tests/ptxsim/local.mk
 include tests/templates/mutation/local.mk
 include bench/local.mk
+include bench/llama/local.mk
 include tests/fuzz/local.mk
 include python/local.mk
 include packaging/local.mk

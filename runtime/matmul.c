@@ -75,7 +75,8 @@ static struct opscope_cpu_launch as_addresses(const opscope_op *op, const opscop
     const opscope_plan *plan = op->plans[grid->plan];
     const opscope_step *step = plan->steps[grid->step];
     const bool writes_y = step->output.buffer == OPSCOPE_Y;
-    const char *weights = (const char *)op->weights + args->matrix * plan->weight_bytes;
+    const char *weights = (const char *)(args->weights ? args->weights : op->weights) +
+                          args->matrix * plan->weight_bytes;
     struct opscope_cpu_launch launch = {
         .call = {.weights = weights + step->weights_offset,
                  .input = address(grid->input.start),
@@ -161,7 +162,12 @@ static opscope_status check_arguments(const opscope_op *op, const opscope_plan *
     if ((args->x_rows || args->y_rows) && !(plan->steps[0]->flags & OPSCOPE_STEP_INDEXES_ROWS))
         return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
                             "x_rows and y_rows need CPU kernels from opscope-gen 0.2 or later");
-    if (op->lacks_weights)
+    if (args->weights && (op->file || (uintptr_t)args->weights % WEIGHTS_ALIGNMENT))
+        return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,
+                            "`weights` needs an operation from opscope_op_create, and must begin "
+                            "at a multiple of %d",
+                            WEIGHTS_ALIGNMENT);
+    if (op->lacks_weights && !args->weights)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "the operation was created with no weights");
     const size_t element = opscope_type_size((opscope_type)plan->io_type);
     if ((position(op, args->x) | position(op, args->y)) % element ||

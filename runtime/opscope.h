@@ -136,7 +136,7 @@ typedef struct {
 } opscope_op_options;
 
 /* Makes an operation that uses the weights in place. They need not be filled in until it is called,
- * and with null `weights` it can only be described. They and the libraries must outlive it.
+ * and with null `weights` each call brings its own. They and the libraries must outlive it.
  * OPSCOPE_UNSUPPORTED means that no library has a plan for that storage that runs here. */
 OPSCOPE_API opscope_status opscope_op_create(const opscope_matrix *matrix,
                                              const opscope_op_options *options, opscope_op **op);
@@ -194,6 +194,9 @@ typedef struct {
      * of Y; NULL means row i. Rows of X may repeat, and rows of Y may not. */
     const uint32_t *x_rows, *y_rows;
     size_t matrix; /* which of a stack's */
+    /* Other weights of the same storage and shape, for an operation from opscope_op_create. A
+     * model's layers can so share one operation, which then stays in the cache. */
+    const void *weights;
 } opscope_args;
 
 /* A set has this many storage buffers. A call is at most this many dispatches, unless a buffer is

@@ -72,7 +72,7 @@ def test_tuned_plans_win_but_a_portable_fallback_does_not():
     assert not Operation(matrix, both[1:], arch="portable").describe().is_open
 
 
-def test_an_operation_describes_itself_before_it_has_weights():
+def test_an_operation_with_no_weights_takes_each_calls():
     matrix = packed("int8+outliers,columns=7", count=2)
     matrix.fields.weights = None
     op = Operation(matrix)
@@ -81,6 +81,12 @@ def test_an_operation_describes_itself_before_it_has_weights():
     assert (info.rows, info.cols, info.weight_bytes) == (*SHAPE, matrix.bytes.size)
     with pytest.raises(RefusedError, match="no weights"):
         op.multiply(gaussian(1, SHAPE[1]))
+    x = gaussian(3, SHAPE[1])
+    y = op.multiply(x, weights=matrix.bytes, matrix=1)
+    matrix.fields.weights = matrix.bytes.ctypes.data
+    assert np.array_equal(y, Operation(matrix).multiply(x, matrix=1))
+    with pytest.raises(RefusedError, match="multiple of 64"):
+        op.multiply(x, weights=matrix.bytes[1:])
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ class Args(c.Structure):
         ("descriptor_pool", WORD),
         *((name, POINTER) for name in ("x_rows", "y_rows")),
         ("matrix", WORD),
+        ("weights", POINTER),
     )
 
 
