@@ -48,7 +48,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--build", type=Path, default="build", metavar="DIR", help="holds the plug-in")
     add("--kernels", metavar="DIRS", help="also run with this OPSCOPE_KERNELS")
     add("--text", type=Path, default="/usr/share/common-licenses/GPL-3", help="English to score")
-    add("--part", nargs="+", choices=PARTS, default=PARTS)
+    add("--part", nargs="+", choices=(*PARTS, "f16"), default=PARTS)
     add("--threads", nargs="+", type=positive, help="(default: 1 2)")
     add("--rounds", type=positive, default=1, help="of the speed tests")
     add("--again", action="store_true", help="replace the figures that RESULTS already has")
@@ -110,7 +110,7 @@ def check_inputs(options: argparse.Namespace) -> None:
         require(options.ik / "llama-bench", "--ik names the folder of ik_llama.cpp's programs")
     if "speed" in options.part:
         require(options.build / "opscope-bandwidth", "run 'make opscope-bandwidth'")
-    if "accuracy" in options.part:
+    if {"accuracy", "f16"} & set(options.part):
         require(options.llama / "llama-perplexity", "build it with llama.cpp")
         require(options.text, "give --text a file of at least 20 kB of English")
     for model in chosen_models(options):
@@ -125,7 +125,7 @@ def run(options: argparse.Namespace) -> None:
     programs += ik_programs(options.ik, options.ik_flags) if options.ik else []
     found = results.resume(options.results, describe_setup(options, plugin))
     folder, threads, start = options.models, sorted(set(options.threads)), time.monotonic()
-    rounds, chunks = options.rounds, 2 if options.quick else 8
+    scoring = accuracy.Scoring(folder, programs, threads[-1], options.text, options.quick)
     bandwidth = (options.build / "opscope-bandwidth").resolve()
     for model in chosen_models(options):
         name = str(model)
@@ -134,12 +134,14 @@ def run(options: argparse.Namespace) -> None:
         ]
         for part in options.part:
             if part == "speed" and counts:
-                for one in speed.measure(model, folder, programs, counts, rounds, bandwidth):
+                for one in speed.measure(
+                    model, folder, programs, counts, options.rounds, bandwidth
+                ):
                     found.speed[results.speed_key(name, one.threads)] = one
             elif part == "accuracy" and (options.again or name not in found.accuracy):
-                found.accuracy[name] = accuracy.measure(
-                    model, folder, programs, threads[-1], options.text, chunks
-                )
+                found.accuracy[name] = scoring.measure(model, from_f16=False)
+            elif part == "f16" and (options.again or name not in found.f16):
+                found.f16[name] = scoring.measure(model, from_f16=True)
             elif part == "load" and (options.again or name not in found.load):
                 found.load[name] = loading.measure(model, folder, programs, threads[-1])
             else:

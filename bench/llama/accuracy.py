@@ -1,57 +1,86 @@
-"""Compares logits with those of llama.cpp's default path, through llama-perplexity."""
+"""Compares logits through llama-perplexity: with llama.cpp's own, or with unrounded ones."""
 
 import math
 import re
 import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .models import SYNTHETIC, Model
+from .models import Model
 from .processes import BenchError, run
 from .programs import DEFAULT, OURS, PLAIN, Program, buffer_bytes
-from .results import Accuracy
+from .results import BASE, Accuracy
 
 CONTEXT = 512  # the second half of each chunk is scored
+# A perplexity needs many tokens, and so do experts, where a few flipped routes make the mean.
+CHUNKS = {"smollm2": 8, "llama1b": 1, "moe": 4}
+ATTEMPTS = 3  # llama-perplexity sometimes exits before its last lines are written
 NO_FLASH_ATTENTION = "no flash attention"
 
 
 def figure(log: str, label: str) -> float:
     found = re.search(rf"{label}[ :=]+(\S+)", log)
     if not found:
-        ending = "\n".join(log.splitlines()[-4:])
-        raise BenchError(f"llama-perplexity printed no '{label}':\n{ending}")
+        raise BenchError(f"llama-perplexity printed no '{label}'")
     if not math.isfinite(value := float(found[1])):
         raise BenchError(f"llama-perplexity's '{label}' is {found[1]}: the logits are not finite")
     return value
 
 
-def measure(
-    model: Model, folder: Path, programs: Sequence[Program], threads: int, text: Path, chunks: int
-) -> Accuracy:
-    chunks = 1 if model.name in SYNTHETIC else chunks  # only a perplexity needs many tokens
-    by_name = {program.name: program for program in programs}
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+@dataclass(frozen=True)
+class Scoring:
+    folder: Path  # of the models
+    programs: Sequence[Program]
+    threads: int
+    text: Path
+    is_quick: bool
 
-        def score(program: Program, *flags: str) -> str:
-            command: list[str | Path] = [program.folder / "llama-perplexity"]
-            command += ["-m", model.path(folder), "-f", text, "-t", str(threads)]
-            command += ["-c", str(CONTEXT), "-b", str(CONTEXT), "--chunks", str(chunks)]
-            command += ["--kl-divergence-base", Path(scratch, "logits"), "--no-warmup"]
-            command += ["--fit", "off", "--verbose", *program.perplexity_flags, *flags]
-            log = run(command, program.variables)
-            program.check_log(log)
-            return log
+    def program(self, name: str) -> Program:
+        return next(program for program in self.programs if program.name == name)
 
-        base = score(by_name[DEFAULT])
-        perplexity = {DEFAULT: figure(base, "Final estimate: PPL")}
+    def score(self, program: Program, path: Path, flags: Sequence[str], last_line: str) -> str:
+        command: list[str | Path] = [program.folder / "llama-perplexity", "-m", path]
+        command += ["-f", self.text, "-t", str(self.threads), "-c", str(CONTEXT)]
+        command += ["-b", str(CONTEXT), "--no-warmup", "--fit", "off", "--verbose", *flags]
+        for _ in range(ATTEMPTS):
+            log = run([*command, *program.perplexity_flags], program.variables)
+            if last_line in log:
+                program.check_log(log)
+                return log
+        ending = "\n".join(log.splitlines()[-4:])
+        raise BenchError(f"llama-perplexity gave no result; is --text too short?\n{ending}")
+
+    def yardstick(self, base_log: str) -> Program:
+        plain = self.program(PLAIN)
+        if buffer_bytes(base_log, "repack"):
+            return plain
+        # Nothing was repacked, so the plain path is the default path.
+        return replace(plain, name=NO_FLASH_ATTENTION, perplexity_flags=("-fa", "off"))
+
+    def measure(self, model: Model, from_f16: bool) -> Accuracy:
+        """Takes as its base llama.cpp's default path, on the file or on its weights as F16."""
+        default, path = self.program(DEFAULT), model.path(self.folder)
+        chunks = math.ceil(CHUNKS[model.name] / (4 if self.is_quick else 1))
+        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+            base_path = Path(scratch, "f16") if from_f16 else path
+            if from_f16:
+                run(
+                    [
+                        default.folder / "llama-quantize",
+                        "--allow-requantize",
+                        path,
+                        base_path,
+                        "F16",
+                    ]
+                )
+            flags = ["--chunks", str(chunks), "--kl-divergence-base", f"{scratch}/logits"]
+            base = self.score(default, base_path, flags, "Final estimate")
+            perplexity, divergence = {BASE: figure(base, "Final estimate: PPL")}, {}
+            yardstick = default if from_f16 else self.yardstick(base)
+            for program in [yardstick, *(p for p in self.programs if p.name in OURS)]:
+                log = self.score(program, path, [*flags, "--kl-divergence"], "Maximum KLD")
+                divergence[program.name] = figure(log, "Mean +KLD")
+                perplexity[program.name] = figure(log, r"Mean PPL\(Q\)")
         tokens = int(figure(base, "calculating perplexity over")) * (CONTEXT // 2 - 1)
-        yardstick = by_name[PLAIN]
-        if not buffer_bytes(base, "repack"):  # then the plain path is the default path
-            yardstick = replace(yardstick, name=NO_FLASH_ATTENTION, perplexity_flags=("-fa", "off"))
-        divergence = {}
-        for program in [yardstick, *(p for p in programs if p.name in OURS)]:
-            log = score(program, "--kl-divergence")
-            divergence[program.name] = figure(log, "Mean +KLD")
-            perplexity[program.name] = figure(log, r"Mean PPL\(Q\)")
-    return Accuracy(str(model), tokens, yardstick.name, divergence, perplexity)
+        return Accuracy(str(model), tokens, yardstick.name, divergence, perplexity)

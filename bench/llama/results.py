@@ -9,6 +9,7 @@ from .processes import BenchError
 
 VERSION = 1
 BATCHES = (1, 4, 16, 64, 512)  # 1 is generation
+BASE = "base"  # the run whose logits the others are compared with
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,8 @@ class Speed:
 class Accuracy:
     model: str
     tokens: int
-    yardstick: str  # which of llama.cpp's other paths
-    divergence: dict[str, float]  # from llama.cpp's default path, by program
+    yardstick: str  # the path of llama.cpp that the plug-in is held against
+    divergence: dict[str, float]  # from the base, by program
     perplexity: dict[str, float]
 
 
@@ -49,6 +50,7 @@ class Results:
     speed: dict[str, Speed] = field(default_factory=dict)  # by speed_key
     accuracy: dict[str, Accuracy] = field(default_factory=dict)  # by model
     load: dict[str, Load] = field(default_factory=dict)
+    f16: dict[str, Accuracy] = field(default_factory=dict)
 
     def save(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -71,6 +73,7 @@ def read(path: Path) -> Results:
             {key: Speed(**value) for key, value in stored["speed"].items()},
             {key: Accuracy(**value) for key, value in stored["accuracy"].items()},
             {key: Load(**value) for key, value in stored["load"].items()},
+            {key: Accuracy(**value) for key, value in stored["f16"].items()},
         )
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise BenchError(f"{path} does not hold this benchmark's results: {error!r}") from None

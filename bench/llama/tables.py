@@ -7,7 +7,7 @@ from statistics import geometric_mean
 from .models import MODELS, SYNTHETIC
 from .processes import BenchError
 from .programs import DEFAULT, IK, PLAIN, PLUGIN, TUNED
-from .results import BATCHES, Accuracy, Load, Results, Speed
+from .results import BASE, BATCHES, Accuracy, Load, Results, Speed
 
 START, END = "<!-- results -->\n", "<!-- end of results -->\n"
 
@@ -47,8 +47,8 @@ def divergence_ratio(accuracy: Accuracy) -> float:
     return ours / theirs if theirs > 0 else math.inf if ours > 0 else 1
 
 
-def perplexity_change(accuracy: Accuracy) -> float:
-    return accuracy.perplexity[PLUGIN] / accuracy.perplexity[DEFAULT] - 1
+def perplexity_change(accuracy: Accuracy, name: str = PLUGIN) -> float:
+    return accuracy.perplexity[name] / accuracy.perplexity[BASE] - 1
 
 
 def is_trained(accuracy: Accuracy) -> bool:
@@ -137,15 +137,22 @@ def batch_table(speeds: Sequence[Speed]) -> str:
     return table(["Model", "Threads", *(f"Batch of {batch}" for batch in batches)], rows)
 
 
-def accuracy_row(accuracy: Accuracy) -> Row:
-    ratio, change = divergence_ratio(accuracy), perplexity_change(accuracy)
-    row = [accuracy.model, str(accuracy.tokens), accuracy.yardstick]
-    row += [f"{accuracy.divergence[name]:.5f}" for name in (accuracy.yardstick, PLUGIN)]
-    row.append(marked(f"{ratio:.2f}", ratio <= MAX_DIVERGENCE))
-    if not is_trained(accuracy):
-        return [*row, "", "", ""]
-    row += [f"{accuracy.perplexity[name]:.3f}" for name in (DEFAULT, PLUGIN)]
-    return [*row, marked(f"{change:+.2%}", abs(change) <= MAX_PERPLEXITY_CHANGE)]
+def accuracy_table(accuracies: Sequence[Accuracy], has_targets: bool) -> str:
+    head = ["Model", "Tokens", "Yardstick", "Its KL", "Plug-in's KL", "Ratio"]
+    head += ["Base's perplexity", "Yardstick's", "Plug-in's"]
+    rows = []
+    for accuracy in accuracies:
+        ratio, change = divergence_ratio(accuracy), perplexity_change(accuracy)
+        row = [accuracy.model, str(accuracy.tokens), accuracy.yardstick]
+        row += [f"{accuracy.divergence[name]:.5f}" for name in (accuracy.yardstick, PLUGIN)]
+        row.append(marked(f"{ratio:.2f}", ratio <= MAX_DIVERGENCE or not has_targets))
+        perplexities = [
+            f"{accuracy.perplexity[BASE]:.3f}",
+            f"{perplexity_change(accuracy, accuracy.yardstick):+.2%}",
+            marked(f"{change:+.2%}", abs(change) <= MAX_PERPLEXITY_CHANGE or not has_targets),
+        ]
+        rows.append(row + (perplexities if is_trained(accuracy) else [""] * len(perplexities)))
+    return table(head, rows)
 
 
 def load_row(load: Load) -> Row:
@@ -184,9 +191,13 @@ def render(results: Results) -> str:
         parts += ["## Generation", "Tokens a second.", rate_table(speeds, 1)]
         parts += ["## Small batches", legend, batch_table(speeds)]
     if accuracies:
-        head = ["Model", "Tokens", "llama.cpp's other path", "Its KL", "Plug-in's KL", "Ratio"]
-        head += ["llama.cpp's perplexity", "Plug-in's", "Change"]
-        parts += ["## Accuracy", table(head, map(accuracy_row, accuracies))]
+        legend = "The base is llama.cpp's default path."
+        parts += ["## Accuracy", legend, accuracy_table(accuracies, has_targets=True)]
+    if f16 := [results.f16[name] for name in order if name in results.f16]:
+        legend = (
+            "The base has the same weights as F16, so its activations are not rounded to 8 bits."
+        )
+        parts += ["## Error of each program", legend, accuracy_table(f16, has_targets=False)]
     if loads:
         head = ["Model", "Packed, MB", "First token, s", "Ratio", "Peak memory, MB", "Ratio"]
         parts += ["## Loading", "llama.cpp / the plug-in.", table(head, map(load_row, loads))]

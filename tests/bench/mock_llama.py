@@ -38,7 +38,12 @@ if program.name == "llama-perplexity":
     if "--kl-divergence" in sys.argv:
         print(f"Mean PPL(Q)   : {facts['perplexity'][who]} ± 0.1")
         print(f"Mean    KLD:   {facts['divergence'][who]} ± 0.1")
+        if (loss := program.with_name("lose-a-line")).exists():
+            loss.unlink()
+        else:
+            print("Maximum KLD: 1")
     else:
+        who = "f16" if option("-m").endswith("/f16") else who
         print(f"Final estimate: PPL = {facts['perplexity'][who]} +/- 0.1", file=sys.stderr)
     sys.exit()
 

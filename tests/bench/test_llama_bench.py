@@ -112,7 +112,7 @@ def test_a_run_reports_each_figure_beside_its_target(bench):
         "against ik_llama.cpp, geometric mean | 1.25x | 1.20x | **no** |",
         "| smollm2-Q4_0 | 1 | 100 | 80 | 200 | 240 | 2.40 | 1.20 | 0.3 | 40% |",
         "| 240 (2.40 / 3.00 / 1.20) |",
-        "| 2040 | no repacking | 0.00400 | 0.00500 | 1.25 | 10.000 | 10.020 | +0.20% |",
+        "| 2040 | no repacking | 0.00400 | 0.00500 | 1.25 | 10.000 | +0.00% | +0.20% |",
         "| smollm2-Q4_0 | 105 / 105 |",
         "This is a part of the benchmark",
     ):
@@ -130,9 +130,18 @@ def test_generation_may_meet_its_target_by_bandwidth(bench, rate, met):
 def test_flash_attention_is_the_yardstick_where_nothing_is_repacked(bench):
     del bench.facts["buffer"]["default"]
     bench.facts["perplexity"]["plug-in"] = 9.9
+    (bench.folder / "llama/lose-a-line").touch()
     bench.run("--part", "accuracy")
-    row = "no flash attention | 0.00200 | 0.00500 | **2.50** | 10.000 | 9.900 | **-1.00%** |"
+    row = "no flash attention | 0.00200 | 0.00500 | **2.50** | 10.000 | +0.00% | **-1.00%** |"
     assert row in bench.report()
+
+
+def test_both_programs_are_held_against_f16_weights(bench):
+    script(bench.folder / "llama/llama-quantize", "")
+    bench.facts["divergence"]["default"] = 0.01
+    bench.facts["perplexity"]["f16"] = 8
+    bench.run("--part", "f16")
+    assert "| llama.cpp | 0.01000 | 0.00500 | 0.50 | 8.000 | +25.00% | +25.25% |" in bench.report()
 
 
 def test_tuned_kernels_get_a_column_and_no_peer_inherits_the_plugin(bench, monkeypatch):
