@@ -19,7 +19,7 @@ typedef struct {
 static void destroy(buffer_t *buffer) {
     for (weight_t *weight = buffer->weights, *next; weight; weight = next) {
         next = weight->next;
-        weight_destroy(weight);
+        free(weight);
     }
     opscope_pool_destroy(buffer->pool);
     pages_free(buffer->plain, buffer->size);
@@ -121,12 +121,9 @@ static size_t get_alignment(ggml_backend_buffer_type_t type) {
 
 static size_t get_alloc_size(ggml_backend_buffer_type_t type, const struct ggml_tensor *tensor) {
     (void)type;
-    opscope_matrix matrix;
-    size_t packed_size;
+    const kernels_t *kernels = kernels_for(tensor);
     const size_t plain_size = host.ggml_nbytes(tensor);
-    return tensor->op == GGML_OP_NONE && kernels_describe(tensor, &matrix, &packed_size)
-               ? MAX(packed_size, plain_size)
-               : plain_size;
+    return kernels ? MAX(kernels->packed_size, plain_size) : plain_size;
 }
 
 struct ggml_backend_buffer_type buffer_type = {.iface = {.get_name = get_name,

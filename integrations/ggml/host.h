@@ -28,6 +28,7 @@
     F(ggml_get_name)                     \
     F(ggml_graph_plan)                   \
     F(ggml_is_contiguous)                \
+    F(ggml_is_quantized)                 \
     F(ggml_log_internal)                 \
     F(ggml_nbytes)                       \
     F(ggml_op_name)                      \

@@ -2,6 +2,7 @@
 #include "integrations/ggml/kernels.h"
 
 #include <opscope-builtin.h>
+#include <pthread.h>
 
 #include "libpack/opscope_pack.h"
 
@@ -29,18 +30,8 @@ void kernels_load(void) {
     libraries[library_count++] = &builtin_kernels;
 }
 
-bool kernels_describe(const struct ggml_tensor *tensor, opscope_matrix *matrix, size_t *size) {
-    *matrix = (opscope_matrix){.size = sizeof *matrix,
-                               .rows = (size_t)tensor->ne[1],
-                               .cols = (size_t)tensor->ne[0],
-                               .count = (size_t)(tensor->ne[2] * tensor->ne[3]),
-                               .storage = opscope_ggml_storage(host.ggml_type_name(tensor->type))};
-    return matrix->storage && matrix->count && host.ggml_is_contiguous(tensor) &&
-           opscope_packed_size(matrix, size) == OPSCOPE_OK;
-}
-
-opscope_op *kernels_bind(const opscope_matrix *matrix, bool indexes_rows) {
-    /* The threads are ggml's, and each call says how many. Counting CPUs would read files. */
+static bool bind(const opscope_matrix *matrix, bool indexes_rows, operation_t *out) {
+    /* The threads are ggml's, and each call says how many. */
     const opscope_device device = {
         .size = sizeof device, .threads = 1, .io_types = 1 << OPSCOPE_F32};
     const opscope_op_options options = {.size = sizeof options,
@@ -48,26 +39,69 @@ opscope_op *kernels_bind(const opscope_matrix *matrix, bool indexes_rows) {
                                         .library_count = library_count,
                                         .device = &device,
                                         .indexes_rows = indexes_rows};
-    opscope_op *op;
-    return opscope_op_create(matrix, &options, &op) == OPSCOPE_OK ? op : NULL;
-}
-
-kernel_facts_t kernels_facts(const opscope_op *op) {
+    if (opscope_op_create(matrix, &options, &out->op) != OPSCOPE_OK)
+        return false;
     opscope_info info = {.size = sizeof info};
-    bool is_tuned = false;
     for (size_t m = 1; m <= LARGE_BATCH; m *= 2)
-        is_tuned |= opscope_describe(op, m, &info) == OPSCOPE_OK && !info.is_open;
-    return (kernel_facts_t){info.arch, info.activations, is_tuned};
+        out->is_tuned |= opscope_describe(out->op, m, &info) == OPSCOPE_OK && !info.is_open;
+    out->arch = info.arch;
+    out->activations = info.activations;
+    /* ggml's own code is faster than the portable kernels. */
+    return info.arch && strcmp(info.arch, "portable") != 0;
 }
 
-bool kernels_are_precise_enough(const char *activations, const struct ggml_tensor *node) {
+typedef struct known_shape {
+    kernels_t kernels;
+    bool is_usable;
+    struct known_shape *next;
+} known_shape_t;
+
+static bool is_same_shape(const opscope_matrix *a, const opscope_matrix *b) {
+    return a->rows == b->rows && a->cols == b->cols && a->count == b->count &&
+           strcmp(a->storage, b->storage) == 0;
+}
+
+static known_shape_t *find_or_add(const opscope_matrix *matrix) {
+    static known_shape_t *shapes;
+    for (known_shape_t *shape = shapes; shape; shape = shape->next)
+        if (is_same_shape(&shape->kernels.matrix, matrix))
+            return shape;
+    known_shape_t *shape = malloc(sizeof *shape);
+    if (!shape)
+        return NULL;
+    *shape = (known_shape_t){.kernels.matrix = *matrix, .next = shapes};
+    kernels_t *kernels = &shape->kernels;
+    shape->is_usable = opscope_packed_size(matrix, &kernels->packed_size) == OPSCOPE_OK &&
+                       bind(matrix, false, &kernels->strided) &&
+                       bind(matrix, true, &kernels->indexed);
+    return shapes = shape;
+}
+
+const kernels_t *kernels_for(const struct ggml_tensor *tensor) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    const opscope_matrix matrix = {.size = sizeof matrix,
+                                   .rows = (size_t)tensor->ne[1],
+                                   .cols = (size_t)tensor->ne[0],
+                                   .count = (size_t)(tensor->ne[2] * tensor->ne[3]),
+                                   .storage =
+                                       opscope_ggml_storage(host.ggml_type_name(tensor->type))};
+    if (tensor->op != GGML_OP_NONE || !matrix.storage || !matrix.count ||
+        !host.ggml_is_contiguous(tensor))
+        return NULL;
+    pthread_mutex_lock(&lock);
+    const known_shape_t *shape = find_or_add(&matrix);
+    pthread_mutex_unlock(&lock);
+    return shape && shape->is_usable ? &shape->kernels : NULL;
+}
+
+bool is_precise_enough(const operation_t *operation, const struct ggml_tensor *node) {
 #if GGML_SOURCE_HAS_PRECISIONS
     const enum ggml_prec coarsest = host.ggml_prec_get_src(node, 1);
     return coarsest == GGML_PREC_UNDEFINED || coarsest >= GGML_PREC_Q8 ||
-           strcmp(activations, "float") == 0 ||
-           (coarsest >= GGML_PREC_BF16 && strcmp(activations, "bf16") == 0);
+           strcmp(operation->activations, "float") == 0 ||
+           (coarsest >= GGML_PREC_BF16 && strcmp(operation->activations, "bf16") == 0);
 #else
-    (void)activations;
+    (void)operation;
     (void)node;
     return true;
 #endif

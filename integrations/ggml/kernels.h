@@ -8,23 +8,26 @@
 /* Says why for each folder that cannot be used, and goes on without it. */
 void kernels_load(void);
 
-/* A tensor as a stack of matrices with no weights yet, and their packed size. False if libopscope
- * has no storage for its type and shape. */
-bool kernels_describe(const struct ggml_tensor *tensor, opscope_matrix *matrix, size_t *size);
-
-/* NULL if no plan runs here. */
-opscope_op *kernels_bind(const opscope_matrix *matrix, bool indexes_rows);
-
-/* What an operation does at any batch size. */
+/* An operation, and what it does at any batch size. */
 typedef struct {
-    const char *arch;
-    const char *activations;
+    opscope_op *op;
+    const char *arch, *activations;
     bool is_tuned; /* at some batch size */
-} kernel_facts_t;
+} operation_t;
 
-kernel_facts_t kernels_facts(const opscope_op *op);
+/* The kernels for all weights of one type and shape. Were each weight to have its own, the weights
+ * that stream through the cache would evict them between one token and the next. */
+typedef struct {
+    operation_t strided;
+    operation_t indexed;   /* for x_rows and y_rows, which a tuned library may lack */
+    opscope_matrix matrix; /* with no weights */
+    size_t packed_size;
+} kernels_t;
 
-/* Whether the node lets X be rounded to those activations. */
-bool kernels_are_precise_enough(const char *activations, const struct ggml_tensor *node);
+/* They last as long as the process. NULL if no plan that is worth using runs here. */
+const kernels_t *kernels_for(const struct ggml_tensor *tensor);
+
+/* Whether the node lets X be rounded as the operation does it. */
+bool is_precise_enough(const operation_t *operation, const struct ggml_tensor *node);
 
 #endif

@@ -6,8 +6,8 @@
 #include "integrations/ggml/product.h"
 #include "integrations/ggml/summary.h"
 
-/* With fewer channels, most of a panel would be padding. */
-enum { MIN_CHANNELS = 8 };
+/* With fewer channels, so much of a tile is padding that ggml is faster. */
+enum { MIN_QUANTIZED_CHANNELS = 16, MIN_FLOAT_CHANNELS = 64 };
 
 static bool is_product(const struct ggml_tensor *node) {
     return node->op == GGML_OP_MUL_MAT || node->op == GGML_OP_MUL_MAT_ID;
@@ -23,20 +23,16 @@ static bool fits_in_memory(size_t taken_bytes, size_t size) {
 }
 
 static verdict_t judge(const struct ggml_tensor *node, size_t taken_bytes) {
-    opscope_matrix matrix;
-    size_t packed_size;
-    opscope_op *op =
-        kernels_describe(node->src[0], &matrix, &packed_size) ? kernels_bind(&matrix, true) : NULL;
-    if (!op)
+    const kernels_t *kernels = kernels_for(node->src[0]);
+    if (!kernels)
         return DECLINED_TYPE;
-    const bool can_compute = product_route(node) != ROUTE_NONE &&
-                             kernels_are_precise_enough(kernels_facts(op).activations, node);
-    opscope_op_destroy(op);
-    if (matrix.rows < MIN_CHANNELS)
+    const bool is_quantized = host.ggml_is_quantized(node->src[0]->type);
+    if (kernels->matrix.rows < (is_quantized ? MIN_QUANTIZED_CHANNELS : MIN_FLOAT_CHANNELS))
         return DECLINED_SHAPE;
-    if (!can_compute)
+    product_t product;
+    if (!product_describe(node, kernels, NULL, &product))
         return DECLINED_USE;
-    return fits_in_memory(taken_bytes, packed_size) ? TAKEN : DECLINED_MEMORY;
+    return fits_in_memory(taken_bytes, kernels->packed_size) ? TAKEN : DECLINED_MEMORY;
 }
 
 static bool takes_weight(const struct ggml_tensor *node) {
@@ -72,18 +68,12 @@ bool node_is_supported(ggml_backend_dev_t device, const struct ggml_tensor *node
     return ggml_supports(device, node);
 }
 
-/* False if the node is not one for our kernels, even once its weight is packed. */
-static bool find_product(const struct ggml_tensor *node, product_t *product) {
-    if (!is_product(node) || node->src[0]->view_src)
-        return false;
-    const weight_t *weight = weight_of(node->src[0]);
-    if (!weight || !weight->op)
-        return false;
-    const route_t route = product_route(node);
-    const bool is_indexed = route == ROUTE_INDEXED;
-    const kernel_facts_t *facts = is_indexed ? &weight->indexed_facts : &weight->facts;
-    *product = (product_t){node, is_indexed ? weight->indexed_op : weight->op, route};
-    return route != ROUTE_NONE && kernels_are_precise_enough(facts->activations, node);
+/* The weight of a node that our kernels can compute once it is packed; otherwise NULL. */
+static weight_t *find_product(const struct ggml_tensor *node, product_t *product) {
+    weight_t *weight = is_product(node) ? weight_of(node->src[0]) : NULL;
+    const bool is_ours = weight && weight->kernels && !node->src[0]->view_src &&
+                         product_describe(node, weight->kernels, weight->packed, product);
+    return is_ours ? weight : NULL;
 }
 
 static _Thread_local bool is_asking_ggml;
@@ -103,26 +93,30 @@ static bool touches_no_values(const struct ggml_tensor *node) {
            node->op == GGML_OP_PERMUTE || node->op == GGML_OP_TRANSPOSE;
 }
 
-static void lend(const struct ggml_tensor *tensor, bool will_be_written) {
+static void lend(const struct ggml_tensor *tensor, const struct ggml_tensor *node) {
     weight_t *weight = weight_of(tensor);
-    if (weight)
-        weight_lend(weight, will_be_written);
+    if (!weight)
+        return;
+    if (!weight->keeps_plain)
+        host.ggml_log_internal(GGML_LOG_LEVEL_DEBUG, "opscope: unpacking %s for ggml's %s\n",
+                               tensor->name, host.ggml_op_name(node->op));
+    weight_lend(weight, tensor == node);
 }
 
 bool node_plan(int threads, const struct ggml_tensor *node, size_t *work_size) {
     if (touches_no_values(node) || (is_product(node) && is_asking_ggml))
         return false;
     product_t product;
-    const bool is_ours = find_product(node, &product);
-    for (int i = is_ours; i < GGML_MAX_SRC; i++)
-        lend(node->src[i], false);
-    lend(node, true);
-    if (!is_ours) {
+    weight_t *weight = find_product(node, &product);
+    for (int i = weight ? 1 : 0; i < GGML_MAX_SRC; i++)
+        lend(node->src[i], node);
+    lend(node, node); /* an operation in place writes to a view */
+    if (!weight) {
         if (is_product(node))
             summary_print_if_none_taken();
         return false;
     }
-    weight_prepare(weight_of(node->src[0]));
+    weight_prepare(weight);
     const size_t ours = product_work_size(&product, (size_t)threads);
     const size_t ggmls = ggml_work_size(threads, node);
     *work_size = MAX(ours, ggmls);
@@ -131,7 +125,8 @@ bool node_plan(int threads, const struct ggml_tensor *node, size_t *work_size) {
 
 bool node_compute(const struct ggml_compute_params *params, const struct ggml_tensor *node) {
     product_t product;
-    if (!find_product(node, &product) || !weight_of(node->src[0])->is_packed)
+    const weight_t *weight = find_product(node, &product);
+    if (!weight || !weight->is_packed)
         return false;
     product_compute(&product, params);
     return true;

@@ -59,19 +59,25 @@ static bool has_float_rows(const struct ggml_tensor *tensor) {
            stride >= (size_t)tensor->ne[0] * sizeof(float);
 }
 
-route_t product_route(const struct ggml_tensor *node) {
+bool product_describe(const struct ggml_tensor *node, const kernels_t *kernels, const void *weights,
+                      product_t *product) {
     const struct ggml_tensor *x = node->src[1];
     if (!has_float_rows(x) || !has_float_rows(node) || !has_even_rows(node))
-        return ROUTE_NONE;
-    if (node->op == GGML_OP_MUL_MAT && count_matrices(node) == 1 && has_even_rows(x))
-        return ROUTE_STRIDED;
-    const bool indexes_fit =
-        count_rows(node) <= INT32_MAX && host.ggml_nbytes(x) / row_stride(x) <= INT32_MAX;
-    return indexes_fit ? ROUTE_INDEXED : ROUTE_NONE;
+        return false;
+    const bool is_indexed =
+        node->op == GGML_OP_MUL_MAT_ID || count_matrices(node) > 1 || !has_even_rows(x);
+    if (is_indexed &&
+        (count_rows(node) > INT32_MAX || host.ggml_nbytes(x) / row_stride(x) > INT32_MAX))
+        return false;
+    const operation_t *operation = is_indexed ? &kernels->indexed : &kernels->strided;
+    *product = (product_t){node, operation->op, weights, is_indexed};
+    return is_precise_enough(operation, node);
 }
 
-static opscope_args arguments_for(const struct ggml_tensor *node, void *workspace) {
+static opscope_args arguments_for(const product_t *product, void *workspace) {
+    const struct ggml_tensor *node = product->node;
     return (opscope_args){.size = sizeof(opscope_args),
+                          .weights = product->weights,
                           .x.pointer = node->src[1]->data,
                           .y.pointer = node->data,
                           .workspace.pointer = workspace,
@@ -113,7 +119,7 @@ static void compute_strided(const product_t *product, const struct ggml_compute_
         threads > 1 && (m > MAX_UNSHARED_TOKENS || (size_t)(weights->ne[0] * weights->ne[1]) >=
                                                        threads * MIN_BALANCED_WEIGHTS);
     opscope_args args = arguments_for(
-        product->node, slice_of(params, shares_work ? 0 : opscope_workspace_size(product->op, m)));
+        product, slice_of(params, shares_work ? 0 : opscope_workspace_size(product->op, m)));
     args.m = m;
     multiply(product, &args,
              &(opscope_share){.size = sizeof(opscope_share),
@@ -217,7 +223,7 @@ static void list_rows(const struct ggml_tensor *node, lists_t *lists,
 
 static void multiply_group(const product_t *product, const lists_t *lists, const group_t *group,
                            size_t share, size_t shares) {
-    opscope_args args = arguments_for(product->node, lists->workspace);
+    opscope_args args = arguments_for(product, lists->workspace);
     args.m = group->count;
     args.matrix = group->matrix;
     args.x_rows = lists->x_rows + group->first;
@@ -271,13 +277,13 @@ static void compute_indexed(const product_t *product, const struct ggml_compute_
 }
 
 size_t product_work_size(const product_t *product, size_t threads) {
-    return product->route == ROUTE_STRIDED ? strided_work_size(product, threads)
-                                           : size_of_slices(lists_size(product), threads);
+    return product->is_indexed ? size_of_slices(lists_size(product), threads)
+                               : strided_work_size(product, threads);
 }
 
 void product_compute(const product_t *product, const struct ggml_compute_params *params) {
-    if (product->route == ROUTE_STRIDED)
-        compute_strided(product, params);
-    else
+    if (product->is_indexed)
         compute_indexed(product, params);
+    else
+        compute_strided(product, params);
 }

@@ -2,23 +2,20 @@
 #ifndef INTEGRATIONS_GGML_PRODUCT_H
 #define INTEGRATIONS_GGML_PRODUCT_H
 
-#include "integrations/ggml/host.h"
-#include "runtime/opscope.h"
-
-typedef enum {
-    ROUTE_NONE,    /* the kernels cannot read this X, or write this Y */
-    ROUTE_STRIDED, /* one matrix, and evenly spaced rows: a single call */
-    ROUTE_INDEXED  /* experts, a stack of matrices or scattered rows: lists of rows for each matrix
-                    */
-} route_t;
+#include "integrations/ggml/kernels.h"
 
 typedef struct {
     const struct ggml_tensor *node;
     const opscope_op *op;
-    route_t route;
+    const void *weights;
+    /* One matrix and evenly spaced rows make a single call. Experts, a stack of matrices or
+     * scattered rows need lists of rows for each matrix. */
+    bool is_indexed;
 } product_t;
 
-route_t product_route(const struct ggml_tensor *node);
+/* False if the kernels cannot read the node's X or write its Y, or would round X too much. */
+bool product_describe(const struct ggml_tensor *node, const kernels_t *kernels, const void *weights,
+                      product_t *product);
 
 /* It serves fewer threads too. */
 size_t product_work_size(const product_t *product, size_t threads);

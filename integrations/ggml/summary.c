@@ -82,19 +82,20 @@ void summary_print(const weight_t *weights) {
     size_t taken = 0, tuned = 0, bytes = 0;
     line_t archs = {""}, line = {""};
     for (const weight_t *weight = weights; weight; weight = weight->next) {
-        if (!weight->op)
+        if (!weight->kernels)
             continue;
         if (!weight->is_packed && !weight->awaits_packing) {
             offers.counts[DECLINED_VALUES]++;
             continue;
         }
-        const kernel_facts_t *facts =
-            weight->matrix.count > 1 ? &weight->indexed_facts : &weight->facts;
+        const kernels_t *kernels = weight->kernels;
+        const operation_t *operation =
+            kernels->matrix.count > 1 ? &kernels->indexed : &kernels->strided;
         taken++;
-        tuned += facts->is_tuned;
+        tuned += operation->is_tuned;
         bytes += weight->plain_size;
         char entry[64];
-        snprintf(entry, sizeof entry, "%s, ", facts->arch);
+        snprintf(entry, sizeof entry, "%s, ", operation->arch);
         if (!strstr(archs.text, entry))
             append(&archs, "%s", entry);
     }

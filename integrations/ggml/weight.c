@@ -4,13 +4,10 @@
 #include "integrations/ggml/pages.h"
 #include "libpack/opscope_pack.h"
 
-static void bind_operations(weight_t *weight) {
-    weight->indexed_op = kernels_bind(&weight->matrix, true);
-    weight->op = weight->indexed_op ? kernels_bind(&weight->matrix, false) : NULL;
-    if (!weight->op)
-        return;
-    weight->facts = kernels_facts(weight->op);
-    weight->indexed_facts = kernels_facts(weight->indexed_op);
+static opscope_matrix matrix_of(const weight_t *weight) {
+    opscope_matrix matrix = weight->kernels->matrix;
+    matrix.weights = weight->packed;
+    return matrix;
 }
 
 static opscope_pack_options pack_options(opscope_pool *pool) {
@@ -20,11 +17,13 @@ static opscope_pack_options pack_options(opscope_pool *pool) {
 }
 
 static bool pack(weight_t *weight, const void *blocks, opscope_pool *pool) {
-    const opscope_pack_options options = pack_options(pool);
     weight->awaits_packing = false;
+    if (weight->stays_plain)
+        return false;
+    const opscope_matrix matrix = matrix_of(weight);
+    const opscope_pack_options options = pack_options(pool);
     weight->is_packed =
-        weight->op && !weight->is_variable &&
-        opscope_matrix_from_ggml(&weight->matrix, weight->type, blocks, &options) == OPSCOPE_OK;
+        opscope_matrix_from_ggml(&matrix, weight->type, blocks, &options) == OPSCOPE_OK;
     return weight->is_packed;
 }
 
@@ -32,7 +31,8 @@ static void unpack(const weight_t *weight, void *blocks) {
     opscope_pool *pool = NULL;
     opscope_pool_create(0, &pool);
     const opscope_pack_options options = pack_options(pool);
-    if (opscope_matrix_to_ggml(&weight->matrix, weight->type, blocks, &options) != OPSCOPE_OK)
+    const opscope_matrix matrix = matrix_of(weight);
+    if (opscope_matrix_to_ggml(&matrix, weight->type, blocks, &options) != OPSCOPE_OK)
         HOST_ABORT("cannot unpack a weight: %s", opscope_last_error());
     opscope_pool_destroy(pool);
 }
@@ -58,24 +58,15 @@ weight_t *weight_create(const struct ggml_tensor *tensor, void *packed) {
     weight_t *weight = malloc(sizeof *weight);
     if (!weight)
         return NULL;
-    *weight = (weight_t){.type = host.ggml_type_name(tensor->type),
+    *weight = (weight_t){.kernels = kernels_for(tensor),
+                         .packed = packed,
+                         .type = host.ggml_type_name(tensor->type),
                          .plain = tensor->data,
                          .plain_size = host.ggml_nbytes(tensor),
                          .lock = PTHREAD_MUTEX_INITIALIZER};
-    size_t packed_size;
-    if (tensor->op == GGML_OP_NONE && kernels_describe(tensor, &weight->matrix, &packed_size)) {
-        weight->matrix.weights = packed;
-        bind_operations(weight);
-    }
-    if (!weight->op)
+    if (!weight->kernels)
         weight_lend(weight, true);
     return weight;
-}
-
-void weight_destroy(weight_t *weight) {
-    opscope_op_destroy(weight->op);
-    opscope_op_destroy(weight->indexed_op);
-    free(weight);
 }
 
 /* Gives the plain form, to be changed. */
@@ -144,7 +135,7 @@ void weight_lend(weight_t *weight, bool will_be_written) {
     make_plain(weight);
     weight->keeps_plain = true;
     if (will_be_written) {
-        weight->is_variable = true;
+        weight->stays_plain = true;
         weight->is_packed = false;
     }
     pthread_mutex_unlock(&weight->lock);

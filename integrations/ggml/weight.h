@@ -12,28 +12,25 @@
 #include "integrations/ggml/kernels.h"
 
 typedef struct weight {
+    const kernels_t *kernels; /* NULL if it has only the plain form */
+    void *packed;
+    atomic_bool is_packed;   /* the packed form is up to date */
+    atomic_bool keeps_plain; /* so is the plain form, from now on, since a graph uses it */
+
     struct weight *next; /* in its buffer */
     const char *type;
     char *plain;
     size_t plain_size;
-    opscope_matrix matrix;
-    opscope_op *op;         /* NULL if it has only the plain form */
-    opscope_op *indexed_op; /* for x_rows and y_rows */
-    kernel_facts_t facts, indexed_facts;
 
-    atomic_bool is_packed;   /* the packed form is up to date */
-    atomic_bool keeps_plain; /* so is the plain form, from now on, since a graph uses it */
-
-    pthread_mutex_t lock; /* guards the rest, and changes to those two */
+    pthread_mutex_t lock; /* guards the rest, and changes to the atomic flags */
     bool has_plain;
     bool was_set;
     bool awaits_packing; /* it was set in part, and other parts may follow */
-    bool is_variable;    /* a graph writes to it */
+    bool stays_plain;    /* it is never packed: a graph writes to it, or it has no kernels */
 } weight_t;
 
-/* `packed` has room for its packed form. NULL if memory ran out. */
+/* `packed` has room for its packed form. NULL if memory ran out. Release it with free. */
 weight_t *weight_create(const struct ggml_tensor *tensor, void *packed);
-void weight_destroy(weight_t *weight);
 
 /* These take ggml's bytes. Values that cannot be packed, such as NaNs, are kept in the plain form.
  * weight_set returns whether it was the first call, and its pool may be NULL. */
