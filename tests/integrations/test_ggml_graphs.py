@@ -11,7 +11,7 @@ from ggml_host import PRECISIONS, WEIGHTS_USAGE, Graph, dequantize, head
 pytestmark = [pytest.mark.full, pytest.mark.filterwarnings("error")]
 
 TYPES = (
-    *("f16", "bf16", "q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "iq4_nl", "mxfp4"),
+    *("f32", "f16", "bf16", "q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "iq4_nl", "mxfp4"),
     *("q2_K", "q3_K", "q4_K", "q5_K", "q6_K", "iq4_xs", "tq1_0", "tq2_0"),
 )
 TOLERANCE = 0.02  # of a row of Y; rounding X to int8 costs about 0.006
