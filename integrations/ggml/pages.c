@@ -100,11 +100,14 @@ void pages_unmap_cached(const void *start, size_t size) {
         const size_t bytes = count * sizeof *entries;
         if (pread(pagemap, entries, bytes, (off_t)(first * sizeof *entries)) != (ssize_t)bytes)
             break;
-        uint64_t common = UINT64_MAX;
-        for (size_t i = 0; i < count; i++)
-            common &= entries[i];
-        if (common >> PAGEMAP_FILE_BIT & 1)
-            madvise((void *)(first * page), count * page, MADV_DONTNEED);
+        for (size_t i = 0, run_start = 0; i <= count; i++) {
+            if (i < count && entries[i] >> PAGEMAP_FILE_BIT & 1)
+                continue;
+            if (i > run_start)
+                madvise((void *)((first + run_start) * page), (i - run_start) * page,
+                        MADV_DONTNEED);
+            run_start = i + 1;
+        }
     }
     close(pagemap);
 }

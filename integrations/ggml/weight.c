@@ -4,16 +4,43 @@
 #include "integrations/ggml/pages.h"
 #include "libpack/opscope_pack.h"
 
+enum { WAVE_BYTES = 16 << 20 };
+
 static opscope_matrix matrix_of(const weight_t *weight) {
     opscope_matrix matrix = weight->kernels->matrix;
     matrix.weights = weight->packed;
     return matrix;
 }
 
-static opscope_pack_options pack_options(opscope_pool *pool) {
-    return (opscope_pack_options){.size = sizeof(opscope_pack_options),
-                                  .parallel_for = pool ? opscope_pool_run : NULL,
-                                  .parallel_context = pool};
+/* Packing, as a loop whose tasks read the blocks in order. */
+typedef struct {
+    opscope_pool *pool;
+    const char *blocks;
+    size_t size;
+    opscope_task *task;
+    void *argument;
+    size_t first_task; /* of this wave */
+} packing_t;
+
+static void run_packing_task(void *context, size_t index) {
+    const packing_t *packing = context;
+    packing->task(packing->argument, packing->first_task + index);
+}
+
+/* A mapped file's pages are given back between waves, so that a large weight is not held twice. */
+static void run_in_waves(void *context, size_t count, opscope_task *task, void *argument) {
+    packing_t *packing = context;
+    packing->task = task;
+    packing->argument = argument;
+    const size_t waves = packing->size / WAVE_BYTES + 1;
+    for (size_t wave = 0; wave < waves; wave++) {
+        if (wave)
+            pages_unmap_cached(packing->blocks + packing->size / waves * (wave - 1),
+                               packing->size / waves);
+        packing->first_task = count * wave / waves;
+        opscope_pool_run(packing->pool, count * (wave + 1) / waves - packing->first_task,
+                         run_packing_task, packing);
+    }
 }
 
 static bool pack(weight_t *weight, const void *blocks, opscope_pool *pool) {
@@ -21,7 +48,9 @@ static bool pack(weight_t *weight, const void *blocks, opscope_pool *pool) {
     if (weight->stays_plain)
         return false;
     const opscope_matrix matrix = matrix_of(weight);
-    const opscope_pack_options options = pack_options(pool);
+    packing_t packing = {.pool = pool, .blocks = blocks, .size = weight->plain_size};
+    const opscope_pack_options options = {
+        .size = sizeof options, .parallel_for = run_in_waves, .parallel_context = &packing};
     weight->is_packed =
         opscope_matrix_from_ggml(&matrix, weight->type, blocks, &options) == OPSCOPE_OK;
     return weight->is_packed;
@@ -30,7 +59,8 @@ static bool pack(weight_t *weight, const void *blocks, opscope_pool *pool) {
 static void unpack(const weight_t *weight, void *blocks) {
     opscope_pool *pool = NULL;
     opscope_pool_create(0, &pool);
-    const opscope_pack_options options = pack_options(pool);
+    const opscope_pack_options options = {
+        .size = sizeof options, .parallel_for = opscope_pool_run, .parallel_context = pool};
     const opscope_matrix matrix = matrix_of(weight);
     if (opscope_matrix_to_ggml(&matrix, weight->type, blocks, &options) != OPSCOPE_OK)
         HOST_ABORT("cannot unpack a weight: %s", opscope_last_error());

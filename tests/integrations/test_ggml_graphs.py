@@ -283,12 +283,13 @@ def resident_pages(data):
 
 
 def test_only_a_files_own_pages_are_dropped(graph):
-    shape = (1024, 4096)
+    shape = (5000, 4096)
     blocks = graph.ggml.quantize("q8_0", normal(*shape))
     blocks.tofile("blocks")
     mapped = np.memmap("blocks", mode="r")
-    graph.weight("q8_0", shape, mapped)
+    weight = graph.weight("q8_0", shape, mapped)
     assert resident_pages(mapped) == 0
+    assert np.array_equal(graph.get(weight), blocks.ravel())
     assert np.array_equal(mapped, blocks.ravel())
 
     changed = np.memmap("blocks", mode="c")
