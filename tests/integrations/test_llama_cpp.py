@@ -16,9 +16,10 @@ import gguf
 import numpy as np
 import pytest
 from ggml_host import LLAMA, PLUGIN
-from support.helpers import SOURCE, run, tool
+from support.helpers import BUILD, SOURCE, run, tool
 
-sys.path.append(str(SOURCE / "bench"))
+sys.path += [str(SOURCE / "bench"), str(SOURCE / "tests/docs")]
+from guides import follow
 from llama import synthetic
 
 pytestmark = [pytest.mark.full, pytest.mark.unsanitized]
@@ -157,6 +158,20 @@ def test_lines_can_go_to_the_hosts_log(dense):
     variables = PRELOAD | {"OPSCOPE_LOG": "host"}
     assert not said(llama_tool("bench", "-m", dense, *BENCH, **variables).stderr)
     assert len(said(llama_tool("bench", "-m", dense, *BENCH, "-v", **variables).stderr)) == 1
+
+
+def test_the_guide(llama, dense, tmp_path, monkeypatch):
+    wrapper = tmp_path / "opscope-gen"
+    wrapper.write_text(f'#!/bin/sh\nexec "{BUILD}/opscope-gen" "$@" --batch 1 --time-limit 0\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{llama}:{os.environ['PATH']}")
+    monkeypatch.setenv("PLUGIN", str(PLUGIN))
+    monkeypatch.setenv("MODEL", str(dense))
+    for step, output in follow((SOURCE / "docs/guides/llama-cpp.md").read_text(), tmp_path):
+        for pattern in ("pp512", "tg128", "opscope: took", r" [1-9]\d* with tuned", "France is"):
+            assert bool(re.search(pattern, output)) == bool(
+                re.search(pattern, step.documented_output)
+            ), output
 
 
 def test_llama_cli(dense):
