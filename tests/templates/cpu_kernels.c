@@ -470,30 +470,32 @@ static void small_floats_are_not_flushed_before_they_are_scaled(void **state) {
                              (const float[]){0x1p-106f}));
 }
 
-/* Each channel has the smallest value or the largest, of either sign, or zero. */
-static void folded_scales_are_exact_or_give_nan(void **state) {
-    static const uint8_t codes[] = {0x01, 0x81, 0x7b, 0xfb, 0};
-    static const float values[] = {0x1p-16f, -0x1p-16f, 57344, -57344, 0};
-    static const float scales[] = {0x1p-126f, 0x1p-20f, 0x1p95f, 0x1p96f};
+/* Each channel has the smallest value or the largest, of either sign, or zero. The block after that
+ * has a scale of 1, and is all that the last channel sums. */
+static void folded_scales_are_exact(void **state) {
+    enum { N = 5, K = 64, CODE_OF_1 = 0x3c };
+    static const uint8_t codes[N] = {0x01, 0x81, 0x7b, 0xfb, 0};
+    static const float values[N] = {0x1p-16f, -0x1p-16f, 57344, -57344, 0};
+    static const float scales[] = {0x1p-126f, 0x1p-20f, 0x1p95f, 0x1p96f, 0x1p111f};
     SCOPED(rig_close) rig_t cpu = {0};
-    const problem_t problem = {format_named("mx-e5m2"),
-                               COUNT_OF(codes),
-                               1,
-                               {ACTIVATIONS_BF16},
-                               .arch = open_named("avx512-bf16", &cpu)};
+    const problem_t problem = {
+        format_named("mx-e5m2"), N, K, {ACTIVATIONS_BF16}, .arch = open_named("avx512-bf16", &cpu)};
     const candidate_t candidate = short_kc_tile(1, true);
     assert_true(first_kernel(&problem, &candidate).folds_scales);
     for (size_t i = 0; i < COUNT_OF(scales); i++) {
         SCOPED(encoded_free) encoded_t tensor = {0};
-        assert_ok(encoded_create(&problem.format, problem.n, 1, &tensor));
-        const float x = scales[i] < 1 ? 0x1p30f : 0x1p-30f;
-        float expected[COUNT_OF(codes)];
-        for (size_t channel = 0; channel < problem.n; channel++) {
-            tensor.parts[0].codes[channel] = codes[channel];
-            tensor.parts[0].scales[channel] = scales[i];
-            expected[channel] = scales[i] > 0x1p95f ? NAN : x * scales[i] * values[channel];
+        assert_ok(encoded_create(&problem.format, N, K, &tensor));
+        const float x[K] = {scales[i] < 1 ? 0x1p30f : 0x1p-30f, [K - 1] = 3};
+        float expected[N];
+        for (size_t channel = 0; channel < N; channel++) {
+            tensor.parts[0].codes[channel * K] = codes[channel];
+            tensor.parts[0].scales[2 * channel] = scales[i];
+            tensor.parts[0].scales[2 * channel + 1] = 1;
+            expected[channel] = x[0] * scales[i] * values[channel];
         }
-        assert_ok(expect_exactly(&cpu, &problem, &candidate, &tensor, &x, expected));
+        tensor.parts[0].codes[N * K - 1] = CODE_OF_1;
+        expected[N - 1] = 3;
+        assert_ok(expect_exactly(&cpu, &problem, &candidate, &tensor, x, expected));
     }
 }
 
@@ -638,7 +640,7 @@ const struct CMUnitTest kernel_tests[] = {
     cmocka_unit_test(every_format_verifies_with_bf16_activations),
     cmocka_unit_test(bf16_products_and_byte_planes_verify),
     cmocka_unit_test(small_floats_are_not_flushed_before_they_are_scaled),
-    cmocka_unit_test(folded_scales_are_exact_or_give_nan),
+    cmocka_unit_test(folded_scales_are_exact),
     cmocka_unit_test(faults_in_bf16_products_and_byte_planes_are_caught),
     cmocka_unit_test(integer_sums_never_saturate),
     {0}};

@@ -30,13 +30,34 @@ _Static_assert(SPAN_BLOCKS == 1 && GROUP_K % SPAN_K == 0, "a span has one scale"
 #if FOLDS_SCALES
 /* The values are decoded 2^FOLD_HEADROOM too large, so that an E8M0 scale can only lower their
  * exponents, and one saturating subtraction leaves zero as it is. Being at least 1 in their units,
- * they never pass an exponent of 0. A scale past the headroom makes the channel NaN, and
- * verification then rejects this kernel. */
-INLINE void fold_scales(subpanel w, i64 block, int quad, vu16 pairs[2]) {
-    const vi32 steps = 127 + FOLD_HEADROOM - ((vi32)load_scales(w, block, 0) >> 23);
-    const vu16 exponents = (vu16)((vu32)steps << 23 | (vu32)steps << 7);
-    pairs[0] = subtract_saturating(pairs[0], exponents) | (vu16)(quad ? (vi32){0} : steps < 0);
+ * they never pass an exponent of 0. What a scale has beyond the headroom is left for its sum. */
+#define MAX_FOLDED_SCALE ((127 + FOLD_HEADROOM) << 23)
+
+INLINE void fold_scales(subpanel w, i64 block, vu16 pairs[2]) {
+    const vu32 steps = (vu32)max_ints(MAX_FOLDED_SCALE - (vi32)load_scales(w, block, 0), (vi32){0});
+    const vu16 exponents = (vu16)(steps | steps >> 16);
+    pairs[0] = subtract_saturating(pairs[0], exponents);
     pairs[1] = subtract_saturating(pairs[1], exponents);
+}
+
+INLINE vf32 unfolded_scales(subpanel w, i64 block) {
+    const vf32 limit = (vf32)splat_int(MAX_FOLDED_SCALE);
+    return (vf32)max_ints((vi32)load_scales(w, block, 0), (vi32)limit) * (1 / limit);
+}
+
+/* This reads the scales of four spans at a time. Bytes past the last can only make it say no. */
+INLINE int folds_whole_scales(subpanel tile, i64 first, i64 last) {
+    vi8 is_too_large = {0};
+    ROLLED
+    for (i64 span = first; span < last; span += 4) {
+        UNROLL
+        for (int v = 0; v < NR_VECTORS; v++) {
+            const u8 *scales =
+                group_at(subpanel_of_tile(tile, v), span, 0, SHAPE(tile)->scales_at, 1);
+            is_too_large |= UNALIGNED(vu8, scales) > 127 + FOLD_HEADROOM;
+        }
+    }
+    return !movemask(is_too_large);
 }
 #endif
 
@@ -44,7 +65,7 @@ INLINE void decode_quad(subpanel w, i64 block, int quad, operand out[2]) {
     vu16 pairs[2];
     decode_pairs(w, block, quad, pairs);
 #if FOLDS_SCALES
-    fold_scales(w, block, quad, pairs);
+    fold_scales(w, block, pairs);
 #endif
     UNROLL
     for (int i = 0; i < 2; i++) {
@@ -112,18 +133,26 @@ INLINE void multiply_quad(int mr, subpanel tile, i64 span, int quad,
 INLINE vf32 scales_of_span(subpanel tile, i64 span, const predecoded_span *predecoded, int v) {
 #if SCALES_SUMS
     return PREDECODE ? predecoded->scales[v] : load_scales(subpanel_of_tile(tile, v), span, 0);
+#elif FOLDS_SCALES
+    (void)predecoded;
+    return unfolded_scales(subpanel_of_tile(tile, v), span);
 #else
     (void)tile, (void)span, (void)predecoded, (void)v;
     return splat(1);
 #endif
 }
 
-/* The end of the group that holds a span, or of the KC block if that comes first. */
-INLINE i64 end_of_group(i64 span, i64 last) {
+/* The end of the spans from `span` on whose sum takes one scale, within the KC block. */
+INLINE i64 end_of_group(subpanel tile, i64 span, i64 last) {
+#if FOLDS_SCALES
+    return folds_whole_scales(tile, span, last) ? last : span + 1;
+#else
     enum { GROUP_SPANS = GROUP_K ? GROUP_K / SPAN_K : 1 };
+    (void)tile;
     if (SCALES_SUMS && GROUP_K == SPAN_K)
         return span + 1;
     return SCALES_SUMS ? min_i64((i64)((u64)span / GROUP_SPANS + 1) * GROUP_SPANS, last) : last;
+#endif
 }
 
 INLINE void microkernel(int mr, subpanel tile, i64 first, i64 last, prefetcher *prefetch,
@@ -132,7 +161,7 @@ INLINE void microkernel(int mr, subpanel tile, i64 first, i64 last, prefetcher *
     ROLLED
     for (i64 span = first; span < last;) {
         register_tile sums = {0};
-        const i64 end = end_of_group(span, last);
+        const i64 end = end_of_group(tile, span, last);
         ROLLED
         do {
             prefetch_span(tile, span, prefetch, x);
