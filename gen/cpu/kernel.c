@@ -178,11 +178,12 @@ static void choose_flush_spans(cpu_kernel_t *kernel) {
                            : kernel->deferred == W_SCALE_DEFERRED ? kernel->shape.encoding.group
                                                                   : 0;
     const size_t scale_spans = scale_k / (kernel->span_blocks * kernel->layout.format.block_k);
-    kernel->flush_spans = kernel->kc_spans;
-    while (scale_spans % kernel->flush_spans)
-        kernel->flush_spans--;
-    if (kernel->kc_spans < kernel->spans)
-        kernel->kc_spans -= kernel->kc_spans % kernel->flush_spans;
+    size_t flush_spans = kernel->kc_spans;
+    while (scale_spans % flush_spans)
+        flush_spans--;
+    kernel->flush_spans = flush_spans;
+    if (kernel->kc_spans < kernel->spans) /* the nearest multiple */
+        kernel->kc_spans = (kernel->kc_spans + flush_spans / 2) / flush_spans * flush_spans;
 }
 
 /* Decoding in registers keeps the other pipes too busy for this. */

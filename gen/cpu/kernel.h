@@ -20,8 +20,8 @@ enum {
 /* Predecodes for templates/c/microkernel/int8_winograd.h. */
 enum { PREDECODE_PAIRED = 2 };
 
-/* Only AVX-512 consumes weights fast enough to need the maximum. */
-enum { PACED_PREFETCH = 1, MAX_PREFETCH_BYTES = 4096 };
+/* Only AVX-512 consumes weights fast enough to need FAR_PREFETCH_BYTES or more. */
+enum { PACED_PREFETCH = 1, FAR_PREFETCH_BYTES = 4096 };
 
 /* Each but the first is a template in templates/c/operands. */
 typedef enum {

@@ -14,7 +14,8 @@ static const knob_t knobs[PARAMETER_COUNT] = {
     [PARAM_PREDECODE] = KNOB(0, 1, PREDECODE_PAIRED),
     [PARAM_KC_KIB] = KNOB(4, 8, 16),
     [PARAM_MAX_SEGMENT_K] = KNOB(32, 64, 128),
-    [PARAM_PREFETCH_BYTES] = KNOB(0, PACED_PREFETCH, 256, 1024, MAX_PREFETCH_BYTES),
+    [PARAM_PREFETCH_BYTES] =
+        KNOB(0, PACED_PREFETCH, 256, 1024, FAR_PREFETCH_BYTES, 2 * FAR_PREFETCH_BYTES),
 };
 
 /* With the largest predecoded KC block, which is one span of 32 KiB, this keeps a kernel's stack
@@ -82,7 +83,7 @@ static bool is_redundant(const cpu_kernel_t *kernel, const unsigned *parameters,
         return true;
     if ((mc > min_mc && mc / 2 >= batch) || mc < min_size(batch, 32))
         return true;
-    if (kernel->prefetch_bytes == MAX_PREFETCH_BYTES && !is_512_bit(kernel->cpu))
+    if (kernel->prefetch_bytes >= FAR_PREFETCH_BYTES && !is_512_bit(kernel->cpu))
         return true;
     const size_t kc_kib = parameters[PARAM_KC_KIB];
     if (batch <= kernel->mr) /* one pass has no use for KC blocks */

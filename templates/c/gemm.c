@@ -50,6 +50,14 @@ ENTRY void PACK_X(const struct opscope_cpu_launch *launch, i64 first, i64 last) 
     }
 }
 
+/* Those of MR tokens. */
+INLINE void clear_accumulators(vf32 (*accumulators)[NR_VECTORS]) {
+    volatile vf32 *cleared = accumulators[0]; /* volatile, or this becomes memset */
+    UNROLL
+    for (int i = 0; i < MR * NR_VECTORS; i++)
+        cleared[i] = (vf32){0};
+}
+
 /* Multiplies a task's tokens by the KC block that begins at span `first`. It is kept out of line,
  * so that the outer loops do not compete with it for registers. */
 static __attribute__((noinline)) void macrokernel(const void *weights, u64 n_tile, i64 first,
@@ -74,6 +82,7 @@ static __attribute__((noinline)) void macrokernel(const void *weights, u64 n_til
     for (i64 span = first; span < (PREDECODE ? last : first); span++)
         predecode_span(tile, span, &predecoded[span - first]);
 
+    const int is_plain = EARLY_EPILOGUE && is_plain_tile(launch, tile);
     x += first * MR;
     ROLLED
     for (prefetcher prefetch = start_prefetching(first, tokens); tokens > 0; tokens -= MR) {
@@ -83,8 +92,10 @@ static __attribute__((noinline)) void macrokernel(const void *weights, u64 n_til
             microkernel(MR, tile, first, last, &prefetch, predecoded, x, accumulators);
         else
             microkernel(HALF_MR, tile, first, last, &prefetch, predecoded, x, accumulators);
-        if (EARLY_EPILOGUE && last == spans)
-            epilogue(launch, tile, first_token, min_i64(tokens, MR), accumulators);
+        if (EARLY_EPILOGUE && last == spans) {
+            epilogue(launch, tile, is_plain, first_token, min_i64(tokens, MR), accumulators);
+            clear_accumulators(accumulators);
+        }
         end_pass(&prefetch);
         first_token += MR;
         x += spans * MR;
@@ -101,17 +112,17 @@ ENTRY void GEMM(const struct opscope_cpu_launch *launch, i64 first, i64 last) {
         const i64 tokens = min_i64(launch->m - first_token, MC);
         const u64 n_tile = (u64)task % (u64)n_tiles;
 
-        volatile vf32 *cleared = accumulators[0]; /* volatile, or the loop becomes memset */
-        for (i64 i = 0; i < (tokens + MR - 1) / MR * MR * NR_VECTORS; i++)
-            cleared[i] = (vf32){0};
+        ROLLED /* an early epilogue leaves them clear, and no later task has more tokens */
+        for (i64 token = 0; token < tokens && (task == first || !EARLY_EPILOGUE); token += MR)
+            clear_accumulators(accumulators + token);
         const packed_x_block *x =
             (const packed_x_block *)launch->input + packed_x_index(&shape, first_token, 0);
         ROLLED
         for (i64 span = 0; span < span_count(&shape); span += KC_SPANS)
             macrokernel(launch->weights, n_tile, span, tokens, x, accumulators, launch,
                         first_token);
+        const subpanel tile = first_subpanel(launch->weights, &shape, n_tile);
         if (!EARLY_EPILOGUE)
-            epilogue(launch, first_subpanel(launch->weights, &shape, n_tile), first_token, tokens,
-                     accumulators);
+            epilogue(launch, tile, is_plain_tile(launch, tile), first_token, tokens, accumulators);
     }
 }

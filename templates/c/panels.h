@@ -49,9 +49,13 @@ INLINE subpanel subpanel_of_tile(subpanel w, int vector) {
     return w;
 }
 
+INLINE i64 first_channel(subpanel w) {
+    return w.panel * PANEL_N + w.channel;
+}
+
 /* False for a subpanel that an earlier stream also has, or that lies past N. */
 INLINE int has_new_channels(subpanel w, int vector) {
-    return w.panel >= stream_start(w, vector) && w.panel * PANEL_N + w.channel < SHAPE(w)->n;
+    return w.panel >= stream_start(w, vector) && first_channel(w) < SHAPE(w)->n;
 }
 
 /* A panel's share of a section. An open kernel finds this once, outside the mainloop. */

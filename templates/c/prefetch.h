@@ -7,7 +7,11 @@
 
 #define SPAN_LINES (SPAN_BLOCKS * BLOCK_BYTES / LINE_BYTES)
 #define BYTES_AHEAD (PACED_PREFETCH ? KC_SPANS * SPAN_LINES * LINE_BYTES : PREFETCH_BYTES)
-#define SCALE_BLOCKS_AHEAD (PACED_PREFETCH ? KC_SPANS * SPAN_BLOCKS : 8)
+
+/* Where codes are read fast enough to be prefetched this far ahead, scales must be further still.
+ */
+#define IS_FAR_AHEAD (PREFETCH_BYTES >= 4096)
+#define SCALE_BLOCKS_AHEAD (PACED_PREFETCH ? KC_SPANS * SPAN_BLOCKS : IS_FAR_AHEAD ? 64 : 8)
 
 /* With PARTIAL_SUMS the accumulators are seldom touched, and with BF16_DOT X is half the size. L1
  * then has room for the next KC block too, and the hardware prefetcher does well enough on X. */
@@ -39,6 +43,11 @@ INLINE void prefetch_scales(subpanel w, i64 block) {
     if (OFFSETS)
         __builtin_prefetch(
             group_at(w, block, 0, SHAPE(w)->offsets_at, ZERO_POINTS ? 1 : SCALE_BYTES));
+    if (!SUPER_BLOCK_K || !IS_FAR_AHEAD)
+        return;
+    __builtin_prefetch(super_block_at(w, block, SHAPE(w)->super_scales_at));
+    if (OFFSETS)
+        __builtin_prefetch(super_block_at(w, block, SHAPE(w)->super_offsets_at));
 }
 
 /* The same span of the next MR tokens, where MC tokens are too many to stay in the cache. */

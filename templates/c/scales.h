@@ -21,10 +21,10 @@ INLINE vi32 load_bytes(const u8 *address) {
     return __builtin_convertvector(UNALIGNED(lane_bytes, address), vi32);
 }
 
-INLINE vf32 load_super_scales(subpanel w, i64 block, i64 section) {
+INLINE const u8 *super_block_at(subpanel w, i64 block, i64 section) {
     const i64 super_block = (i64)((u64)block * BLOCK_K / (SUPER_BLOCK_K ? SUPER_BLOCK_K : 1));
     const u8 *panel = in_panel(w, section, SHAPE(w)->super_blocks * PANEL_N * 2);
-    return load_vector(F16, panel + (super_block * PANEL_N + w.channel) * 2);
+    return panel + (super_block * PANEL_N + w.channel) * 2;
 }
 
 /* A one-byte scale is a signed multiple of its super-block's scale if it has one, as in K-quants.
@@ -33,7 +33,7 @@ INLINE vf32 load_of_scale_type(subpanel w, i64 block, int quad, i64 section, i64
     const u8 *scales = group_at(w, block, quad, section, SCALE_BYTES);
     if (SUPER_BLOCK_K)
         return to_floats(__builtin_convertvector(UNALIGNED(lane_signed_bytes, scales), vi32)) *
-               load_super_scales(w, block, super_section);
+               load_vector(F16, super_block_at(w, block, super_section));
     if (SCALE_BYTES == 1)
         return (vf32)(load_bytes(scales) << 23);
     return load_vector(SCALE_BYTES == 2 ? F16 : F32, scales);

@@ -72,7 +72,7 @@ FAULTS = {
     ),
     "bias taken for accumulation": (
         "epilogue.h",
-        "if (may_add && args.accumulate)",
+        "if (!is_plain && args.accumulate)",
         "if (FAULTY ? !!args.bias : args.accumulate)",
         "nan",
     ),
