@@ -24,13 +24,14 @@ void cold_memory_free(cold_memory_t *memory) {
     weight_copies_free(&memory->copies[1]);
 }
 
-static void read_piece(void *argument, size_t piece) {
-    const cold_memory_t *memory = argument;
-    const read_pattern_t pattern = memory->pattern;
-    const size_t piece_size = memory->size / memory->pieces, length = piece_size / pattern.streams;
-    const uint8_t *start = memory->copies[pattern.is_nontemporal].bytes + piece * piece_size;
+/* Each stream needs a load instruction of its own, as in a kernel, because the processor's
+ * prefetcher follows an instruction's stride. With one for all, a Zen 5 reads half as fast. */
+static inline __attribute__((always_inline)) void
+read_streams(const uint8_t *start, size_t size, size_t streams, read_pattern_t pattern) {
+    const size_t length = size / streams;
     for (size_t at = 0; at < length; at += LINE) {
-        for (size_t stream = 0; stream < pattern.streams; stream++) {
+#pragma GCC unroll 8
+        for (size_t stream = 0; stream < streams; stream++) {
             const uint8_t *line = start + stream * length + at;
             if (pattern.is_nontemporal)
                 __builtin_prefetch(line + pattern.prefetch_bytes, 0, 0);
@@ -39,6 +40,23 @@ static void read_piece(void *argument, size_t piece) {
             (void)*(const volatile uint8_t *)line;
         }
     }
+}
+
+static void read_piece(void *argument, size_t piece) {
+    const cold_memory_t *memory = argument;
+    const read_pattern_t pattern = memory->pattern;
+    const size_t size = memory->size / memory->pieces;
+    const uint8_t *start = memory->copies[pattern.is_nontemporal].bytes + piece * size;
+    if (pattern.streams == 1)
+        read_streams(start, size, 1, pattern);
+    else if (pattern.streams == 2)
+        read_streams(start, size, 2, pattern);
+    else if (pattern.streams == 4)
+        read_streams(start, size, 4, pattern);
+    else if (pattern.streams == 6)
+        read_streams(start, size, 6, pattern);
+    else
+        read_streams(start, size, 8, pattern);
 }
 
 void cold_memory_read(cold_memory_t *memory, opscope_pool *pool) {

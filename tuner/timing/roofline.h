@@ -6,7 +6,8 @@
 #include "tuner/timing/timing.h"
 
 typedef struct {
-    size_t streams, prefetch_bytes;
+    size_t streams; /* 1, 2, 4, 6 or 8 */
+    size_t prefetch_bytes;
     bool is_nontemporal;
 } read_pattern_t;
 
