@@ -116,27 +116,46 @@ static json_t *comparison_to_json(const shape_comparisons_t *at_shape,
          peer < comparison->peers + comparison->peer_count; peer++)
         if (peer->entry->implementation.call)
             json_array_append_new(peers, implementation_to_json(peer, repetitions));
-    return json_pack("{so ss sI sI sI sI so so so}", "cpu", json_from_text(cpu), "effort",
-                     effort_name(at_shape->options->effort), "n", (json_int_t)shape.n, "k",
-                     (json_int_t)shape.k, "m", (json_int_t)m, "threads", (json_int_t)threads,
-                     "limits", limits_to_json(&at_shape->timings), "ours",
+    return json_pack("{ss so ss sI sI sI sI so so so}", "study", at_shape->study->name, "cpu",
+                     json_from_text(cpu), "effort", effort_name(at_shape->options->effort), "n",
+                     (json_int_t)shape.n, "k", (json_int_t)shape.k, "m", (json_int_t)m, "threads",
+                     (json_int_t)threads, "limits", limits_to_json(&at_shape->timings), "ours",
                      implementation_to_json(&comparison->ours, repetitions), "peers", peers);
+}
+
+static status_t results_path(const shape_comparisons_t *at_shape, path_t *out) {
+    const weight_shape_t shape = at_shape->weight_set.shape;
+    return path_printf(out, "%s/results/%s-%zux%zu.json", at_shape->options->folder,
+                       at_shape->study->name, shape.n, shape.k);
+}
+
+static short_name_t result_key(short_name_t name, size_t m, size_t threads) {
+    name_append(&name, "; M = %zu; threads = %zu", m, threads);
+    return name;
+}
+
+bool is_saved(const shape_comparisons_t *at_shape, const bench_case_t *bench_case, size_t m,
+              size_t threads) {
+    path_t file;
+    json_auto_t *results =
+        results_path(at_shape, &file) == OK ? json_load_file(file.text, 0, NULL) : NULL;
+    return json_object_get(
+        results,
+        result_key(case_name(bench_case->format, bench_case->activations), m, threads).text);
 }
 
 status_t save_comparisons(const shape_comparisons_t *at_shape, size_t m, size_t threads) {
     path_t folder, file;
     TRY(path_printf(&folder, "%s/results", at_shape->options->folder));
-    TRY(path_printf(&file, "%s/%zux%zu.json", folder.text, at_shape->weight_set.shape.n,
-                    at_shape->weight_set.shape.k));
+    TRY(results_path(at_shape, &file));
     json_auto_t *results =
         access(file.text, F_OK) == 0 ? json_load_file(file.text, 0, NULL) : json_object();
     if (!json_is_object(results))
         return FAIL(BAD_INPUT, "%s does not hold the benchmark's results; remove it", file.text);
     for (const peer_comparison_t *comparison = at_shape->comparisons;
          comparison < at_shape->comparisons + at_shape->count; comparison++) {
-        short_name_t key = {0};
-        name_append(&key, "%s; M = %zu; threads = %zu",
-                    comparison->ours.entry->implementation.name.text, m, threads);
+        const short_name_t key =
+            result_key(comparison->ours.entry->implementation.name, m, threads);
         if (json_object_set_new(results, key.text,
                                 comparison_to_json(at_shape, comparison, m, threads)) != 0)
             return FAIL(SYSTEM_ERROR, "out of memory for the results");
@@ -144,5 +163,5 @@ status_t save_comparisons(const shape_comparisons_t *at_shape, size_t m, size_t 
     SCOPED(buffer_free) buffer_t text = {0};
     TRY(json_append(results, &text));
     TRY(folder_create(folder.text, 0777));
-    return file_write(file.text, buffer_text(&text), text.size);
+    return file_replace(file.text, NULL, buffer_text(&text), text.size);
 }

@@ -6,7 +6,7 @@
 #include "bench/study.h"
 #include "bench/timing.h"
 
-enum { MAX_PEERS = 2 * MAX_PEER_TYPES + 4, MAX_COMPARISONS = 24 };
+enum { MAX_PEERS = 16, MAX_COMPARISONS = 64 };
 enum { READ_LIMIT, INTEGER_LIMIT, FLOAT_LIMIT, BF16_LIMIT, LIMIT_COUNT };
 
 typedef struct {
@@ -26,6 +26,7 @@ typedef struct {
     const study_options_t *options;
     synthetic_set_t weight_set;
     timing_set_t timings;
+    const cpu_study_t *study; /* NULL on a GPU */
     size_t count;
     peer_comparison_t comparisons[MAX_COMPARISONS];
 } shape_comparisons_t;
@@ -41,12 +42,16 @@ status_t check_output_errors(const timing_set_t *timings);
 /* The last measurement, as a Markdown table. */
 void print_comparisons(const shape_comparisons_t *at_shape, size_t m);
 
-/* Adds the last measurement to results/NxK.json in the work folder, in place of any earlier one of
- * the same format, M and threads. bench/report.py reads those files. */
+/* Adds the last measurement to results/STUDY-NxK.json in the work folder, in place of any earlier
+ * one of the same format, M and threads. bench/report.py reads those files. */
 status_t save_comparisons(const shape_comparisons_t *at_shape, size_t m, size_t threads);
 
+/* Whether there is such a measurement of that case. */
+bool is_saved(const shape_comparisons_t *at_shape, const bench_case_t *bench_case, size_t m,
+              size_t threads);
+
+status_t compare_on_cpu(const study_options_t *options, const cpu_study_t *study);
 /* The options must have their batches. */
-status_t compare_on_cpu(const study_options_t *options);
 status_t compare_on_vulkan(const study_options_t *options, const device_t *gpu);
 
 #endif

@@ -1,11 +1,12 @@
-/* ggml, given every advantage that llama.cpp gives it. On the CPU, weights go in the device's extra
- * buffer type wherever that takes them, which is what selects the repacked kernels. On Vulkan it
- * keeps its defaults, f16 sums among them, and may overlap the products of one graph. */
+/* ggml, given every advantage that llama.cpp gives it. On the CPU, weights in the device's extra
+ * buffer type get the repacked kernels, and others its tiled ones. On Vulkan it keeps its defaults,
+ * f16 sums among them, and may overlap the products of one graph. */
 #include <ggml-alloc.h>
 #include <ggml-backend.h>
 #include <ggml-cpu.h>
 #include <ggml-vulkan.h>
 #include <ggml.h>
+#include <gguf.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -85,6 +86,9 @@ static status_t prepare(implementation_t *implementation, const matmul_args_t *a
     work->memory = ggml_backend_alloc_ctx_tensors(context, peer->backend);
     if (!work->memory)
         return FAIL(SYSTEM_ERROR, "ggml is out of memory");
+    /* Only the weights are to be cold, so on the CPU all the copies share one Y. */
+    for (size_t i = 1; i < count && !is_gpu; i++)
+        peer->copies[i].product->data = peer->copies->product->data;
     ggml_backend_tensor_set(x, args->x, 0, ggml_nbytes(x));
     return OK;
 }
@@ -125,8 +129,9 @@ static bool takes_weights(ggml_backend_dev_t cpu, ggml_backend_buffer_type_t buf
     return ggml_backend_dev_supports_op(cpu, ggml_mul_mat(arena.context, w, x));
 }
 
-static ggml_backend_buffer_type_t best_buffer_type(ggml_backend_t backend, enum ggml_type type,
-                                                   const matrix_t *weights) {
+/* NULL if none takes the weights. */
+static ggml_backend_buffer_type_t repacking_buffer_type(ggml_backend_t backend, enum ggml_type type,
+                                                        const matrix_t *weights) {
     ggml_backend_dev_t cpu = ggml_backend_get_device(backend);
     const ggml_backend_dev_get_extra_bufts_t list_extra =
         (ggml_backend_dev_get_extra_bufts_t)ggml_backend_reg_get_proc_address(
@@ -135,7 +140,7 @@ static ggml_backend_buffer_type_t best_buffer_type(ggml_backend_t backend, enum 
          buffer_type && *buffer_type; buffer_type++)
         if (takes_weights(cpu, *buffer_type, type, weights))
             return *buffer_type;
-    return ggml_backend_cpu_buffer_type();
+    return NULL;
 }
 
 static status_t start_on_cpu(ggml_backend_t *out) {
@@ -186,14 +191,31 @@ static void quantize_channels(const void *type, const matrix_t *weights, size_t 
                         (int64_t)count, k, NULL);
 }
 
+static status_t quantize(enum ggml_type type, const matrix_t *weights, uint8_t **blocks) {
+    return quantize_for_peer((peer_quantizer_t){quantize_channels, &type, 1}, weights,
+                             ggml_row_size(type, (int64_t)weights->cols) * weights->rows, blocks);
+}
+
+status_t write_gguf(const char *type_name, const matrix_t *weights, const char *path) {
+    enum ggml_type type;
+    TRY(find_type(type_name, weights->cols, &type));
+    AUTO_FREE uint8_t *blocks = NULL;
+    TRY(quantize(type, weights, &blocks));
+    SCOPED(arena_free) arena_t arena = arena_create(1);
+    struct ggml_tensor *tensor =
+        ggml_new_tensor_2d(arena.context, type, (int64_t)weights->cols, (int64_t)weights->rows);
+    tensor->data = blocks;
+    struct gguf_context *file = gguf_init_empty();
+    gguf_add_tensor(file, ggml_set_name(tensor, "layer.weight"));
+    const bool is_written = gguf_write_to_file(file, path, false);
+    gguf_free(file);
+    return is_written ? OK : FAIL(SYSTEM_ERROR, "ggml cannot write %s", path);
+}
+
 static status_t upload(ggml_peer_t *peer, enum ggml_type type, const matrix_t *weights,
-                       const device_t *gpu, implementation_t *out) {
+                       ggml_backend_buffer_type_t buffer_type, const device_t *gpu,
+                       implementation_t *out) {
     const int64_t n = (int64_t)weights->rows, k = (int64_t)weights->cols;
-    ggml_backend_buffer_type_t buffer_type =
-        gpu ? ggml_backend_get_default_buffer_type(peer->backend)
-            : best_buffer_type(peer->backend, type, weights);
-    name_append(&out->name, "ggml %s%s", ggml_type_name(type),
-                gpu || buffer_type == ggml_backend_cpu_buffer_type() ? "" : " repacked");
     out->weight_bytes = ggml_row_size(type, k) * weights->rows;
     peer->count =
         cold_copy_count(out->weight_bytes, gpu ? gpu->cache_bytes : opscope_cpu_cache_bytes());
@@ -206,15 +228,14 @@ static status_t upload(ggml_peer_t *peer, enum ggml_type type, const matrix_t *w
     if (!peer->weights.memory)
         return FAIL(SYSTEM_ERROR, "ggml is out of memory");
     AUTO_FREE uint8_t *quantized = NULL;
-    TRY(quantize_for_peer((peer_quantizer_t){quantize_channels, &type, 1}, weights,
-                          out->weight_bytes, &quantized));
+    TRY(quantize(type, weights, &quantized));
     for (size_t i = 0; i < peer->count; i++)
         ggml_backend_tensor_set(peer->copies[i].weights, quantized, 0, out->weight_bytes);
     return OK;
 }
 
 status_t open_ggml(const char *type_name, const matrix_t *weights, const device_t *gpu,
-                   implementation_t *out) {
+                   bool repacks, implementation_t *out) {
     ggml_log_set(log_errors_only, NULL);
     enum ggml_type type;
     TRY(find_type(type_name, weights->cols, &type));
@@ -223,15 +244,24 @@ status_t open_ggml(const char *type_name, const matrix_t *weights, const device_
         return FAIL(UNAVAILABLE, "ggml's %s can stall a software driver", ggml_type_name(type));
     ggml_backend_t backend;
     TRY(gpu ? start_on_vulkan(gpu, &backend) : start_on_cpu(&backend));
+    ggml_backend_buffer_type_t buffer_type = repacks
+                                                 ? repacking_buffer_type(backend, type, weights)
+                                                 : ggml_backend_get_default_buffer_type(backend);
+    if (!buffer_type) {
+        ggml_backend_free(backend);
+        return OK;
+    }
     ggml_peer_t *peer;
     TRY(ALLOCATE(peer, 1));
     peer->backend = backend;
     *out = (implementation_t){.is_float = !ggml_is_quantized(type),
+                              .is_bf16 = type == GGML_TYPE_BF16,
                               .state = peer,
                               .prepare = prepare,
                               .call = call_ggml,
                               .collect = collect,
                               .close = close_ggml};
     name_append(&out->version, "%s", ggml_version());
-    return upload(peer, type, weights, gpu, out);
+    name_append(&out->name, "ggml %s%s", ggml_type_name(type), repacks ? " repacked" : "");
+    return upload(peer, type, weights, buffer_type, gpu, out);
 }

@@ -125,6 +125,7 @@ status_t open_ik_llama(const char *type_name, const matrix_t *weights, implement
     *peer = (ik_peer_t){.type = type, .n = (int64_t)weights->rows, .k = (int64_t)weights->cols};
     *out = (implementation_t){.version = {IK_LLAMA_VERSION},
                               .is_float = ik.blck_size(type) == 1,
+                              .is_bf16 = type == GGML_TYPE_BF16 || type == GGML_TYPE_BF16_R16,
                               .weight_bytes = ik.row_size(type, peer->k) * weights->rows,
                               .state = peer,
                               .prepare = prepare,

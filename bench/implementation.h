@@ -46,6 +46,8 @@ typedef struct {
     effort_t effort;
     const char *target;
     size_t device;
+    const char *generator; /* another opscope-gen to run, in place of this program's pipeline */
+    bool is_builtin;       /* run the built-in library's kernels on the bundle's weights */
 } opscope_request_t;
 
 /* Generates and tunes a bundle beside the weights, opens it, and sets the name of `named`. */
@@ -57,10 +59,13 @@ status_t open_opscope_cpu(const opscope_request_t *request, implementation_t *ou
 /* The same on a GPU; or if `is_untuned`, the untuned kernel on the same weights. */
 status_t open_opscope_gpu(const opscope_request_t *request, bool is_untuned, implementation_t *out);
 
+/* Quantizes the weights with ggml, into a GGUF file. UNAVAILABLE as below. */
+status_t write_gguf(const char *type_name, const matrix_t *weights, const char *path);
+
 /* On a Vulkan device, or if that is NULL on the CPU. UNAVAILABLE if the benchmark was built without
- * such a ggml. */
+ * such a ggml. If it is to repack a type that it cannot, `out` stays empty. */
 status_t open_ggml(const char *type_name, const matrix_t *weights, const device_t *gpu,
-                   implementation_t *out);
+                   bool repacks, implementation_t *out);
 /* These run on the CPU. Each is UNAVAILABLE if the benchmark was built without it, or if its type
  * cannot take the shape. ONNX Runtime's types are named like int4-g32. */
 status_t open_ik_llama(const char *type_name, const matrix_t *weights, implementation_t *out);

@@ -12,7 +12,6 @@ typedef struct {
     size_t threads;
     const arithmetic_peak_t *peak; /* NULL for reading */
     cold_memory_t memory;
-    read_pattern_t best[2]; /* for one thread, and for more */
 } limit_t;
 
 static status_t prepare(implementation_t *implementation, const matmul_args_t *args) {
@@ -24,7 +23,8 @@ static status_t prepare(implementation_t *implementation, const matmul_args_t *a
     }
     if (limit->peak)
         return OK;
-    read_pattern_t *best = &limit->best[args->threads > 1];
+    static read_pattern_t best_patterns[2]; /* for one thread, and for more */
+    read_pattern_t *best = &best_patterns[args->threads > 1];
     limit->memory.pattern = *best;
     if (!best->streams)
         cold_memory_choose_pattern(&limit->memory, limit->pool, INFINITY);

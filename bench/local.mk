@@ -3,13 +3,13 @@
 
 EXTRA_LIBRARIES = libbench.a
 libbench_a_SOURCES = \
-    bench/comparison.c bench/comparison.h bench/implementation.h bench/limits.c bench/main.c \
+    bench/cases.c bench/comparison.c bench/comparison.h bench/implementation.h bench/limits.c bench/main.c \
     bench/openblas.c bench/opscope_cpu.c bench/opscope_gpu.c bench/peer_stubs.c \
     bench/peer_weights.c bench/peer_weights.h bench/peers.c bench/peers_cpu.c bench/peers_vulkan.c \
     bench/scaling.c bench/scaling.h bench/scaling_cliffs.c bench/scaling_threads.c bench/search.c \
     bench/study.c bench/study.h bench/timing.c bench/timing.h
 EXTRA_DIST += bench/ggml.c bench/ik_llama.c bench/onednn.c bench/onnxruntime.c bench/peers.sh \
-    bench/chart.py bench/gate.py \
+    bench/chart.py bench/gate.py bench/cells.py bench/targets.py \
     bench/calibration.py bench/disturbance.py bench/growth.py bench/memory.py bench/report.py bench/results.py
 CLEANFILES += libbench.a opscope-bench
 
@@ -21,9 +21,10 @@ bench-program: libbench.a $(noinst_LIBRARIES)
 	    $(BLAS_LIBS)
 
 # Only a whole run writes the docs, and from its own results alone.
-bench: bench-program
+bench: all bench-program
 	@test -n "$$BENCH_FLAGS" || rm -rf bench-work/results
 	./opscope-bench $(BENCH_FLAGS)
+	@test -n "$$BENCH_FLAGS" || { ./opscope-bench --study formats && ./opscope-bench --study builtin; }
 	@test -n "$$BENCH_FLAGS" || $(MAKE) $(AM_MAKEFLAGS) bench-report
 
 bench-report:

@@ -7,8 +7,9 @@ static const struct {
     const char *name;
     status_t (*run)(const study_options_t *options);
 } studies[] = {
-    {"peers", study_peers},   {"threads", study_threads}, {"batches", study_batches},
-    {"ragged", study_ragged}, {"search", study_search},
+    {"peers", study_peers},     {"threads", study_threads}, {"batches", study_batches},
+    {"ragged", study_ragged},   {"search", study_search},   {"formats", study_formats},
+    {"builtin", study_builtin},
 };
 
 static status_t run_study(const char *name, const study_options_t *options) {
@@ -21,7 +22,7 @@ static status_t run_study(const char *name, const study_options_t *options) {
 }
 
 static status_t parse_shapes(const char *text, void *destination) {
-    shape_list_t *out = destination;
+    weight_shapes_t *out = destination;
     SCOPED(text_list_free) text_list_t words = {0};
     TRY(parse_comma_list(text, &words));
     if (words.count > MAX_SHAPES)
@@ -56,6 +57,8 @@ static status_t run(int argc, char **argv) {
         {"shape", 0, "LIST", "of the weights, each as NxK", .parse = parse_shapes,
          &study_options.shapes},
         {"batch", 0, "LIST", "the sizes of M", .parse = parse_batches, &study_options.batches},
+        {"also-batch", 0, "LIST", "more sizes of M, which are timed but not tuned for",
+         .parse = parse_batches, &study_options.untuned_batches},
         {"threads", 0, "LIST", "the thread counts", .parse = parse_batches, &study_options.threads},
         {"format", 0, "GLOBS", "only these of our formats", .parse = parse_comma_list,
          &study_options.formats},
@@ -63,6 +66,13 @@ static status_t run(int argc, char **argv) {
          &study_options.effort},
         {"rounds", 0, "N", "how many times to time each kernel; the median counts",
          .parse = parse_repetitions, &study_options.repetitions},
+        {"other-gen", 0, "PATH", "another opscope-gen, whose kernels the builtin study times too",
+         .text = &study_options.other_generator},
+        {"tune-only", 0, NULL,
+         "tune what the peers, formats or builtin study needs, and time nothing",
+         .set = &study_options.only_tunes},
+        {"resume", 0, NULL, "skip what those studies have saved already",
+         .set = &study_options.resumes},
         {"work-dir", 0, "DIR", "where weights, bundles and results go (bench-work)",
          .text = &study_options.folder},
         {0}};

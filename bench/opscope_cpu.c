@@ -1,7 +1,9 @@
 /* Our kernels on the CPU: runs the pipeline, then calls the bundle that it wrote. */
 #include <math.h>
+#include <string.h>
 
-#include "bench/implementation.h"
+#include "base/process.h"
+#include "bench/study.h"
 #include "pipeline/pipeline.h"
 #include "runtime/cpu.h"
 
@@ -9,6 +11,7 @@ typedef struct {
     opscope_model *model;
     opscope_instance *instance;
     opscope_pool *pool;
+    opscope_op *builtin;
     opscope_op op;
     weight_copies_t copies;
     opscope_args args;
@@ -42,20 +45,49 @@ static void close_kernels(implementation_t *implementation) {
     free(kernels->workspace);
     weight_copies_free(&kernels->copies);
     opscope_pool_destroy(kernels->pool);
+    opscope_op_destroy(kernels->builtin);
     opscope_unbind(kernels->instance);
     opscope_close(kernels->model);
     free(kernels);
 }
 
+/* It gets a cache of its own, so that neither generator starts from the other's searches. */
+static status_t run_other_generator(const opscope_request_t *request, const char *input,
+                                    const char *bundle, implementation_t *named) {
+    SCOPED(buffer_free) buffer_t batches = {0};
+    SCOPED(buffer_free) buffer_t version = {0};
+    short_name_t threads = {0};
+    path_t cache;
+    for (size_t i = 0; i < request->batch_count; i++)
+        buffer_printf(&batches, "%s%zu", i ? "," : "", request->batches[i]);
+    name_append(&threads, "%zu", request->threads);
+    TRY(path_printf(&cache, "%s-cache", bundle));
+    TRY(process_run((const char *[]){request->generator, "--version", NULL}, NULL, &version));
+    name_append(&named->version, "%.*s", (int)strcspn(buffer_text(&version), "\n"),
+                buffer_text(&version));
+    // clang-format off
+    const char *const arguments[] = {
+        request->generator, "--tensor", input, "-o", bundle, "--cache-dir", cache.text,
+        "--batch", buffer_text(&batches), "--threads", threads.text,
+        "--effort", effort_name(request->effort),
+        "--activations", request->activations ? request->activations : "auto",
+        "--format", is_imported(request->format) ? "auto" : request->format, NULL};
+    // clang-format on
+    return process_run(arguments, NULL, NULL);
+}
+
 status_t generate_bundle(const opscope_request_t *request, implementation_t *named,
                          opscope_model **model) {
-    path_t bundle;
-    TRY(path_printf(&bundle, "%s-%s-%s-%s-%zu.opscope", request->weights_path, request->target,
+    path_t input, bundle;
+    TRY(input_path(request->weights_path, request->format, &input));
+    TRY(path_printf(&bundle, "%s-%s-%s-%s-%zu%s.opscope", request->weights_path, request->target,
                     request->format, request->activations ? request->activations : "auto",
-                    request->threads));
+                    request->threads, request->generator ? "-other" : ""));
+    named->name = case_name(request->format, request->activations);
     pipeline_options_t options = {
-        .weights.path = request->weights_path,
-        .choice = {.has_format = true, .has_activations = request->activations},
+        .weights.path = input.text,
+        .choice = {.has_format = !is_imported(request->format),
+                   .has_activations = request->activations},
         .tuning = {.targets = {.count = 1, .items = (const char *[]){request->target}},
                    .device = request->device,
                    .threads = request->threads},
@@ -64,15 +96,33 @@ status_t generate_bundle(const opscope_request_t *request, implementation_t *nam
         .effort = request->effort,
         .time_limit = INFINITY,
         .output = bundle.text};
-    TRY(format_parse(request->format, &options.choice.format));
-    name_append(&named->name, "%s", request->format);
-    if (request->activations) {
+    if (options.choice.has_format)
+        TRY(format_parse(request->format, &options.choice.format));
+    if (request->activations)
         TRY(activations_parse(request->activations, &options.choice.activations));
-        name_append(&named->name, ", %s", request->activations);
-    }
     SCOPED(pipeline_result_free) pipeline_result_t result = {0};
-    TRY(pipeline_run(&options, &result));
+    TRY(request->generator ? run_other_generator(request, input.text, bundle.text, named)
+                           : pipeline_run(&options, &result));
     return status_from_runtime(opscope_open_bundle(bundle.text, model));
+}
+
+/* The library is the one that was built beside this program. */
+static status_t switch_to_builtin(opscope_cpu_t *kernels, const opscope_device *cpu) {
+    const opscope_op *tuned = &kernels->op;
+    const opscope_kernel_table *table;
+    path_t build, folder;
+    TRY(executable_folder(&build));
+    TRY(path_printf(&folder, "%s/builtin-kernels", build.text));
+    TRY(status_from_runtime(opscope_load_table(folder.text, &table)));
+    const opscope_matrix matrix = {sizeof matrix, tuned->n, tuned->k,
+                                   .storage = weights_string(tuned->file, tuned->record->storage),
+                                   .weights = (void *)tuned->weights};
+    const opscope_op_options options = {
+        sizeof options, &table, 1, cpu,
+        .activations = weights_string(tuned->file, tuned->record->activations)};
+    TRY(status_from_runtime(opscope_op_create(&matrix, &options, &kernels->builtin)));
+    kernels->op = *kernels->builtin;
+    return OK;
 }
 
 status_t open_opscope_cpu(const opscope_request_t *request, implementation_t *out) {
@@ -91,6 +141,8 @@ status_t open_opscope_cpu(const opscope_request_t *request, implementation_t *ou
                           &rounding));
     out->is_float = rounding.kind != ACTIVATIONS_INT8;
     out->is_bf16 = rounding.kind == ACTIVATIONS_BF16;
+    if (request->is_builtin)
+        TRY(switch_to_builtin(kernels, &cpu));
     return weight_copies_create(kernels->op.weights, out->weight_bytes, opscope_cpu_cache_bytes(),
                                 &kernels->copies);
 }

@@ -2,9 +2,15 @@
 #include "bench/implementation.h"
 
 __attribute__((weak)) status_t open_ggml(const char *type_name, const matrix_t *weights,
-                                         const device_t *gpu, implementation_t *out) {
-    (void)type_name, (void)weights, (void)gpu, (void)out;
+                                         const device_t *gpu, bool repacks, implementation_t *out) {
+    (void)type_name, (void)weights, (void)gpu, (void)repacks, (void)out;
     return FAIL(UNAVAILABLE, "ggml is left out: run make bench GGML_DIR=<where it is installed>");
+}
+
+__attribute__((weak)) status_t write_gguf(const char *type_name, const matrix_t *weights,
+                                          const char *path) {
+    (void)weights, (void)path;
+    return FAIL(UNAVAILABLE, "%s is left out, since only ggml can quantize to it", type_name);
 }
 
 __attribute__((weak)) status_t open_ik_llama(const char *type_name, const matrix_t *weights,

@@ -10,7 +10,7 @@ enum { DEFAULT_REPETITIONS = 9 };
 static status_t add_comparison(shape_comparisons_t *at_shape, const bench_case_t *bench_case,
                                const device_t *gpu) {
     const synthetic_weights_t *weights;
-    TRY(synthetic_set_get(&at_shape->weight_set, bench_case->kind, &weights));
+    TRY(synthetic_set_get(&at_shape->weight_set, bench_case, &weights));
     timing_entry_t *ours = &at_shape->timings.entries[at_shape->timings.count++],
                    *peer = &at_shape->timings.entries[at_shape->timings.count++];
     ours->weights = peer->weights = &weights->values;
@@ -22,7 +22,7 @@ static status_t add_comparison(shape_comparisons_t *at_shape, const bench_case_t
     request.device = gpu->number;
     TRY(open_opscope_gpu(&request, false, &ours->implementation));
     TRY(warn_if_unavailable(
-        open_ggml(bench_case->ggml_type, peer->weights, gpu, &peer->implementation)));
+        open_ggml(bench_case->ggml_type, peer->weights, gpu, false, &peer->implementation)));
     return peer->implementation.call ? OK : open_opscope_gpu(&request, true, &peer->implementation);
 }
 
@@ -49,8 +49,8 @@ static status_t compare_at_shape(const study_options_t *options, weight_shape_t 
 /* Unless a shape was given, software rendering gets one that it can finish. */
 status_t compare_on_vulkan(const study_options_t *options, const device_t *gpu) {
     const size_t length = gpu->is_software ? 1024 : 4096;
-    const shape_list_t shapes =
-        options->shapes.count ? options->shapes : (shape_list_t){1, {{length, length}}};
+    const weight_shapes_t shapes =
+        options->shapes.count ? options->shapes : (weight_shapes_t){1, {{length, length}}};
     for (size_t i = 0; i < shapes.count; i++)
         TRY(compare_at_shape(options, shapes.items[i], gpu));
     return OK;

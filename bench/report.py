@@ -2,22 +2,36 @@
 """Turns the CPU benchmark's results into a page, and a chart.
 
 bench/report.py build/bench-work                # prints the page
-bench/report.py build/bench-work --write docs/reference   # benchmark.md and benchmark.svg
+bench/report.py build/bench-work --write docs/reference   # this CPU's part of benchmark.md
 """
 
 import argparse
+import re
 import sys
-import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import geometric_mean
 
+from cells import CellFormatter, by_threads, code, marked, paragraph, table
 from chart import Bar, draw
-from results import GGML, LIBRARIES, OURS, Comparison, Results, load
+from results import BUILTIN, GGML, LIBRARIES, OTHER, OURS, Comparison, Implementation, Results, load
+from targets import (
+    ENOUGH_BANDWIDTH,
+    MAIN_SHAPE,
+    SMALL_SHAPES,
+    formats_section,
+    has_avx512,
+    limits_section,
+    rival_section,
+)
 
-MAIN_SHAPE = (4096, 4096)
+PREFACE = """# CPU benchmark
 
-# Our speed as a multiple of ggml's, at M = 1, at M = 8, and at M = 64 and 512.
+Written by `make bench`, with a part for each CPU; [the method](performance.md#method) says how.
+**Bold** misses its target.
+"""
+
+# Without AVX-512, our speed as a multiple of ggml's, at M = 1, at M = 8, and at M = 64 and 512.
 TARGETS = {
     "int4": (1.6, 2.1, 2.4),
     "int4, int8-row": (1.6, 2.5, 3.0),
@@ -31,29 +45,10 @@ TARGETS = {
     "f16": (1.1, 1.1, 1.0),
 }
 TARGET_COLUMNS = {1: 0, 8: 1, 64: 2, 512: 2}
-ENOUGH_BANDWIDTH = 0.9  # meets any target at M = 1
+ENOUGH_SPEEDUP = 0.95  # over a peer of like precision
+LIKE_ERROR = 2  # such a peer has at most this many times our error
+F32_ERROR = 1e-5  # below which errors differ only by the order of the sums
 ENOUGH_IDEAL_SPEEDUP = 0.7  # of low rank
-
-CellFormatter = Callable[
-    [Sequence[Comparison]], str
-]  # for one case, M and thread count, over some shapes
-
-
-def paragraph(text: str) -> str:
-    return textwrap.fill(" ".join(text.split()), 120, break_on_hyphens=False)
-
-
-def table(head: Sequence[str], rows: Iterable[Sequence[str]], labels: int) -> str:
-    rule = ["---"] * labels + ["--:"] * (len(head) - labels)
-    return "\n".join(f"| {' | '.join(row)} |" for row in [head, rule, *rows])
-
-
-def code(case: str) -> str:
-    return ", ".join(f"`{part}`" for part in case.split(", "))
-
-
-def marked(text: str, is_met: bool) -> str:
-    return text if is_met else f"**{text}**"
 
 
 def mean_speedup(comparisons: Sequence[Comparison], library: str) -> float | None:
@@ -98,15 +93,6 @@ def against_ideal(comparisons: Sequence[Comparison]) -> str:
     return marked(f"{fraction:.0%}", fraction >= ENOUGH_IDEAL_SPEEDUP)
 
 
-def by_threads(results: Results, format_cell: CellFormatter) -> str:
-    return " / ".join(
-        format_cell(comparisons)
-        if (comparisons := results.where(threads=threads).comparisons)
-        else "-"
-        for threads in results.thread_counts
-    )
-
-
 def cases_of(results: Results) -> list[str]:
     order = list(TARGETS)
     return sorted(
@@ -117,6 +103,7 @@ def cases_of(results: Results) -> list[str]:
 def comparison_table(results: Results, library: str, format_cell: CellFormatter) -> str:
     """Each case at the main shape, then over all shapes."""
     batches, lines = results.batches, []
+    has_means = results.shapes != [MAIN_SHAPE]
     for case in cases_of(results):
         of_case = results.where(case=case)
         types = dict.fromkeys(
@@ -125,18 +112,18 @@ def comparison_table(results: Results, library: str, format_cell: CellFormatter)
         if not types:
             continue
         line = [code(case), ", ".join(types)]
-        if library == GGML:
+        if format_cell is against_target:
             line.append(", ".join(map(str, TARGETS.get(case, ()))))
-        for part in of_case.where(shape=MAIN_SHAPE), of_case:
+        for part in [of_case.where(shape=MAIN_SHAPE), of_case][: 1 + has_means]:
             is_new = bool(part.comparisons) and (
                 part is not of_case or of_case.shapes != [MAIN_SHAPE]
             )
             line += [by_threads(part.where(m=m), format_cell) if is_new else "" for m in batches]
         lines.append(line)
     if not lines:
-        return "It was not measured."
-    labels = ["Ours", "Against", *(["Targets"] if library == GGML else [])]
-    head = [f"M = {m}" for m in batches] + [f"Mean, {m}" for m in batches]
+        return ""
+    labels = ["Ours", "Against", *(["Targets"] if format_cell is against_target else [])]
+    head = [f"M = {m}" for m in batches] + [f"Mean, {m}" for m in batches if has_means]
     return table(labels + head, lines, len(labels)) + gaps(results, library)
 
 
@@ -160,11 +147,20 @@ def gaps(results: Results, library: str) -> str:
     return f"\n\n{paragraph(text)}" if lacking else ""
 
 
+def has_like_precision(comparison: Comparison, peer: Implementation) -> bool:
+    if peer.name == "oneDNN s8":
+        return comparison.case.endswith("int8-row")
+    allowed = max(LIKE_ERROR * comparison.ours.error, F32_ERROR)
+    return peer.library in LIBRARIES and peer.error <= allowed
+
+
 def slower_comparisons(results: Results) -> str:
-    lines = []
+    lines, misses = [], 0
     for comparison in results.comparisons:
-        peer = comparison.fastest(*LIBRARIES)
+        like = [peer for peer in comparison.peers if has_like_precision(comparison, peer)]
+        peer = min(like, key=comparison.speedup_over, default=None)
         if peer and (speedup := comparison.speedup_over(peer)) < 1:
+            misses += speedup < ENOUGH_SPEEDUP
             where = [
                 code(comparison.case),
                 comparison.shape_name,
@@ -176,10 +172,13 @@ def slower_comparisons(results: Results) -> str:
                 f"{comparison.limit_fraction(implementation):.0%}"
                 for implementation in (comparison.ours, peer)
             ]
-            lines.append([*where, f"{speedup:.2f}", *fractions])
-    count = f"We are slower than a peer in {len(lines)} of {len(results.comparisons)} cells."
+            lines.append([*where, marked(f"{speedup:.2f}", speedup >= ENOUGH_SPEEDUP), *fractions])
+    count = f"""A peer of like precision has at most {LIKE_ERROR} times our error; oneDNN's s8,
+        which has one scale for each token, counts only against `int8-row`. We are slower than such
+        a peer in {len(lines)} of {len(results.comparisons)} cells, and under the target of
+        {ENOUGH_SPEEDUP} in {misses}."""
     if not lines:
-        return count
+        return paragraph(count)
     head = ["Ours", "Shape", "Fastest peer", "M", "Threads", "Speed", "Our share", "Its share"]
     limit = "A share is of the side's own limit: the arithmetic peak, or reading cold weights."
     return f"{paragraph(f'{count} {limit}')}\n\n{table(head, lines, 3)}"
@@ -217,38 +216,80 @@ def limits_and_errors(results: Results) -> str:
     return f"{paragraph(text)}\n\n{table([*head, 'Our error', *LIBRARIES], lines, 1)}"
 
 
-def page(results: Results) -> str:
+def chart_name(results: Results) -> str:
+    return (
+        "-".join(["benchmark", *re.findall("[a-z0-9]+", results.comparisons[0].cpu.lower())])
+        + ".svg"
+    )
+
+
+def peers_sections(results: Results) -> list[str]:
     comparisons = results.comparisons
-    shapes = dict.fromkeys(comparison.shape_name for comparison in comparisons)
+    if not comparisons:
+        return []
+    large = results.matching(lambda c: c.shape not in SMALL_SHAPES and c.m in TARGET_COLUMNS)
+    shapes = dict.fromkeys(comparison.shape_name for comparison in large.comparisons)
     versions = sorted(
         {f"{p.library} {p.version}" for c in comparisons for p in c.peers if p.version}
     )
-    cpus, efforts = sorted({c.cpu for c in comparisons}), sorted({c.effort for c in comparisons})
-    introduction = f"""Written by `make bench`; [the method](performance.md#method) says how.
-        Measured on {" and ".join(cpus)}, tuned with {" and ".join(efforts)} effort, beside
-        {", ".join(versions)}."""
-    legend = f"""Each figure is our speed as a multiple of the peer's, for threads =
-        {" / ".join(map(str, results.thread_counts))}: first at N x K = 4096 x 4096, then as
-        a geometric mean over {", ".join(shapes)}. Of two types of a peer, the faster counts.
-        **Bold** misses its target, which is 1 unless given."""
+    efforts = " and ".join(sorted({comparison.effort for comparison in comparisons}))
+    introduction = f"""Tuned with {efforts} effort, and measured beside {", ".join(versions)}. Cells
+        are for threads = {" / ".join(map(str, results.thread_counts))}."""
+    where = f""": first at N x K = 4096 x 4096, then as a geometric mean over {", ".join(shapes)}"""
+    where = " at 4096 x 4096" if large.shapes == [MAIN_SHAPE] else where
+    legend = f"""Against a peer, each figure is our speed as a multiple of the peer's{where}. Of a
+        peer's types, the fastest counts, whatever its precision. A figure under 1 is bold, unless
+        another target is given."""
     targets = f"""The targets are for M = 1, for M = 8, and for M = 64 and 512. † meets its target
         by reading at {ENOUGH_BANDWIDTH:.0%} of the bandwidth or more."""
     ideal = f"""Its gain over our dense kernel, as a share of the ideal NK / (r (N + K)). The target
         is {ENOUGH_IDEAL_SPEEDUP:.0%}."""
     parts = [
-        "# CPU benchmark", paragraph(introduction),
-        "![Our speed and each peer's, by format and batch](benchmark.svg)", paragraph(legend),
-        "## Against ggml", paragraph(targets), comparison_table(results, GGML, against_target),
-    ]  # fmt: skip
-    for library in "ik_llama.cpp", "ONNX Runtime", "oneDNN":
-        parts += [f"## Against {library}", comparison_table(results, library, against(library))]
-    parts += ["## Low rank", paragraph(ideal), comparison_table(results, OURS, against_ideal)]
-    parts += ["## Where a peer is faster", slower_comparisons(results)]
-    parts += ["## Limits and errors", limits_and_errors(results)]
+        paragraph(introduction),
+        f"![Our speed and each peer's, by format and batch]({chart_name(results)})",
+        paragraph(legend),
+    ]
+    for library in GGML, "ik_llama.cpp", "ONNX Runtime", "oneDNN":
+        has_targets = library == GGML and not has_avx512(comparisons[0])
+        if text := comparison_table(
+            large, library, against_target if has_targets else against(library)
+        ):
+            parts += [f"### Against {library}", *[paragraph(targets)] * has_targets, text]
+    if text := comparison_table(large, OURS, against_ideal):
+        parts += ["### Low rank", paragraph(ideal), text]
+    parts += ["### Where a peer is faster", slower_comparisons(results), *limits_section(results)]
+    return [*parts, "### Limits and errors", limits_and_errors(results)]
+
+
+def cpu_part(results: Results) -> str:
+    builtin = results.of_study("builtin")
+    parts = [
+        f"## {results.comparisons[0].cpu}",
+        *peers_sections(results.of_study("peers")),
+        *formats_section(results.of_study("formats")),
+        *rival_section(builtin, BUILTIN),
+        *rival_section(builtin, OTHER),
+    ]
     return "\n\n".join(parts) + "\n"
 
 
+def page_with(old_page: str, part: str) -> str:
+    """The part comes first, and replaces the old page's for the same CPU."""
+    heading = part.partition("\n")[0]
+    others = [
+        other.rstrip() + "\n"
+        for other in re.split("^(?=## )", old_page, flags=re.MULTILINE)[1:]
+        if other.partition("\n")[0] != heading
+    ]
+    return "\n".join([PREFACE, part, *others])
+
+
 def chart(results: Results) -> str:
+    results = (
+        results.matching(lambda comparison: comparison.m in TARGET_COLUMNS)
+        if set(results.batches) & set(TARGET_COLUMNS)
+        else results
+    )
     shape = MAIN_SHAPE if MAIN_SHAPE in results.shapes else results.shapes[0]
     at_shape = results.where(shape=shape)
     shown = at_shape.where(
@@ -261,7 +302,8 @@ def chart(results: Results) -> str:
             implementation.library,
             comparison.operations / implementation.median / 1e9,
         )
-        for case in TARGETS
+        for case in cases_of(at_shape)
+        if not case.startswith("lowrank")  # which would dwarf the others
         for comparison in shown
         if comparison.case == case
         for implementation in [comparison.ours, *map(comparison.fastest, LIBRARIES)]
@@ -281,10 +323,13 @@ def main() -> int:
     arguments = parser.parse_args()
     try:
         results = load(arguments.work / "results")
-        text = page(results)
+        text, peers = cpu_part(results), results.of_study("peers")
         if arguments.write:
-            (arguments.write / "benchmark.svg").write_text(chart(results), encoding="utf-8")
-            (arguments.write / "benchmark.md").write_text(text, encoding="utf-8")
+            page = arguments.write / "benchmark.md"
+            old_page = page.read_text(encoding="utf-8") if page.exists() else ""
+            if peers.comparisons:
+                (arguments.write / chart_name(peers)).write_text(chart(peers), encoding="utf-8")
+            page.write_text(page_with(old_page, text), encoding="utf-8")
         else:
             print(text, end="")
     except (OSError, ValueError) as error:

@@ -1,12 +1,13 @@
 """The results that bench/comparison.c saves, and the ratios that follow from them."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-OURS, GGML = "ours", "ggml"
+OURS, BUILTIN, OTHER, GGML = "ours", "built-in", "other", "ggml"
 LIBRARIES = (GGML, "ik_llama.cpp", "ONNX Runtime", "oneDNN", "OpenBLAS")
 MAX_COLD_BATCH = 16  # as in tuner/timing
 
@@ -48,6 +49,7 @@ def paired_ratio(numerators: list[float], denominators: list[float]) -> float:
 class Comparison:
     """One of our formats at one shape, M and thread count, with its peers and the limits."""
 
+    study: str
     cpu: str
     effort: str
     n: int
@@ -118,6 +120,16 @@ class Comparison:
             self.bandwidth_fraction(implementation) if is_cold else 0,
         )
 
+    @property
+    def time_over_limit(self) -> float:
+        """Our time over the larger of the memory time and the arithmetic time."""
+        return 1 / self.limit_fraction(self.ours)
+
+    @property
+    def int8_peak_fraction(self) -> float:
+        """Counting the dense product, whatever our format multiplies."""
+        return self.fraction("integer", self.operations, self.ours)
+
 
 class Results:
     """Some comparisons. A selection keeps all the thread counts, so that columns line up."""
@@ -130,10 +142,14 @@ class Results:
         self.batches = sorted({comparison.m for comparison in comparisons})
 
     def where(self, **conditions: object) -> "Results":
-        comparisons = [
-            c for c in self.comparisons if all(getattr(c, k) == v for k, v in conditions.items())
-        ]
-        return Results(comparisons, self.thread_counts)
+        return self.matching(lambda c: all(getattr(c, k) == v for k, v in conditions.items()))
+
+    def matching(self, condition: Callable[[Comparison], bool]) -> "Results":
+        return Results(list(filter(condition, self.comparisons)), self.thread_counts)
+
+    def of_study(self, study: str) -> "Results":
+        comparisons = self.where(study=study).comparisons
+        return Results(comparisons, sorted({comparison.threads for comparison in comparisons}))
 
     @property
     def limit_names(self) -> list[str]:
@@ -159,17 +175,31 @@ def parse_comparison(saved: dict[str, Any]) -> Comparison:
     return Comparison(**(saved | parts))
 
 
+def with_true_bandwidth(comparison: Comparison, among: list[Comparison]) -> Comparison:
+    """A kernel that read cold weights faster than the loop timed beside it becomes the limit."""
+    loop = comparison.limits["read"]
+    fractions = [
+        other.bandwidth_fraction(implementation)
+        for other in among
+        if other.m <= MAX_COLD_BATCH and other.limits["read"] == loop
+        for implementation in (other.ours, *other.peers)
+    ]
+    seconds = [sample / max([1, *fractions]) for sample in loop.seconds]
+    return replace(comparison, limits=comparison.limits | {"read": replace(loop, seconds=seconds)})
+
+
 def load(folder: Path) -> Results:
     comparisons = []
     for file in sorted(folder.glob("*.json")):
         try:
-            comparisons += [
-                parse_comparison(saved) for saved in json.loads(file.read_bytes()).values()
-            ]
+            parsed = [parse_comparison(saved) for saved in json.loads(file.read_bytes()).values()]
+            comparisons += [with_true_bandwidth(comparison, parsed) for comparison in parsed]
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{file} does not hold the benchmark's results; remove it") from error
     if not comparisons:
         raise ValueError(f"{folder} holds no results; run make bench")
+    if len({comparison.cpu for comparison in comparisons}) > 1:
+        raise ValueError(f"{folder} holds results from several CPUs; remove it")
     comparisons.sort(
         key=lambda comparison: (
             -comparison.n * comparison.k,

@@ -85,7 +85,7 @@ batch_list_t tuned_batches(const study_options_t *options) {
 status_t open_case_on_cpu(const study_options_t *options, const bench_case_t *bench_case,
                           synthetic_set_t *weight_set, size_t threads, implementation_t *out) {
     const synthetic_weights_t *weights;
-    TRY(synthetic_set_get(weight_set, bench_case->kind, &weights));
+    TRY(synthetic_set_get(weight_set, bench_case, &weights));
     const batch_list_t batches = tuned_batches(options);
     const opscope_request_t request = cpu_request(options, bench_case, weights, &batches, threads);
     return open_opscope_cpu(&request, out);

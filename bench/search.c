@@ -48,7 +48,7 @@ static status_t tune(effort_comparison_t *comparison, size_t effort_index) {
     SCOPED(synthetic_set_free) synthetic_set_t weight_set = {folder.text,
                                                              .shape = comparison->shape};
     const synthetic_weights_t *weights;
-    TRY(synthetic_set_get(&weight_set, comparison->bench_case->kind, &weights));
+    TRY(synthetic_set_get(&weight_set, comparison->bench_case, &weights));
     opscope_request_t request =
         cpu_request(comparison->options, comparison->bench_case, weights, &comparison->batches,
                     comparison->device_context.device.threads);
@@ -125,7 +125,7 @@ static status_t compare_efforts(const study_options_t *options, const bench_case
 
 static status_t compare_efforts_at_each_shape(const study_options_t *options,
                                               const bench_case_t *bench_case) {
-    const shape_list_t *shapes = options->shapes.count ? &options->shapes : &default_shapes;
+    const weight_shapes_t *shapes = options->shapes.count ? &options->shapes : &default_shapes;
     const batch_list_t threads = options->threads.count ? options->threads : (batch_list_t){1, {1}};
     for (size_t i = 0; i < shapes->count; i++)
         for (size_t j = 0; j < threads.count; j++)

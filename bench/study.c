@@ -1,80 +1,31 @@
-/* The shapes, formats and weights that studies draw on. */
+/* Selects a study's cases, and makes their weights. */
 #include "bench/study.h"
 
 #include <fnmatch.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "probes/synthetic.h"
 #include "weights/files/raw.h"
+#include "weights/formats/ggml_blocks.h"
 
-const shape_list_t default_shapes = {
-    5, {{4096, 4096}, {14336, 4096}, {4096, 14336}, {2880, 2880}, {768, 3072}}};
+bool is_imported(const char *format) {
+    const ggml_type_t *type = ggml_find_type(format);
+    return type && type->block_size > 1;
+}
 
-// clang-format off
-const bench_case_t bench_cases[] = {
-    {"int4", .kind = "gaussian", .targets = CPU_ONLY, .has_speed_goal = true,
-     .ggml_type = "q4_0", .ik_types = {"q4_0_r8"}, .onnx_types = {"int4-g256", "int4-g32"},
-     .onednn_type = "s8"},
-    {"int4", .activations = "int8-row", .kind = "gaussian", .targets = CPU_ONLY, .has_speed_goal = true,
-     .ggml_type = "q4_0", .ik_types = {"q4_0_r8"}, .onnx_types = {"int4-g256", "int4-g32"},
-     .onednn_type = "s8"},
-    {"int4-g32", .kind = "gaussian", .has_speed_goal = true,
-     .ggml_type = "q4_0", .ik_types = {"q4_0_r8"}, .onnx_types = {"int4-g32"},
-     .onednn_type = "s8"},
-    {"int4-g32", .activations = "int8", .kind = "gaussian", .targets = VULKAN_ONLY,
-     .ggml_type = "q4_0"},
-    {"lut4-g32", .kind = "gaussian", .has_speed_goal = true,
-     .ggml_type = "iq4_nl", .ik_types = {"iq4_nl_r4", "iq4_nl"}, .onnx_types = {"int4-g32"},
-     .onednn_type = "s8"},
-    {"mx-e2m1", .kind = "gaussian",
-     .ggml_type = "mxfp4", .ik_types = {"mxfp4_r8"}, .onnx_types = {"int4-g32"},
-     .onednn_type = "s8"},
-    {"int4-g32z", .kind = "gaussian",
-     .ggml_type = "q4_1", .ik_types = {"q4_1", "q4_k_r4"}, .onnx_types = {"int4-g32"},
-     .onednn_type = "s8"},
-    {"int4-g32+outliers", .kind = "outliers", .targets = CPU_ONLY,
-     .ggml_type = "q4_0", .ik_types = {"q4_0_r8"}, .onnx_types = {"int4-g32"},
-     .onednn_type = "s8"},
-    {"ternary", .activations = "int8-b256", .kind = "ternary", .targets = CPU_ONLY, .has_speed_goal = true,
-     .ggml_type = "tq2_0", .ik_types = {"iq2_bn", "iq2_bn_r4"},
-     .onnx_types = {"int2-g64", "int2-g128"},
-     .onednn_type = "s8"},
-    {"int8", .kind = "gaussian", .has_speed_goal = true,
-     .ggml_type = "q8_0", .ik_types = {"q8_0_r8", "q8_KV_r8"}, .onnx_types = {"int8-g256"},
-     .onednn_type = "s8"},
-    {"int8", .activations = "int8-row", .kind = "gaussian", .targets = CPU_ONLY,
-     .ggml_type = "q8_0", .ik_types = {"q8_0_r8", "q8_KV_r8"}, .onnx_types = {"int8-g256"},
-     .onednn_type = "s8"},
-    {"int8-g32", .kind = "gaussian", .targets = CPU_ONLY,
-     .ggml_type = "q8_0", .ik_types = {"q8_0_r8", "q8_KV_r8"}, .onnx_types = {"int8-g256"},
-     .onednn_type = "s8"},
-    {"sparse24-int8", .kind = "sparse24", .has_speed_goal = true,
-     .ggml_type = "q8_0", .ik_types = {"q8_0_r8", "q8_KV_r8"}, .onnx_types = {"int8-g256"},
-     .onednn_type = "s8"},
-    {"fp8-e4m3", .kind = "gaussian", .has_speed_goal = true,
-     .ggml_type = "f16", .ik_types = {"f16"},
-     .onednn_type = "bf16"},
-    {"lut4", .kind = "palette", .targets = CPU_ONLY, .has_speed_goal = true,
-     .ggml_type = "f16", .ik_types = {"f16"},
-     .onednn_type = "bf16"},
-    {"f16", .kind = "gaussian", .has_speed_goal = true,
-     .ggml_type = "f16", .ik_types = {"f16"},
-     .onednn_type = "f32"},
-    {"lowrank-64", .kind = "lowrank", .targets = CPU_ONLY, .has_speed_goal = true,
-     .ggml_type = "f16", .ik_types = {"f16"}, .dense = "f16"},
-    {"bf16", .kind = "gaussian", .targets = CPU_ONLY,
-     .onednn_type = "bf16"},
-    {"mx-e4m3", .kind = "gaussian", .targets = CPU_ONLY,
-     .onednn_type = "bf16"},
-    {"sparse24-bf16", .kind = "sparse24", .targets = CPU_ONLY,
-     .onednn_type = "bf16"},
-    {"f32", .kind = "gaussian", .targets = CPU_ONLY,
-     .ggml_type = "f32", .ik_types = {"f32"},
-     .onednn_type = "f32"},
-    {"f32", .kind = "gaussian", .targets = VULKAN_ONLY,
-     .ggml_type = "f32"},
-    {0}};
-// clang-format on
+status_t input_path(const char *weights_path, const char *format, path_t *out) {
+    return is_imported(format) ? path_printf(out, "%s-%s.gguf", weights_path, format)
+                               : path_printf(out, "%s", weights_path);
+}
+
+short_name_t case_name(const char *format, const char *activations) {
+    short_name_t name = {0};
+    name_append(&name, "%s", format);
+    if (activations)
+        name_append(&name, ", %s", activations);
+    return name;
+}
 
 bool case_is_selected(const study_options_t *options, const bench_case_t *bench_case, bool on_gpu) {
     if (bench_case->targets == (on_gpu ? CPU_ONLY : VULKAN_ONLY))
@@ -85,8 +36,8 @@ bool case_is_selected(const study_options_t *options, const bench_case_t *bench_
     return options->formats.count == 0;
 }
 
-status_t synthetic_set_get(synthetic_set_t *weight_set, const char *kind,
-                           const synthetic_weights_t **out) {
+static status_t find_or_synthesize(synthetic_set_t *weight_set, const char *kind,
+                                   const synthetic_weights_t **out) {
     for (*out = weight_set->items; *out < weight_set->items + weight_set->count; ++*out)
         if (strcmp((*out)->kind, kind) == 0)
             return OK;
@@ -101,6 +52,16 @@ status_t synthetic_set_get(synthetic_set_t *weight_set, const char *kind,
     TRY(synthesize(kind, shape.n, shape.k, 0, &weights->values));
     TRY(folder_create(folder.text, 0777));
     return bin_write(weights->file.text, &weights->values);
+}
+
+status_t synthetic_set_get(synthetic_set_t *weight_set, const bench_case_t *bench_case,
+                           const synthetic_weights_t **out) {
+    TRY(find_or_synthesize(weight_set, bench_case->kind, out));
+    path_t file;
+    TRY(input_path((*out)->file.text, bench_case->format, &file));
+    return access(file.text, F_OK) == 0
+               ? OK
+               : write_gguf(bench_case->format, &(*out)->values, file.text);
 }
 
 void synthetic_set_free(synthetic_set_t *weight_set) {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/random.h"
 #include "probes/select/calibration.h"
 
 enum { MIN_REPETITIONS = 3 };
@@ -60,15 +61,15 @@ static status_t find_reference(timing_set_t *set, const matrix_t *weights, const
     return OK;
 }
 
-/* X repeats the tokens of `sample_x`, so only that many tokens of Y are checked. */
+/* X ends with the tokens of `sample_x`, and only those are checked. */
 static status_t measure_error(timing_set_t *set, timing_entry_t *entry, const matrix_t *sample_x,
                               const matmul_args_t *args) {
     const double *products;
     TRY(find_reference(set, entry->weights, sample_x, &products));
     if (entry->implementation.collect)
         entry->implementation.collect(&entry->implementation);
-    entry->error = relative_output_error(products, args->y,
-                                         min_size(sample_x->rows, args->m) * entry->weights->rows);
+    const size_t n = entry->weights->rows, tokens = min_size(sample_x->rows, args->m);
+    entry->error = relative_output_error(products, args->y + (args->m - tokens) * n, tokens * n);
     return OK;
 }
 
@@ -113,9 +114,9 @@ status_t timing_set_measure(timing_set_t *set, size_t n, size_t k, size_t m, siz
     static const device_context_t host = {.platform = &cpu_platform};
     TRY(guarded_buffer_create(&host, NULL, m * k * sizeof(float), FOR_SCRATCH, &x));
     TRY(guarded_buffer_create(&host, NULL, m * n * sizeof(float), FOR_SCRATCH, &y));
-    for (size_t token = 0; token < m; token++)
-        memcpy(x.bytes + token * k * sizeof(float), matrix_row(&sample_x, token % sample_x.rows),
-               k * sizeof(float));
+    const size_t checked = min_size(sample_x.rows, m) * k, earlier = m * k - checked;
+    random_fill_gaussian(&(rng_t){0}, (float *)x.bytes, earlier);
+    memcpy((float *)x.bytes + earlier, sample_x.values, checked * sizeof(float));
     const matmul_args_t args = {m, threads, (const float *)x.bytes, (float *)y.bytes,
                                 m <= MAX_COLD_BATCH};
 

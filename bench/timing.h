@@ -5,7 +5,7 @@
 #include "bench/implementation.h"
 #include "weights/formats/reference_gemm.h"
 
-enum { MAX_IMPLEMENTATIONS = 64 };
+enum { MAX_IMPLEMENTATIONS = 128 };
 
 typedef struct {
     implementation_t implementation; /* empty if it is unavailable */
