@@ -35,6 +35,13 @@ list_t &list_from(void *accessor) {
     return reinterpret_cast<decltype(&ggml_backend_cpu_get_extra_buffer_types)>(accessor)();
 }
 
+/* Another thread may be running a graph, and so going through the old list, which is kept. */
+void replace(list_t &list, list_t new_list) {
+    static auto *old_lists = new std::vector<list_t>;
+    list.swap(new_list);
+    old_lists->push_back(std::move(new_list));
+}
+
 } // namespace
 
 bool hooks_add(void *accessor, ggml_backend_buffer_type_t type) {
@@ -44,11 +51,13 @@ bool hooks_add(void *accessor, ggml_backend_buffer_type_t type) {
             return false;
     /* Never deleted, since graphs may run while the program exits. */
     type->context = static_cast<ggml::cpu::extra_buffer_type *>(new hooks_t);
-    list.insert(list.begin(), type);
+    list_t longer{type};
+    longer.insert(longer.end(), list.begin(), list.end());
+    replace(list, std::move(longer));
     return true;
 }
 
 void hooks_remove(void *accessor) {
     list_t &list = list_from(accessor);
-    list.erase(list.begin());
+    replace(list, list_t(list.begin() + 1, list.end()));
 }
