@@ -65,6 +65,8 @@ ON_AVX512 = [
     KernelSpec("avx512", "sparse24-int8", "int8", "f32", 16, "4x32*staged*"),
     KernelSpec("avx512", "sparse24-int4-g64", "int8", "bf16", 2, "2x32*"),
     KernelSpec("avx512", "ternary", "int8-b256", "f32", 16, "4x32*staged*k128"),
+    KernelSpec("avx512", "int4-g32", "int8", "f32", 16, "4x32*paired*"),
+    KernelSpec("avx512", "mx-e2m1", "int8", "f32", 16, "4x32*staged*", EVEN),
     KernelSpec("avx512", "lut6", "float", "f32", 1, weights="palette"),
     KernelSpec("avx512", "lut7", "float", "f32", 2, "2x32*", weights="palette"),
     KernelSpec("avx512", "mx-e4m3", "float", "f32", 1),
