@@ -112,8 +112,10 @@ ENTRY void GEMM(const struct opscope_cpu_launch *launch, i64 first, i64 last) {
         const i64 tokens = min_i64(launch->m - first_token, MC);
         const u64 n_tile = (u64)task % (u64)n_tiles;
 
-        ROLLED /* an early epilogue leaves them clear, and no later task has more tokens */
-        for (i64 token = 0; token < tokens && (task == first || !EARLY_EPILOGUE); token += MR)
+        /* An early epilogue leaves them clear, and no later task has more tokens. */
+        const i64 to_clear = EARLY_EPILOGUE && task > first ? 0 : tokens;
+        ROLLED
+        for (i64 token = 0; token < to_clear; token += MR)
             clear_accumulators(accumulators + token);
         const packed_x_block *x =
             (const packed_x_block *)launch->input + packed_x_index(&shape, first_token, 0);

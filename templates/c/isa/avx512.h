@@ -66,11 +66,11 @@ INLINE u64 movemask(vi8 bytes) {
 /* For microkernel/int8_scaling.h. Together they multiply by a power of two, or by zero or infinity,
  * without using a multiply pipe. */
 INLINE vf32 exponents_of(vf32 powers) {
-    return __builtin_ia32_getexpps512_mask(powers, splat(0), ALL_LANES, CURRENT_ROUNDING);
+    return __builtin_ia32_getexpps512_mask(powers, splat(0), ALL_LANES_ROUNDED, CURRENT_ROUNDING);
 }
 
 INLINE vf32 scale_by_exponents(vf32 values, vf32 exponents) {
-    return __builtin_ia32_scalefps512_mask(values, exponents, splat(0), ALL_LANES,
+    return __builtin_ia32_scalefps512_mask(values, exponents, splat(0), ALL_LANES_ROUNDED,
                                            CURRENT_ROUNDING);
 }
 
@@ -80,8 +80,8 @@ INLINE vi8 round_to_bytes(const vf32 values[4]) {
     vi32 ints[4];
     UNROLL
     for (int i = 0; i < 4; i++)
-        ints[i] =
-            __builtin_ia32_cvtps2dq512_mask(values[i], (vi32){0}, ALL_LANES, CURRENT_ROUNDING);
+        ints[i] = __builtin_ia32_cvtps2dq512_mask(values[i], (vi32){0}, ALL_LANES_ROUNDED,
+                                                  CURRENT_ROUNDING);
 #if defined(__clang__)
     const vi32 quads = (vi32)__builtin_ia32_packsswb512(
         __builtin_ia32_packssdw512(ints[0], ints[1]), __builtin_ia32_packssdw512(ints[2], ints[3]));

@@ -44,8 +44,10 @@ INLINE x_row x_row_at(const struct opscope_cpu_launch *launch, const struct opsc
     const x_row row = {launch->weights, (const u8 *)launch->input + start * size, (const u8 *)tail,
                        shape, token};
     const i64 bytes = GATHERED ? 0 : (SHAPE(row)->k - start_of_tail(row)) * size;
+    if (!bytes)
+        return row;
     ROLLED
-    for (i64 offset = 0; bytes && offset < TAIL_K * size; offset += 4 * LANES)
+    for (i64 offset = 0; offset < TAIL_K * size; offset += 4 * LANES)
         *tail++ = load_first_bytes(row.values + start_of_tail(row) * size + offset, bytes - offset);
     return row;
 }
@@ -92,9 +94,9 @@ INLINE vf32 load_input(x_row row, i64 first, int offset) {
 #define INPUT_BYTES_AHEAD 4096
 
 INLINE void prefetch_input(x_row row, i64 k, int count) {
-    const i64 size = size_of_type(INPUT_TYPE);
+    const i64 size = size_of_type(INPUT_TYPE), bytes = GATHERED ? 0 : count * size;
     UNROLL
-    for (int offset = 0; offset < count * size && !GATHERED; offset += LINE_BYTES)
+    for (int offset = 0; offset < bytes; offset += LINE_BYTES)
         __builtin_prefetch(row.values + k * size + INPUT_BYTES_AHEAD + offset);
 }
 

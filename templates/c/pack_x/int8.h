@@ -210,8 +210,11 @@ INLINE vf32 chunk_scales(x_row row, i64 first, i64 last) {
         const i64 start = first + i * X_SCALE_K;
         vi32 amax = {0}, peak = {0};
         ROLLED
-        for (i64 k = 0; k < X_SCALE_K && start + k < last; k += SEGMENT_K)
+        for (i64 k = 0; k < X_SCALE_K; k += SEGMENT_K) {
+            if (start + k >= last)
+                break;
             scan_segment(row, start + k, &amax, &peak);
+        }
         amaxes[i] = amax, peaks[i] = peak;
     }
     const vf32 scales = amax_from_bits(max_of_each(amaxes, CHUNK_SCALES)) / 127;
