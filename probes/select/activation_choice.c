@@ -31,15 +31,8 @@ static status_t choose_bf16_if_it_fits(format_search_t *search) {
     return fits ? activations_parse("bf16", &search->choice->activations) : OK;
 }
 
-/* Where ggml's type has blocks of 256 weights, ggml gives X one scale for each, which is faster. */
-static bool has_super_blocks(const encoding_t *encoding) {
-    return encoding->scale_type == SCALES_TWO_LEVEL ||
-           (encoding->ternary && encoding->group == SUPER_BLOCK_K);
-}
-
 /* With calibration data, the coarsest and so fastest type that stays within the budget. Types
- * coarser than the usual one always cost some accuracy, so they are tried only under an explicit
- * budget. */
+ * coarser than int8 always cost some accuracy, so they are tried only under an explicit budget. */
 static status_t choose_fastest_activations(format_search_t *search) {
     static const char *const fastest_first[] = {"int8-row", "int8-b256", "int8"};
     const choice_options_t *options = search->options;
@@ -49,13 +42,12 @@ static status_t choose_fastest_activations(format_search_t *search) {
         return OK;
     if (!is_integer_valued(&choice->format.base))
         return suits_bf16_products(&choice->format.base) ? choose_bf16_if_it_fits(search) : OK;
-    const size_t count = COUNT_OF(fastest_first);
-    const size_t usual = count - (has_super_blocks(&choice->format.base) ? 2 : 1);
     /* If the weights alone are over the budget, quantizing X is not what matters. */
     if (!search->metric.calibration || search->best.error > search->budget)
-        return activations_parse(fastest_first[usual], &choice->activations);
+        return activations_parse("int8", &choice->activations);
+    const size_t count = COUNT_OF(fastest_first);
     bool fits = false;
-    for (size_t i = options->has_budget ? 0 : usual; i < count && !fits; i++)
+    for (size_t i = options->has_budget ? 0 : count - 1; i < count && !fits; i++)
         TRY(try_activations(search, fastest_first[i], &fits));
     return OK;
 }

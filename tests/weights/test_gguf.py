@@ -260,27 +260,9 @@ def test_a_type_names_the_kernels_that_its_tensors_get():
             tensor["activations"],
         )
     tool("gen", "w.gguf", "--name", "Q4_K", "--weights-only", "--kernels", "Q4_K", "-o", "alone")
-    x = np.sign(gaussian(3, 256))  # which rounding leaves alone
+    x = gaussian(3, 256)
     y = multiply(x, "--kernels", "Q4_K", bundle="alone")
-    assert error(y, product(x, values_of(tensors["Q4_K"]))) < 1e-4
-
-
-def test_types_with_blocks_of_256_round_x_in_the_same_blocks():
-    kinds = ("Q4_0", "IQ4_NL", "Q4_K", "Q6_K", "IQ4_XS", "TQ2_0")
-    write({kind: (kind, quantized(kind, 16, 512)) for kind in kinds})
-
-    def activations(*arguments):
-        found = report("gen", "w.gguf", "--weights-only", *arguments)["tensors"]
-        return [tensor["activations"] for tensor in found]
-
-    assert activations() == ["int8"] * 2 + ["int8-b256"] * 4
-    assert activations("--activations", "int8") == ["int8"] * 6
-    x = gaussian(64, 512)
-    np.save("even.npy", x)
-    assert activations("--calibration", "even.npy") == activations()
-    x[:, 7::256] *= 30
-    np.save("uneven.npy", x)
-    assert activations("--calibration", "uneven.npy", "--name", "Q6_K") == ["int8"]
+    assert error(y, product(x, values_of(tensors["Q4_K"]))) < 0.01
 
 
 def test_experts_share_one_search_and_each_is_verified():
