@@ -30,7 +30,6 @@ void model_close(model_t *model) {
 status_t stage_read(const model_t *model, const layer_t *layer, source_tensor_t *out) {
     TRY(layer_open(layer, &out->layer));
     out->is_stand_in = !model_has_weights(model);
-    out->is_later_expert = layer->slice > 0;
     if (model->calibration_path)
         TRY(with_context(
             model->calibration_path,

@@ -27,7 +27,6 @@ static inline bool model_has_weights(const model_t *model) {
 typedef struct {
     opened_layer_t layer; /* its rows are the original weights */
     bool is_stand_in;     /* if so, they are made up, and no error means anything */
-    bool is_later_expert; /* of a stack, after its first */
     calibration_t calibration;
     quant_source_t quant_source; /* both, as a quantizer takes them */
 } source_tensor_t;

@@ -3,18 +3,12 @@
 
 #include <math.h>
 
-/* A model may have tens of thousands of experts, and the oracle's time goes with the tokens. Each
- * token meets every weight. */
-enum { LATER_EXPERT_TOKENS = 4 };
-
 status_t verifier_create(const source_tensor_t *source, const encoded_t *quantized,
                          const packed_weights_t *packed, opscope_type io_type, verifier_t *out) {
     const calibration_t *calibration = source_calibration(source);
     SCOPED(matrix_free) matrix_t default_x = {0};
     if (!calibration)
-        TRY(source->is_later_expert
-                ? gaussian_activations(LATER_EXPERT_TOKENS, quantized->cols, &default_x)
-                : default_activations(quantized->cols, &default_x));
+        TRY(default_activations(quantized->cols, &default_x));
     TRY(test_fixture_create_unpacked(quantized, packed->record.packer, &packed->record.activations,
                                      io_type, calibration ? &calibration->x : &default_x,
                                      &out->fixture));

@@ -128,18 +128,14 @@ void calibration_free(calibration_t *calibration) {
 }
 
 status_t default_activations(size_t cols, matrix_t *out) {
-    return gaussian_activations(DEFAULT_TOKENS, cols, out);
-}
-
-status_t gaussian_activations(size_t tokens, size_t cols, matrix_t *out) {
-    TRY(matrix_create(tokens, cols, out));
+    TRY(matrix_create(DEFAULT_TOKENS, cols, out));
     rng_t rng = {1};
-    random_fill_gaussian(&rng, out->owned, tokens * cols);
+    random_fill_gaussian(&rng, out->owned, DEFAULT_TOKENS * cols);
     const size_t channels = max_size(cols / OUTLIER_SPACING, 1);
     for (size_t i = 0; i < channels; i++) {
         const size_t col =
             i * OUTLIER_SPACING + random_below(&rng, min_size(cols, OUTLIER_SPACING));
-        for (size_t token = 0; token < tokens; token++)
+        for (size_t token = 0; token < DEFAULT_TOKENS; token++)
             out->owned[token * cols + col] *= outlier_gain;
     }
     return OK;

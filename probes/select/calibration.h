@@ -18,7 +18,5 @@ void calibration_free(calibration_t *calibration);
 /* Synthetic activations for when there is no calibration data: seeded Gaussian tokens in which one
  * channel in 512, and at least one, is 30 times larger, as in a transformer. */
 status_t default_activations(size_t cols, matrix_t *out);
-/* The same with another number of tokens than 32. */
-status_t gaussian_activations(size_t tokens, size_t cols, matrix_t *out);
 
 #endif

@@ -266,11 +266,12 @@ def test_a_type_names_the_kernels_that_its_tensors_get():
 
 
 def test_experts_share_one_search_and_each_is_verified():
-    write({"ffn_up_exps.weight": ("Q8_0", quantized("Q8_0", 3, 16, 256))})
+    write({"ffn_up_exps.weight": ("Q8_0", quantized("Q8_0", 2, 16, 256)[[0, 1, 0]])})
     kernels = [tensor["kernels"][0] for tensor in generated("--cache-dir", "empty").values()]
     assert [kernel["cache"] for kernel in kernels] == ["miss", "hit", "hit"]
-    errors = {kernel["output_error"] for kernel in kernels}
-    assert len(errors) == 3
+    errors = [kernel["output_error"] for kernel in kernels]
+    assert errors[0] != errors[1]
+    assert errors[0] == errors[2]  # the same weights, so they must have met the same tokens
     assert all(0 < value < 0.03 for value in errors)
 
 
