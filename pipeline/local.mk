@@ -4,6 +4,7 @@ libtools_a_SOURCES += \
     pipeline/available_formats.c pipeline/available_formats.h \
     pipeline/destination.c \
     pipeline/fallback.c pipeline/fallback.h \
+    pipeline/ggml_plans.c pipeline/ggml_plans.h \
     pipeline/globs.c pipeline/globs.h \
     pipeline/lookup.c pipeline/lookup.h \
     pipeline/model_type.c pipeline/model_type.h \

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "pipeline/fallback.h"
+#include "pipeline/ggml_plans.h"
 #include "pipeline/lookup.h"
 #include "pipeline/stages/choose.h"
 #include "pipeline/stages/pack.h"
@@ -28,7 +29,7 @@ typedef struct {
     tuning_context_t tuning;
     lock_file_t lock;
     schedule_t schedule;
-    plan_set_t plans;
+    plan_set_t plans, ggml_plans;
     bundle_writer_t *writer; /* NULL in a shard, which only fills the cache */
     pipeline_result_t *result;
 } pipeline_t;
@@ -40,6 +41,7 @@ static void pipeline_free(pipeline_t *pipeline) {
     model_close(&pipeline->model);
     schedule_free(&pipeline->schedule);
     plan_set_free(&pipeline->plans);
+    plan_set_free(&pipeline->ggml_plans);
 }
 
 /* One tensor, in the order of the stages. */
@@ -136,6 +138,12 @@ static status_t add_kernels(pipeline_t *pipeline, const tensor_request_t *reques
         }
         if (pipeline->writer)
             TRY(add_base_plans(pipeline, request, (kernel_range_t){first, i}, tensor));
+        if (verifier->has_ggml_fixture) {
+            const kernel_request_t kernel =
+                kernel_request(requests, request, &tensor->format->choice, first);
+            TRY(add_ggml_plans(tuner, &kernel.problem, &verifier->ggml_fixture,
+                               &pipeline->plans.library, &pipeline->ggml_plans));
+        }
         if (pipeline->tuning.tuner_count > 1) /* a worker holds many copies of the weights */
             worker_stop(&tuner->worker);
     }
@@ -157,6 +165,9 @@ static status_t add_target(pipeline_t *pipeline, const tensor_request_t *request
     if (has_kernels) {
         SCOPED(verifier_free) verifier_t verifier = {0};
         TRY(verifier_create(source, quantized, &packed, problem.io_type, &verifier));
+        if (pipeline->writer &&
+            wants_ggml_plans(&pipeline->requests, request, &tensor->format->choice, target))
+            TRY(verifier_add_ggml_fixture(quantized, &packed, &verifier));
         if (range.last == request->kernels.last) { /* the last target: make room for the worker */
             encoded_free(quantized);
             source_tensor_free(source);
@@ -215,6 +226,7 @@ static status_t build_bundle(pipeline_t *pipeline) {
     const status_t status = add_tensors(pipeline);
     pipeline->writer = NULL;
     TRY(status);
+    TRY(append_ggml_plans(&pipeline->ggml_plans, &pipeline->plans.library));
     return bundle_writer_finish(&writer, &pipeline->requests, &pipeline->plans.library,
                                 pipeline->result);
 }

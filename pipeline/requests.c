@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "config.h"
+#include "pipeline/ggml_plans.h"
 #include "pipeline/overrides.h"
 
 status_t request_list_open(const pipeline_options_t *options, const model_t *model,
@@ -103,6 +104,14 @@ problem_t target_problem(const request_list_t *requests, const tensor_request_t 
     available_activations(&requests->available_formats, request->layer, &choice->format, target,
                           &problem.activations);
     return problem;
+}
+
+bool wants_ggml_plans(const request_list_t *requests, const tensor_request_t *request,
+                      const format_choice_t *choice, const target_t *target) {
+    const problem_t problem = target_problem(requests, request, choice, target);
+    /* The plug-in runs only weights that were quantized already. */
+    return target->packer->target == OPSCOPE_CPU && request->layer->import &&
+           !request->options.has_activations && needs_ggml_plans(&problem);
 }
 
 kernel_range_t target_kernels(const request_list_t *requests, const tensor_request_t *request,

@@ -50,6 +50,10 @@ const char *advised_io_type(const request_list_t *requests);
 problem_t target_problem(const request_list_t *requests, const tensor_request_t *request,
                          const format_choice_t *choice, const target_t *target);
 
+/* Whether the tensor's plans on this target get counterparts for llama.cpp; see ggml_plans.h. */
+bool wants_ggml_plans(const request_list_t *requests, const tensor_request_t *request,
+                      const format_choice_t *choice, const target_t *target);
+
 /* A tensor has one kernel for each tuner and batch size, numbered in that order. */
 static inline size_t kernels_per_tensor(const request_list_t *requests) {
     return requests->tuning->tuner_count * requests->options->batch_count;

@@ -9,17 +9,20 @@
 #include "pipeline/cache_commands/commands.h"
 #include "pipeline/cache_commands/verify_winner.h"
 #include "pipeline/fallback.h"
+#include "pipeline/ggml_plans.h"
 #include "tuner/search/winners.h"
 
 typedef struct {
     winner_verifier_t verifier;
     kernel_library_t library;
+    plan_set_t ggml_plans;
     json_t *plans; /* for the report */
 } exporter_t;
 
 static void exporter_free(exporter_t *exporter) {
     winner_verifier_close(&exporter->verifier);
     kernel_library_free(&exporter->library);
+    plan_set_free(&exporter->ggml_plans);
     json_decref(exporter->plans);
 }
 
@@ -116,6 +119,18 @@ static status_t add_base_plans(exporter_t *exporter, const stored_search_t *any,
     return OK;
 }
 
+/* A search does not say whether its activations were the default, so every one counts. */
+static status_t add_counterparts(exporter_t *exporter, const stored_search_t *any) {
+    if (!any->problem.arch->cpu || !needs_ggml_plans(&any->problem))
+        return OK;
+    const problem_t problem = ggml_problem(any->problem);
+    SCOPED(test_fixture_free) test_fixture_t fixture = {0};
+    TRY(test_fixture_create_synthetic(&problem, any->target->packer, &fixture));
+    return with_context(any->signature.text,
+                        add_ggml_plans(any->tuner, &any->problem, &fixture, &exporter->library,
+                                       &exporter->ggml_plans));
+}
+
 /* Adds portable kernels, unless some were tuned, which would be the last plans added. */
 static status_t add_portable_plan(exporter_t *exporter, const stored_search_t *any) {
     tuning_context_t *context = &exporter->verifier.context;
@@ -154,6 +169,8 @@ static status_t add_winners(exporter_t *exporter, const stored_search_t *first,
         const architecture_t *base = best->problem.arch->base;
         if (!next_batch && base && !(continues && next->problem.arch == base))
             TRY(add_base_plans(exporter, best, first_of_arch));
+        if (!next_batch)
+            TRY(add_counterparts(exporter, best));
         if (!continues)
             TRY(add_portable_plan(exporter, best));
         if (!next_batch)
@@ -175,7 +192,8 @@ static status_t gather_plans(cache_command_t *command, exporter_t *exporter) {
             "%s has no finished search%s; tune with opscope-gen first, or see opscope-cache list",
             command->cache.folder.text,
             filter_is_empty(&command->options->filter) ? "" : " that matches");
-    return add_winners(exporter, searches->items, searches->items + count);
+    TRY(add_winners(exporter, searches->items, searches->items + count));
+    return append_ggml_plans(&exporter->ggml_plans, &exporter->library);
 }
 
 status_t cache_command_export(cache_command_t *command, json_t *report) {

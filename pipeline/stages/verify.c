@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "pipeline/ggml_plans.h"
+
 status_t verifier_create(const source_tensor_t *source, const encoded_t *quantized,
                          const packed_weights_t *packed, opscope_type io_type, verifier_t *out) {
     const calibration_t *calibration = source_calibration(source);
@@ -22,7 +24,23 @@ status_t verifier_create(const source_tensor_t *source, const encoded_t *quantiz
     return reference_gemm_original(&source->layer.rows, &expected->x, &out->original_products);
 }
 
+status_t verifier_add_ggml_fixture(const encoded_t *quantized, const packed_weights_t *packed,
+                                   verifier_t *verifier) {
+    /* As with a base's plans and the fallback, a tensor is tried on about one tile of tokens. */
+    enum { TOKENS = 8 };
+    const test_fixture_t *fixture = &verifier->fixture;
+    const matrix_t *all = &fixture->expected[REAL_WEIGHTS].x;
+    const matrix_t x = {min_size(all->rows, TOKENS), all->cols, all->values, NULL};
+    const problem_t problem = ggml_problem(fixture->problem);
+    verifier->has_ggml_fixture = true;
+    TRY(test_fixture_create_unpacked(quantized, fixture->packer, &problem.activations,
+                                     problem.io_type, &x, &verifier->ggml_fixture));
+    test_fixture_borrow_weights(&verifier->ggml_fixture, &packed->bytes, packed->descriptor);
+    return OK;
+}
+
 void verifier_free(verifier_t *verifier) {
+    test_fixture_free(&verifier->ggml_fixture);
     test_fixture_free(&verifier->fixture);
     free(verifier->original_products);
 }

@@ -35,8 +35,13 @@ static digest_t fingerprint(const request_list_t *requests, const pipeline_resul
         digest = digest_with_text(digest, tensor->name);
         digest = digest_with_text(digest, requests->tensors[i].choice_key.hex);
         digest = digest_with_text(digest, format_storage_name(&tensor->format->choice.format).text);
-        for (size_t j = 0; j < tensor->kernel_count; j++)
-            digest = digest_with_kernel(digest, tensor->kernels[j].kernel);
+        for (size_t j = 0; j < tensor->kernel_count; j++) {
+            const tuned_kernel_t *kernel = tensor->kernels[j].kernel;
+            digest = digest_with_kernel(digest, kernel);
+            if (wants_ggml_plans(requests, &requests->tensors[i], &tensor->format->choice,
+                                 kernel->target))
+                digest = digest_with_text(digest, "ggml");
+        }
     }
     return digest;
 }

@@ -2,7 +2,10 @@
 
 import ctypes as c
 import mmap
+import shutil
+import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from support.helpers import BUILD, TABLE_VERSION
@@ -65,6 +68,24 @@ class Table(c.Structure):
 def table_of(plans):
     pointers = (c.POINTER(Plan) * len(plans))(*map(c.pointer, plans))
     return Table(TABLE_VERSION, len(plans), pointers)
+
+
+class ListedPlan(NamedTuple):
+    activations: str
+    arch: str
+    name: str
+
+
+def plans_of(folder):
+    """A library's plans, in order. A process keeps what it loads, so this loads a copy."""
+    copy = shutil.copytree(folder, tempfile.mkdtemp(dir="."), symlinks=True, dirs_exist_ok=True)
+    runtime, table = c.CDLL(str(BUILD / ".libs/libopscope.so")), c.POINTER(Table)()
+    assert runtime.opscope_load_table(str(Path(copy).absolute()).encode(), c.byref(table)) == 0
+    plans = (plan.contents for plan in table.contents.plans[: table.contents.count])
+    return [
+        ListedPlan(plan.signature.split()[-1].decode(), plan.arch.decode(), plan.name.decode())
+        for plan in plans
+    ]
 
 
 def offering(shape, *storages, activations="float"):

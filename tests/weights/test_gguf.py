@@ -21,6 +21,7 @@ from support.helpers import (
     run,
     tool,
 )
+from support.packing import plans_of
 
 # Each type's format, and the places of its blocks' f16 fields.
 TYPES = {
@@ -263,6 +264,33 @@ def test_a_type_names_the_kernels_that_its_tensors_get():
     x = gaussian(3, 256)
     y = multiply(x, "--kernels", "Q4_K", bundle="alone")
     assert error(y, product(x, values_of(tensors["Q4_K"]))) < 0.01
+
+
+def test_k_quants_keep_int8_and_get_plans_for_llama_cpp():
+    tensors = {kind: (kind, quantized(kind, 16, 512)) for kind in ("Q8_0", "Q4_K")}
+    write(tensors)
+    assert {tensor["activations"] for tensor in generated().values()} == {"int8"}
+    signatures = json.loads(Path("w.opscope/manifest.json").read_text())["signatures"]
+    coarse = [signature for signature in signatures if signature.endswith("int8-b256")]
+    assert coarse == ["panels2 int4-g32z,scales=two-level,offsets=float 16x512 int8-b256"]
+
+    x = gaussian(8, 512)
+    x[:, 7::256] *= 30  # which int8-b256 would pay for with an error of about 0.03
+    wanted = product(x, values_of(tensors["Q4_K"]))
+    assert error(multiply(x, "--name", "Q4_K"), wanted) < 0.015
+    alone = report("gen", "w.gguf", "--weights-only", "--kernels", "w.opscope", "-o", "alone")
+    assert [tensor["activations"] for tensor in alone["tensors"]] == ["int8", "int8"]
+    tool("run", "w.opscope", "--verify")
+
+
+@pytest.mark.full
+def test_plans_for_llama_cpp_give_way_to_tuned_ones():
+    write({name: ("Q4_K", quantized("Q4_K", 16, 256)) for name in "ab"})
+    Path("overrides").write_text("b activations=int8-b256\n")
+    generated("--overrides", "overrides")
+    plans = plans_of("w.opscope")
+    assert {plan.activations for plan in plans} == {"int8", "int8-b256"}
+    assert len(set(plans)) == len(plans)
 
 
 def test_experts_share_one_search_and_each_is_verified():
