@@ -30,13 +30,17 @@ void kernels_load(void) {
     libraries[library_count++] = &builtin_kernels;
 }
 
-static bool bind(const opscope_matrix *matrix, bool indexes_rows, operation_t *out) {
+/* From library number `first` and those after it. `activations` may be NULL for any. */
+static bool create_operation(const opscope_matrix *matrix, bool indexes_rows, size_t first,
+                             const char *activations, operation_t *out) {
+    *out = (operation_t){0};
     /* The threads are ggml's, and each call says how many. */
     const opscope_device device = {
         .size = sizeof device, .threads = 1, .io_types = 1 << OPSCOPE_F32};
     const opscope_op_options options = {.size = sizeof options,
-                                        .libraries = libraries,
-                                        .library_count = library_count,
+                                        .libraries = libraries + first,
+                                        .library_count = library_count - first,
+                                        .activations = activations,
                                         .device = &device,
                                         .indexes_rows = indexes_rows};
     if (opscope_op_create(matrix, &options, &out->op) != OPSCOPE_OK)
@@ -46,8 +50,29 @@ static bool bind(const opscope_matrix *matrix, bool indexes_rows, operation_t *o
         out->is_tuned |= opscope_describe(out->op, m, &info) == OPSCOPE_OK && !info.is_open;
     out->arch = info.arch;
     out->activations = info.activations;
+    return true;
+}
+
+/* A library may have plans for several activations. The built-in library's are ggml's own, so they
+ * are precise enough, and a finer type would be slower. */
+static bool find_tuned_like_builtin(const opscope_matrix *matrix, bool indexes_rows,
+                                    operation_t *out) {
+    operation_t builtin;
+    if (library_count == 1 ||
+        !create_operation(matrix, indexes_rows, library_count - 1, NULL, &builtin))
+        return false;
+    if (create_operation(matrix, indexes_rows, 0, builtin.activations, out) && !out->is_tuned)
+        opscope_op_destroy(out->op);
+    opscope_op_destroy(builtin.op);
+    return out->is_tuned;
+}
+
+static bool bind(const opscope_matrix *matrix, bool indexes_rows, operation_t *out) {
+    if (!find_tuned_like_builtin(matrix, indexes_rows, out) &&
+        !create_operation(matrix, indexes_rows, 0, NULL, out))
+        return false;
     /* ggml's own code is faster than the portable kernels. */
-    return info.arch && strcmp(info.arch, "portable") != 0;
+    return out->arch && strcmp(out->arch, "portable") != 0;
 }
 
 typedef struct known_shape {

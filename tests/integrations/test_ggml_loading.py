@@ -6,9 +6,10 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from ggml_host import LLAMA, PLUGIN
-from support.helpers import BUILD, SOURCE, run
+from support.helpers import BRIEF, BUILD, SOURCE, error, run, tool
 
 pytestmark = [pytest.mark.full, pytest.mark.usefixtures("llama")]
 
@@ -124,6 +125,32 @@ def test_a_ggml_that_loads_its_back_ends():
     count, (line,) = host(f"assert not ggml.load_plugin()\n{load_all}ggml.load_plugin()", folder)
     assert count == 1
     assert "loaded first" in line
+
+
+# One channel in each block of 256 is large, so that Y shows how X was rounded.
+UNEVEN_PRODUCT = """
+assert ggml.load_plugin()
+w, x = np.random.default_rng(0).standard_normal((2, 24, 512), np.float32)
+x[:, 7::256] *= 30
+with Graph(ggml, dict(ggml.extra_buffer_types())["CPU_OPSCOPE"]) as graph:
+    weight = graph.weight("q4_K", w.shape, ggml.quantize("q4_K", w))
+    np.save("y.npy", graph.run(graph.mul_mat(weight, graph.input(x))))
+"""
+
+
+def test_tuned_plans_that_round_x_as_the_builtin_ones_do_come_first():
+    def outputs(**variables):
+        assert host(UNEVEN_PRODUCT, **variables) == (1, [])
+        return np.load("y.npy")
+
+    shape = ("gen", "--shape", "24x512", "--format", "q4_k", *BRIEF)
+    tool(*shape, "-o", "both")
+    tool(*shape, "-o", "int8", "--activations", "int8")
+    builtin = outputs()
+    assert error(outputs(OPSCOPE_KERNELS="both"), builtin) < 1e-4
+    assert error(outputs(OPSCOPE_KERNELS="int8"), builtin) > 0.01
+    # Here, passing over the tuned int8-b256 plans would give int8, and not the built-in ones.
+    assert error(outputs(OPSCOPE_KERNELS="int8:both"), builtin) < 1e-4
 
 
 def test_unusable_kernel_libraries_are_named_and_skipped():
