@@ -70,14 +70,17 @@ ggml_backend_reg_t ggml_backend_init(void) {
  * program that has no CPU back end yet will load its back ends later, and so is told of this one.
  */
 __attribute__((constructor)) static void install_if_preloaded(void) {
+    void *program = dlopen(NULL, RTLD_LAZY);
     Dl_info own, global;
-    if (!dladdr(&buffer_type, &own) ||
-        !dladdr(dlsym(dlopen(NULL, RTLD_LAZY), "ggml_backend_init"), &global) ||
+    if (!dladdr(&buffer_type, &own) || !dladdr(dlsym(program, "ggml_backend_init"), &global) ||
         global.dli_fbase != own.dli_fbase)
         return;
     ggml_backend_reg_t cpu = host_find_cpu(NULL);
     if (cpu)
         install_once(cpu);
+    else if (dlsym(program, "ggml_graph_compute"))
+        say("not in use: the plug-in was built for ggml " GGML_SOURCE_VERSION
+            ", and this is a much older ggml or a fork of one");
     else
         setenv("GGML_BACKEND_PATH", own.dli_fname, false);
 }

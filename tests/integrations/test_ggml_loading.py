@@ -55,6 +55,13 @@ def test_a_program_without_ggml_is_not_disturbed():
     assert "needs ggml's CPU back end to be loaded first" in done.stderr
 
 
+def test_preloading_into_a_ggml_with_no_back_ends():
+    Path("old.c").write_text("int ggml_graph_compute; int main(void) { return 0; }")
+    run("cc", "-rdynamic", "old.c", "-o", "old")
+    (line,) = run("./old", env=os.environ | {"LD_PRELOAD": str(PLUGIN)}).stderr.splitlines()
+    assert "a much older ggml" in line
+
+
 @pytest.mark.parametrize(
     "script",
     [
