@@ -116,7 +116,8 @@ static json_t *comparison_to_json(const shape_comparisons_t *at_shape,
          peer < comparison->peers + comparison->peer_count; peer++)
         if (peer->entry->implementation.call)
             json_array_append_new(peers, implementation_to_json(peer, repetitions));
-    return json_pack("{ss so ss sI sI sI sI so so so}", "study", at_shape->study->name, "cpu",
+    return json_pack("{sb ss so ss sI sI sI sI so so so}", "was_contended",
+                     at_shape->timings.was_contended, "study", at_shape->study->name, "cpu",
                      json_from_text(cpu), "effort", effort_name(at_shape->options->effort), "n",
                      (json_int_t)shape.n, "k", (json_int_t)shape.k, "m", (json_int_t)m, "threads",
                      (json_int_t)threads, "limits", limits_to_json(&at_shape->timings), "ours",
@@ -139,9 +140,10 @@ bool is_saved(const shape_comparisons_t *at_shape, const bench_case_t *bench_cas
     path_t file;
     json_auto_t *results =
         results_path(at_shape, &file) == OK ? json_load_file(file.text, 0, NULL) : NULL;
-    return json_object_get(
+    const json_t *saved = json_object_get(
         results,
         result_key(case_name(bench_case->format, bench_case->activations), m, threads).text);
+    return json_is_false(json_object_get(saved, "was_contended"));
 }
 
 status_t save_comparisons(const shape_comparisons_t *at_shape, size_t m, size_t threads) {

@@ -46,7 +46,7 @@ void print_comparisons(const shape_comparisons_t *at_shape, size_t m);
  * one of the same format, M and threads. bench/report.py reads those files. */
 status_t save_comparisons(const shape_comparisons_t *at_shape, size_t m, size_t threads);
 
-/* Whether there is such a measurement of that case. */
+/* Whether that case has such a measurement, from a machine that was not busy. */
 bool is_saved(const shape_comparisons_t *at_shape, const bench_case_t *bench_case, size_t m,
               size_t threads);
 

@@ -9,6 +9,7 @@
 
 /* Without --rounds, a measurement stops at whichever of these comes first. */
 enum { DEFAULT_REPETITIONS = 9, DEFAULT_SECONDS = 7 };
+enum { RETRIES = 2 };
 
 typedef struct {
     const char *name;
@@ -176,6 +177,7 @@ static status_t measure(shape_comparisons_t *at_shape, size_t m, size_t threads)
     const size_t repetitions = at_shape->options->repetitions;
     timing_set_t *timings = &at_shape->timings;
     timings->time_limit = repetitions ? 0 : DEFAULT_SECONDS;
+    timings->retries = RETRIES;
     log_activity("timing M = %zu", m);
     TRY(timing_set_measure(timings, shape.n, shape.k, m, threads,
                            repetitions ? repetitions : DEFAULT_REPETITIONS));
@@ -188,6 +190,10 @@ static status_t measure(shape_comparisons_t *at_shape, size_t m, size_t threads)
                    (double)limit->implementation.weight_bytes / limit->seconds / 1e9,
                    limit->implementation.name.text);
     printf(".\n");
+    if (timings->was_contended)
+        log_warning("threads waited for cores at %zu x %zu, M = %zu; time it again with --resume "
+                    "on an idle machine",
+                    shape.n, shape.k, m);
     if (at_shape->study->against != AGAINST_LIMITS) /* whose formats may be very coarse */
         TRY(check_output_errors(timings));
     print_comparisons(at_shape, m);

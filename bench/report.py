@@ -263,8 +263,12 @@ def peers_sections(results: Results) -> list[str]:
 
 def cpu_part(results: Results) -> str:
     builtin = results.of_study("builtin")
+    contended = sum(comparison.was_contended for comparison in results.comparisons)
+    caution = f"""**{contended} of {len(results.comparisons)} cells were timed while threads waited
+        for cores, and may be far off.**"""
     parts = [
         f"## {results.comparisons[0].cpu}",
+        *[paragraph(caution)] * bool(contended),
         *peers_sections(results.of_study("peers")),
         *formats_section(results.of_study("formats")),
         *rival_section(builtin, BUILTIN),

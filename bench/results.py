@@ -49,6 +49,7 @@ def paired_ratio(numerators: list[float], denominators: list[float]) -> float:
 class Comparison:
     """One of our formats at one shape, M and thread count, with its peers and the limits."""
 
+    was_contended: bool
     study: str
     cpu: str
     effort: str

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/random.h"
+#include "base/thread_clock.h"
 #include "probes/select/calibration.h"
 
 enum { MIN_REPETITIONS = 3 };
@@ -36,12 +37,32 @@ double time_calls(implementation_t *implementation, double min_seconds) {
 /* The first calls only warm the caches, and let the scheduler spread the threads that they woke,
  * unless one is too long for that to matter. */
 static float take_sample(implementation_t *implementation, size_t threads) {
-    if (threads > 1)
-        wait_until_idle();
     double seconds = time_calls(implementation, threads > 1 ? sample_seconds : 0);
     if (seconds <= long_call_seconds * (double)threads)
         seconds = time_calls(implementation, sample_seconds);
     return (float)(seconds / (double)max_size(implementation->products, 1));
+}
+
+static double seconds_without_cores(void) {
+    return thread_runqueue_seconds(gettid()) + other_threads_runqueue_seconds();
+}
+
+/* Peers whose threads spin at barriers lose far more than we do when one has no core. */
+static float take_undisturbed_sample(const timing_set_t *set, timing_entry_t *entry,
+                                     size_t threads) {
+    static const double max_waiting_share = 0.1;
+    for (size_t attempt = 0;; attempt++) {
+        if (threads > 1)
+            wait_until_idle();
+        const double waited = seconds_without_cores(), start = clock_seconds();
+        const float sample = take_sample(&entry->implementation, threads);
+        const bool was_contended =
+            seconds_without_cores() - waited > max_waiting_share * (clock_seconds() - start);
+        if (!was_contended || attempt == set->retries) {
+            entry->contended_samples += was_contended;
+            return sample;
+        }
+    }
 }
 
 static status_t find_reference(timing_set_t *set, const matrix_t *weights, const matrix_t *x,
@@ -86,7 +107,7 @@ static status_t run_repetition(timing_set_t *set, const matrix_t *sample_x,
         if (is_first && entry->weights)
             memset(args->y, 0, args->m * entry->weights->rows * sizeof(float));
         set->samples[i * max_repetitions + set->repetitions] =
-            take_sample(&entry->implementation, args->threads);
+            take_undisturbed_sample(set, entry, args->threads);
         if (is_first && entry->weights)
             TRY(measure_error(set, entry, sample_x, args));
     }
@@ -97,7 +118,10 @@ static status_t run_repetition(timing_set_t *set, const matrix_t *sample_x,
 static status_t take_medians(timing_set_t *set, size_t max_repetitions) {
     AUTO_FREE float *sorted = NULL;
     TRY(ALLOCATE(sorted, set->repetitions));
+    set->was_contended = false;
     for (size_t i = 0; i < set->count; i++) {
+        set->was_contended |= 2 * set->entries[i].contended_samples >= set->repetitions;
+        set->entries[i].contended_samples = 0;
         set->entries[i].samples = set->samples + i * max_repetitions;
         memcpy(sorted, set->entries[i].samples, set->repetitions * sizeof *sorted);
         set->entries[i].seconds = sort_for_median(sorted, set->repetitions);

@@ -12,6 +12,7 @@ typedef struct {
     const matrix_t *weights;         /* NULL for one of the machine's limits */
     double seconds;                  /* of a product, in the median call */
     double error;                    /* of the output, against the original weights in f64 */
+    size_t contended_samples;        /* in which its threads waited for cores */
     const float *samples;            /* the seconds of a product in each repetition */
 } timing_entry_t;
 
@@ -26,6 +27,8 @@ typedef struct {
     timing_entry_t entries[MAX_IMPLEMENTATIONS];
     double time_limit;  /* seconds, after which it stops if it has 3 repetitions; 0 for none */
     size_t repetitions; /* that the last measurement took */
+    size_t retries;     /* of a sample in which threads waited for cores */
+    bool was_contended; /* the last measurement has a median that may come from such a sample */
     float *samples;
     reference_output_t references[MAX_IMPLEMENTATIONS];
 } timing_set_t;

@@ -27,6 +27,7 @@ def comparison(case, shape, m, seconds, peers, size=10**6, study="peers", peak="
     return {
         "study": study, "cpu": "a CPU", "effort": "quick",
         "n": shape[0], "k": shape[1], "m": m, "threads": 1, "limits": limits,
+        "was_contended": False,
         "ours": implementation("ours", case, seconds, size),
         "peers": [implementation(name.split()[0], name, time) for name, time in peers.items()],
     }  # fmt: skip
@@ -111,6 +112,13 @@ def test_formats_and_our_other_kernels_have_targets(tmp_path):
     assert "| `lut5` | 4096 x 4096 | **1.60** | 1.40 |" in page
     assert "| Mean | 2 shapes | **1.10** | 0.90 | 1.03 |" in page
     assert "| Mean | 2 shapes | **0.90** | 2.00 | 1.17 |" in page
+
+
+def test_the_page_owns_up_to_a_busy_machine(tmp_path):
+    cells = [comparison("int8", SQUARE, m, 1, {}) for m in (1, 8)]
+    assert "waited" not in page_of(tmp_path, cells)
+    cells[0]["was_contended"] = True
+    assert "**1 of 2 cells were timed while threads waited" in page_of(tmp_path, cells)
 
 
 def test_a_run_replaces_only_its_own_cpu(tmp_path):
