@@ -9,6 +9,9 @@
 #include <ggml-cpu.h>
 #include <ggml-source.h>
 
+/* Sets y to exp(x - max), and returns their sum. Its own header needs the host's compiler flags. */
+double ggml_vec_soft_max_f32(int count, float *y, const float *x, float max);
+
 #if GGML_SOURCE_HAS_PRECISIONS
 #define PRECISION_FUNCTIONS(F) F(ggml_prec_get_src)
 #else
@@ -25,6 +28,7 @@
     F(ggml_backend_reg_dev_get)          \
     F(ggml_backend_reg_get_proc_address) \
     F(ggml_barrier)                      \
+    F(ggml_cpu_fp16_to_fp32)             \
     F(ggml_get_name)                     \
     F(ggml_graph_plan)                   \
     F(ggml_is_contiguous)                \
@@ -35,6 +39,7 @@
     F(ggml_threadpool_chunk_add)         \
     F(ggml_threadpool_chunk_set)         \
     F(ggml_type_name)                    \
+    F(ggml_vec_soft_max_f32)             \
     PRECISION_FUNCTIONS(F)
 
 typedef struct {

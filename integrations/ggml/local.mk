@@ -11,6 +11,7 @@ pluginexec_DATA = libggml-opscope.so
 endif
 
 libplugin_a_SOURCES = \
+    integrations/ggml/attention.c integrations/ggml/attention.h integrations/ggml/threads.h \
     integrations/ggml/buffer.c integrations/ggml/buffer.h integrations/ggml/hooks.cc \
     integrations/ggml/hooks.h integrations/ggml/host.c integrations/ggml/host.h \
     integrations/ggml/kernels.c integrations/ggml/kernels.h integrations/ggml/nodes.c \

@@ -1,6 +1,7 @@
 /* Decides which weights the plug-in takes, and which of their nodes it computes. */
 #include "integrations/ggml/nodes.h"
 
+#include "integrations/ggml/attention.h"
 #include "integrations/ggml/buffer.h"
 #include "integrations/ggml/pages.h"
 #include "integrations/ggml/product.h"
@@ -78,14 +79,14 @@ static weight_t *find_product(const struct ggml_tensor *node, product_t *product
 
 static _Thread_local bool is_asking_ggml;
 
-/* A weight may lose its packed form after planning, and ggml then computes the node after all. */
-static size_t ggml_work_size(int threads, const struct ggml_tensor *node) {
+/* ggml may compute a node after all, as when a weight loses its packed form after planning. */
+static size_t or_ggmls_work_size(size_t ours, int threads, const struct ggml_tensor *node) {
     struct ggml_tensor *nodes[] = {(struct ggml_tensor *)node};
     const struct ggml_cgraph graph = {.size = 1, .n_nodes = 1, .nodes = nodes};
     is_asking_ggml = true;
-    const size_t size = host.ggml_graph_plan(&graph, threads, NULL).work_size;
+    const size_t ggmls = host.ggml_graph_plan(&graph, threads, NULL).work_size;
     is_asking_ggml = false;
-    return size;
+    return MAX(ours, ggmls);
 }
 
 static bool touches_no_values(const struct ggml_tensor *node) {
@@ -104,26 +105,33 @@ static void lend(const struct ggml_tensor *tensor, const struct ggml_tensor *nod
 }
 
 bool node_plan(int threads, const struct ggml_tensor *node, size_t *work_size) {
-    if (touches_no_values(node) || (is_product(node) && is_asking_ggml))
+    if (touches_no_values(node) || is_asking_ggml)
         return false;
     product_t product;
     weight_t *weight = find_product(node, &product);
     for (int i = weight ? 1 : 0; i < GGML_MAX_SRC; i++)
         lend(node->src[i], node);
     lend(node, node); /* an operation in place writes to a view */
+    attention_t attention;
+    if (attention_find(node, &attention)) {
+        *work_size =
+            or_ggmls_work_size(attention_work_size(&attention, (size_t)threads), threads, node);
+        return true;
+    }
     if (!weight) {
         if (is_product(node))
             summary_print_if_none_taken();
         return false;
     }
     weight_prepare(weight);
-    const size_t ours = product_work_size(&product, (size_t)threads);
-    const size_t ggmls = ggml_work_size(threads, node);
-    *work_size = MAX(ours, ggmls);
+    *work_size = or_ggmls_work_size(product_work_size(&product, (size_t)threads), threads, node);
     return true;
 }
 
 bool node_compute(const struct ggml_compute_params *params, const struct ggml_tensor *node) {
+    attention_t attention;
+    if (attention_find(node, &attention))
+        return attention_compute(&attention, params);
     product_t product;
     const weight_t *weight = find_product(node, &product);
     if (!weight || !weight->is_packed)

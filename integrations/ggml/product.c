@@ -1,6 +1,8 @@
 /* Turns a node into calls of opscope_matmul_share, with as few barriers as will do. */
 #include "integrations/ggml/product.h"
 
+#include "integrations/ggml/threads.h"
+
 enum {
     /* Up to this many tokens, packing X on every thread costs less than waiting for one another. */
     MAX_UNSHARED_TOKENS = 4,
@@ -10,13 +12,8 @@ enum {
     MAX_GROUP_TOKENS = 256,
     /* Reading a matrix from memory takes about as long as multiplying it by this many tokens. */
     MATRIX_COST = 4,
-    MAX_ITEMS_PER_THREAD = 16,
-    SLICE_ALIGNMENT = 128 /* so that no two threads write one pair of cache lines */
+    MAX_ITEMS_PER_THREAD = 16
 };
-
-static size_t divide_up(size_t count, size_t unit) {
-    return (count + unit - 1) / unit;
-}
 
 static size_t common_divisor(size_t a, size_t b) {
     while (b) {
@@ -89,17 +86,6 @@ static void multiply(const product_t *product, const opscope_args *args,
                      const opscope_share *share) {
     if (opscope_matmul_share(product->op, args, share) != OPSCOPE_OK)
         HOST_ABORT("%s: %s", product->node->src[0]->name, opscope_last_error());
-}
-
-/* A thread's own part of the work buffer. */
-static char *slice_of(const struct ggml_compute_params *params, size_t size) {
-    char *start = params->wdata;
-    return start + -(uintptr_t)start % SLICE_ALIGNMENT +
-           (size_t)params->ith * divide_up(size, SLICE_ALIGNMENT) * SLICE_ALIGNMENT;
-}
-
-static size_t size_of_slices(size_t size, size_t threads) {
-    return SLICE_ALIGNMENT + threads * divide_up(size, SLICE_ALIGNMENT) * SLICE_ALIGNMENT;
 }
 
 static void wait_for_threads(void *threadpool) {
@@ -248,9 +234,7 @@ static void deal_groups(const product_t *product, const lists_t *lists,
 static void claim_groups(const product_t *product, const lists_t *lists,
                          const struct ggml_compute_params *params) {
     const size_t threads = (size_t)params->nth;
-    if (params->ith == 0)
-        host.ggml_threadpool_chunk_set(params->threadpool, params->nth);
-    host.ggml_barrier(params->threadpool);
+    begin_claims(params);
     size_t cost_left = count_rows(product->node) + lists->group_count * MATRIX_COST;
     const size_t min_cost = divide_up(cost_left, threads * MAX_ITEMS_PER_THREAD);
     size_t item = (size_t)params->ith, first_item = 0;
@@ -258,8 +242,7 @@ static void claim_groups(const product_t *product, const lists_t *lists,
          group++) {
         const size_t cost = group->count + MATRIX_COST;
         const size_t shares = divide_up(cost, MAX(cost_left / (2 * threads), min_cost));
-        for (; item < first_item + shares;
-             item = (size_t)host.ggml_threadpool_chunk_add(params->threadpool, 1))
+        for (; item < first_item + shares; item = claim_item(params))
             multiply_group(product, lists, group, item - first_item, shares);
         first_item += shares;
         cost_left -= cost;

@@ -1,0 +1,25 @@
+/* FLASH_ATTN_EXT for a batch of tokens, as two products on the f16 kernels. ggml converts K and V
+ * again for each head and each 64 tokens, so its own code reaches a fifth of their speed, and would
+ * take a third of a small model's prompt. */
+#ifndef INTEGRATIONS_GGML_ATTENTION_H
+#define INTEGRATIONS_GGML_ATTENTION_H
+
+#include "integrations/ggml/kernels.h"
+
+typedef struct {
+    const struct ggml_tensor *node;
+    const kernels_t *keys, *values; /* for one block of each */
+    float scale;
+    size_t group; /* the query heads that share a head of K and V */
+} attention_t;
+
+/* False if the node is not plain attention over an f16 cache, or has too few tokens to gain. */
+bool attention_find(const struct ggml_tensor *node, attention_t *out);
+
+size_t attention_work_size(const attention_t *attention, size_t threads);
+
+/* On every thread. False, on all of them, if K or V holds an infinity or a NaN, which cannot be
+ * packed. ggml must then compute the whole node. */
+bool attention_compute(const attention_t *attention, const struct ggml_compute_params *params);
+
+#endif
