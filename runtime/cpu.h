@@ -15,6 +15,12 @@ uint32_t opscope_cpu_count(void);
  * The paths are those of /proc/self/cgroup and /sys/fs/cgroup. */
 uint32_t opscope_cpu_quota(const char *memberships, const char *mounts);
 
+/* The same for any controller: the least that `quota_of_group` finds in the folder of this
+ * process's group, or of one above it. UINT64_MAX means no limit. */
+typedef uint64_t opscope_quota_reader(const char *folder);
+uint64_t opscope_cgroup_quota(const char *memberships, const char *mounts, const char *controller,
+                              opscope_quota_reader *quota_of_group);
+
 /* The maker's name for the processor with its model numbers, for reports and cache keys. */
 void opscope_cpu_name(char *name, size_t size);
 

@@ -1,5 +1,6 @@
-/* The share of the CPUs that a container, or any other control group, allows this process. Threads
- * beyond it would use it up early in each period, and then all be stopped until the next. */
+/* The limits that a container, or any other control group, sets on this process. Threads beyond its
+ * share of the CPUs would use that up early in each period, and then all be stopped until the next.
+ */
 #include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -24,42 +25,43 @@ static void read_two_numbers(const char *folder, const char *name, long long num
 
 /* cgroup v2 has the time and its period in one file, and v1 in two. No limit is "max" in v2 and -1
  * in v1. */
-static uint32_t quota_of_group(const char *folder) {
+static uint64_t cpus_of_group(const char *folder) {
     long long numbers[3] = {0};
     read_two_numbers(folder, "cpu.max", numbers);
     read_two_numbers(folder, "cpu.cfs_quota_us", numbers);
     read_two_numbers(folder, "cpu.cfs_period_us", numbers + 1);
     if (numbers[0] <= 0 || numbers[1] <= 0)
-        return UINT32_MAX;
-    const long long cpus = (numbers[0] - 1) / numbers[1] + 1;
-    return cpus < UINT32_MAX ? (uint32_t)cpus : UINT32_MAX;
+        return UINT64_MAX;
+    return (uint64_t)(numbers[0] - 1) / (uint64_t)numbers[1] + 1;
 }
 
 /* Every group above this one limits it too. A container may see only its own, as the top. */
-static uint32_t quota_with_ancestors(const char *mounts, const char *controllers,
-                                     const char *group) {
+static uint64_t quota_with_ancestors(const char *mounts, const char *controllers, const char *group,
+                                     opscope_quota_reader *quota_of_group) {
     char folder[PATH_MAX];
     if (snprintf(folder, sizeof folder, "%s/%s%s", mounts, controllers, group) >=
         (int)sizeof folder)
-        return UINT32_MAX;
+        return UINT64_MAX;
     const char *top_end = folder + strlen(folder) - strlen(group);
-    uint32_t min_quota = UINT32_MAX;
+    uint64_t min_quota = UINT64_MAX;
     for (char *end = folder + strlen(folder); end >= top_end; end = strrchr(folder, '/')) {
         *end = '\0';
-        const uint32_t quota = quota_of_group(folder);
+        const uint64_t quota = quota_of_group(folder);
         min_quota = quota < min_quota ? quota : min_quota;
     }
     return min_quota;
 }
 
-static bool lists_cpu(const char *controllers) {
-    char list[256];
+static bool lists(const char *controllers, const char *controller) {
+    char list[256], item[32];
+    snprintf(item, sizeof item, ",%s,", controller);
     snprintf(list, sizeof list, ",%.250s,", controllers);
-    return strstr(list, ",cpu,");
+    return strstr(list, item);
 }
 
-uint32_t opscope_cpu_quota(const char *memberships, const char *mounts) {
-    uint32_t min_quota = UINT32_MAX;
+uint64_t opscope_cgroup_quota(const char *memberships, const char *mounts, const char *controller,
+                              opscope_quota_reader *quota_of_group) {
+    uint64_t min_quota = UINT64_MAX;
     FILE *file = fopen(memberships, "re");
     if (!file)
         return min_quota;
@@ -69,11 +71,18 @@ uint32_t opscope_cpu_quota(const char *memberships, const char *mounts) {
         char *rest = line;
         strsep(&rest, ":");
         const char *controllers = strsep(&rest, ":"), *group = strsep(&rest, "\n");
-        if (!group || strncmp(group, "/..", 3) == 0 || (*controllers && !lists_cpu(controllers)))
+        if (!group || strncmp(group, "/..", 3) == 0 ||
+            (*controllers && !lists(controllers, controller)))
             continue;
-        const uint32_t quota = quota_with_ancestors(mounts, *controllers ? "cpu" : "", group);
+        const uint64_t quota =
+            quota_with_ancestors(mounts, *controllers ? controller : "", group, quota_of_group);
         min_quota = quota < min_quota ? quota : min_quota;
     }
     fclose(file);
     return min_quota;
+}
+
+uint32_t opscope_cpu_quota(const char *memberships, const char *mounts) {
+    const uint64_t cpus = opscope_cgroup_quota(memberships, mounts, "cpu", cpus_of_group);
+    return cpus < UINT32_MAX ? (uint32_t)cpus : UINT32_MAX;
 }

@@ -91,7 +91,7 @@ static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_
     buffer_t *buffer = malloc(sizeof *buffer);
     if (!buffer)
         return NULL;
-    *buffer = (buffer_t){.plain = pages_reserve(size),
+    *buffer = (buffer_t){.plain = pages_reserve_addresses(size),
                          .packed = pages_allocate(size),
                          .size = size,
                          .lock = PTHREAD_MUTEX_INITIALIZER};

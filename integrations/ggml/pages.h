@@ -9,7 +9,7 @@
 size_t pages_available(void);
 
 /* Addresses with no memory behind them, which fault until they are opened; or NULL. */
-char *pages_reserve(size_t size);
+char *pages_reserve_addresses(size_t size);
 
 /* Zeroed memory, in huge pages where the system allows; or NULL. */
 char *pages_allocate(size_t size);

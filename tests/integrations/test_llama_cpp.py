@@ -144,9 +144,15 @@ def test_each_model_of_a_process_gets_its_line(models, dense, variables):
     assert third.startswith("took 8 of 9 weights")
 
 
-def test_a_model_that_is_larger_than_memory(dense):
+@pytest.mark.parametrize("mount", ["meminfo /proc/meminfo", "cgroup /sys/fs/cgroup"])
+def test_a_model_that_is_larger_than_memory(dense, mount):
     Path("meminfo").write_text("MemTotal: 900 kB\nMemAvailable: 600 kB\n")
-    script = f'mount --bind meminfo /proc/meminfo && LD_PRELOAD="{PLUGIN}" exec "$@"'
+    Path("cgroup/memory").mkdir(parents=True)
+    Path("cgroup/memory.max").write_text("1000600000\n")
+    Path("cgroup/memory.stat").write_text("anon 1000000000\nfile 500000\n")
+    Path("cgroup/memory/memory.limit_in_bytes").write_text("1000600000\n")
+    Path("cgroup/memory/memory.stat").write_text("cache 500000\ntotal_rss 1000000000\n")
+    script = f'mount --bind {mount} && LD_PRELOAD="{PLUGIN}" exec "$@"'
     bench = (LLAMA / "bin/llama-bench", "-m", dense, *BENCH)
     (line,) = said(run("unshare", "-rm", "sh", "-c", script, "sh", *bench).stderr)
     taken, left = re.fullmatch(r"took (\d+) of 15 .*: (\d+) for lack of memory", line).groups()
