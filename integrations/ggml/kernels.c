@@ -50,7 +50,11 @@ static bool create_operation(const opscope_matrix *matrix, bool indexes_rows, si
         out->is_tuned |= opscope_describe(out->op, m, &info) == OPSCOPE_OK && !info.is_open;
     out->arch = info.arch;
     out->activations = info.activations;
-    return true;
+    if (out->arch && strcmp(out->arch, "portable") != 0)
+        return true;
+    opscope_op_destroy(out->op); /* ggml's own code is faster than the portable kernels */
+    *out = (operation_t){0};
+    return false;
 }
 
 /* A library may have plans for several activations. The built-in library's are ggml's own, so they
@@ -67,12 +71,11 @@ static bool find_tuned_like_builtin(const opscope_matrix *matrix, bool indexes_r
     return out->is_tuned;
 }
 
+/* The built-in library is tried alone too, since another's portable kernels would hide it. */
 static bool bind(const opscope_matrix *matrix, bool indexes_rows, operation_t *out) {
-    if (!find_tuned_like_builtin(matrix, indexes_rows, out) &&
-        !create_operation(matrix, indexes_rows, 0, NULL, out))
-        return false;
-    /* ggml's own code is faster than the portable kernels. */
-    return out->arch && strcmp(out->arch, "portable") != 0;
+    return find_tuned_like_builtin(matrix, indexes_rows, out) ||
+           create_operation(matrix, indexes_rows, 0, NULL, out) ||
+           create_operation(matrix, indexes_rows, library_count - 1, NULL, out);
 }
 
 typedef struct known_shape {

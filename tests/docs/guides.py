@@ -65,7 +65,8 @@ def follow(text, folder):
         env=environment,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        text=True,
+        encoding="utf-8",
+        errors="replace",  # a language model may print half a character
         check=False,
     )
     *outputs, unfinished = (PROGRESS_LINE.sub("", part) for part in shell.stdout.split(SEPARATOR))

@@ -105,7 +105,7 @@ def patched_ggml(library, old, new):
     ("library", "old", "new", "complaint"),
     [
         ("libggml-base", b"\x001.0.0\0", b"\x001.0.1\0", r"for ggml 1\.0\.0 .* is ggml 1\.0\.1 "),
-        ("libggml-base", b"unknown\0", b"abc1234\0", r"commit abc1234"),
+        ("libggml-base", None, b"abc1234", r"commit abc1234"),
         ("libggml-base", b"\0ggml_version\0", b"\0ggml_versioX\0", "of no known version"),
         ("libggml-base", b"\0MUL_MAT_ID\0", b"\0OUT_PRODXX\0", "structures differ"),
         ("libggml-base", b"prec_get_src\0", b"prec_get_srX\0", "not export ggml_prec_get_src"),
@@ -113,6 +113,7 @@ def patched_ggml(library, old, new):
     ids=["version", "commit", "no version", "layout", "symbol"],
 )
 def test_another_ggml(library, old, new, complaint):
+    old = old or re.search(rb'COMMIT "(.{7})', (BUILD / "ggml-source.h").read_bytes())[1]
     folder = patched_ggml(library, old, new)
     count, (line,) = host("assert not ggml.load_plugin()", folder, LD_LIBRARY_PATH=str(folder))
     assert count == 0
@@ -158,6 +159,15 @@ def test_tuned_plans_that_round_x_as_the_builtin_ones_do_come_first():
     assert error(outputs(OPSCOPE_KERNELS="int8"), builtin) > 0.01
     # Here, passing over the tuned int8-b256 plans would give int8, and not the built-in ones.
     assert error(outputs(OPSCOPE_KERNELS="int8:both"), builtin) < 1e-4
+
+
+def test_portable_kernels_do_not_hide_the_builtin_ones():
+    tool("gen", "--shape", "24x512", "--format", "q4_k", "--arch", "portable", *BRIEF, "-o", "slow")
+    outputs = []
+    for variables in {}, {"OPSCOPE_KERNELS": "slow"}:
+        host(UNEVEN_PRODUCT, **variables)
+        outputs.append(np.load("y.npy"))
+    assert np.array_equal(*outputs)
 
 
 def test_unusable_kernel_libraries_are_named_and_skipped():
