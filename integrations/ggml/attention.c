@@ -18,15 +18,20 @@
 #include "libpack/opscope_pack.h"
 
 enum {
-    BLOCK_KEYS = 128,
-    TILE_TOKENS = 32,
-    MIN_TOKENS = 32,        /* fewer do not repay packing K and V */
+    BLOCK_KEYS = 64,
+    TILE_ROWS = 128,
+    MIN_ITEM_ROWS = 16,     /* fewer do not repay packing K and V */
     ITEM_BYTES = 512 << 10, /* of queries and outputs, which are to stay in L2 */
     ITEMS_PER_THREAD = 3,
     F16_MINUS_INFINITY = 0xfc00
 };
 
-enum { QUERIES, KEYS, VALUES, MASK, FIRST_OTHER_SOURCE };
+/* With fewer tokens, ggml takes one row at a time. That is several times slower for each key, but
+ * costs nothing for a key that is masked, as most are in a cache of llama.cpp's smallest size. */
+enum { GGML_TILE_TOKENS = 64, SMALLEST_CACHE = 256 };
+
+/* CACHE_ROWS, in a cache that sequences share, lists where each sequence's keys are. */
+enum { QUERIES, KEYS, VALUES, MASK, SINKS, CACHE_ROWS };
 
 static const kernels_t *f16_kernels(int64_t n, int64_t k) {
     const size_t row = (size_t)k * sizeof(ggml_fp16_t), size = (size_t)n * row;
@@ -38,11 +43,12 @@ static bool has_rows_of(const struct ggml_tensor *tensor, enum ggml_type type, s
     return tensor->type == type && tensor->nb[0] == element;
 }
 
-/* The parameters are the scale, ALiBi's bias and the cap on scores. Sinks are another source. */
+/* The parameters are the scale, ALiBi's bias and the cap on scores. */
 static bool is_plain_attention(const struct ggml_tensor *node, const float parameters[3]) {
     struct ggml_tensor *const *sources = node->src;
-    for (int i = FIRST_OTHER_SOURCE; i < GGML_MAX_SRC; i++)
-        if (sources[i])
+    for (int i = SINKS; i < GGML_MAX_SRC; i++)
+        if (sources[i] &&
+            (i != CACHE_ROWS || !has_rows_of(sources[i], GGML_TYPE_I32, sizeof(int32_t))))
             return false;
     for (int i = KEYS; i <= MASK; i++)
         if (sources[i] && !has_rows_of(sources[i], GGML_TYPE_F16, sizeof(ggml_fp16_t)))
@@ -55,18 +61,39 @@ static bool is_plain_attention(const struct ggml_tensor *node, const float param
            parameters[2] == 0 && (!sources[MASK] || sources[MASK]->ne[2] == 1);
 }
 
-bool attention_find(const struct ggml_tensor *node, attention_t *out) {
-    if (node->op != GGML_OP_FLASH_ATTN_EXT || node->src[QUERIES]->ne[1] < MIN_TOKENS)
+static size_t count_keys(const struct ggml_tensor *node) {
+    return (size_t)(node->src[CACHE_ROWS] ? node->src[CACHE_ROWS]->ne[0] : node->src[KEYS]->ne[1]);
+}
+
+/* Of K and V, over all the sequences. */
+static size_t count_heads(const struct ggml_tensor *node) {
+    return (size_t)(node->src[KEYS]->ne[2] * node->src[QUERIES]->ne[3]);
+}
+
+static size_t count_tokens(const struct ggml_tensor *node) {
+    return (size_t)node->src[QUERIES]->ne[1];
+}
+
+/* ggml can give each thread a single row, so it is faster unless ours all have an item. */
+static bool is_large_enough(const struct ggml_tensor *node, size_t group, size_t threads) {
+    const size_t tokens = count_tokens(node);
+    return (tokens >= GGML_TILE_TOKENS || count_keys(node) > SMALLEST_CACHE) &&
+           tokens / divide_up(MIN_ITEM_ROWS, group) * count_heads(node) >= threads;
+}
+
+bool attention_find(const struct ggml_tensor *node, size_t threads, attention_t *out) {
+    if (node->op != GGML_OP_FLASH_ATTN_EXT || count_tokens(node) == 1 || !count_heads(node))
         return false;
+    const size_t group = (size_t)(node->src[QUERIES]->ne[2] / node->src[KEYS]->ne[2]);
     float parameters[3];
     memcpy(parameters, node->op_params, sizeof parameters);
-    if (!is_plain_attention(node, parameters))
+    if (!group || !is_large_enough(node, group, threads) || !is_plain_attention(node, parameters))
         return false;
     *out = (attention_t){.node = node,
                          .keys = f16_kernels(BLOCK_KEYS, node->src[KEYS]->ne[0]),
                          .values = f16_kernels(node->src[VALUES]->ne[0], BLOCK_KEYS),
                          .scale = parameters[0],
-                         .group = (size_t)(node->src[QUERIES]->ne[2] / node->src[KEYS]->ne[2])};
+                         .group = group};
     return out->keys && out->values && strcmp(out->keys->strided.activations, "float") == 0 &&
            strcmp(out->values->strided.activations, "float") == 0;
 }
@@ -79,28 +106,23 @@ static size_t value_width(const attention_t *attention) {
     return attention->values->matrix.rows;
 }
 
-static size_t count_tokens(const attention_t *attention) {
-    return (size_t)attention->node->src[QUERIES]->ne[1];
-}
-
-/* Of K and V, over all the sequences. */
-static size_t count_heads(const attention_t *attention) {
-    return (size_t)(attention->node->src[KEYS]->ne[2] * attention->node->src[QUERIES]->ne[3]);
+static size_t tile_tokens(const attention_t *attention) {
+    return MAX(TILE_ROWS / attention->group, 1);
 }
 
 static size_t max_item_tokens(const attention_t *attention) {
     const size_t token_bytes =
         attention->group * (key_width(attention) + value_width(attention)) * sizeof(float);
-    return MAX(ITEM_BYTES / token_bytes / TILE_TOKENS, 1) * TILE_TOKENS;
+    return MAX(ITEM_BYTES / token_bytes, tile_tokens(attention));
 }
 
 /* Each item packs K and V for itself, so they are as long as keeps the threads busy. */
 static size_t item_tokens(const attention_t *attention, size_t threads) {
-    const size_t tokens = count_tokens(attention);
+    const size_t tokens = count_tokens(attention->node), heads = count_heads(attention->node);
+    const size_t for_balance = threads > 1 ? divide_up(threads * ITEMS_PER_THREAD, heads) : 1;
     const size_t for_threads =
-        threads > 1 ? divide_up(threads * ITEMS_PER_THREAD, count_heads(attention)) : 1;
-    const size_t items = MAX(for_threads, divide_up(tokens, max_item_tokens(attention)));
-    return divide_up(divide_up(tokens, items), TILE_TOKENS) * TILE_TOKENS;
+        MAX(divide_up(threads, heads), MIN(for_balance, tokens / tile_tokens(attention)));
+    return divide_up(tokens, MAX(for_threads, divide_up(tokens, max_item_tokens(attention))));
 }
 
 /* One thread's. A row is one query head of one token. */
@@ -114,13 +136,13 @@ typedef struct {
 
 static void *take(uintptr_t start, scratch_t *scratch, size_t size) {
     const uintptr_t address = start + scratch->size;
-    scratch->size += divide_up(size, SLICE_ALIGNMENT) * SLICE_ALIGNMENT;
+    scratch->size += round_up(size, SLICE_ALIGNMENT);
     return (void *)address;
 }
 
 static scratch_t place_scratch(const attention_t *attention, uintptr_t start) {
     const size_t rows = max_item_tokens(attention) * attention->group;
-    const size_t tile_rows = TILE_TOKENS * attention->group;
+    const size_t tile_rows = tile_tokens(attention) * attention->group;
     const size_t width = MAX(key_width(attention), value_width(attention));
     scratch_t out = {0};
     out.queries = take(start, &out, rows * key_width(attention) * sizeof(float));
@@ -160,6 +182,9 @@ static char *row_at(const struct ggml_tensor *tensor, size_t i1, size_t i2, size
 
 static const ggml_fp16_t *cache_row(const item_t *item, int source, size_t key) {
     struct ggml_tensor *const *sources = item->attention->node->src;
+    if (sources[CACHE_ROWS]) /* a negative row is padding, which the mask hides */
+        key = (size_t)MAX(((const int32_t *)row_at(sources[CACHE_ROWS], item->sequence, 0, 0))[key],
+                          0);
     const size_t repeats = (size_t)(sources[QUERIES]->ne[3] / sources[source]->ne[3]);
     return (const ggml_fp16_t *)row_at(sources[source], key, item->head, item->sequence / repeats);
 }
@@ -185,7 +210,7 @@ static range_t next_tile(const item_t *item, range_t keys, range_t *tokens) {
     range_t tile = {tokens->first, 0};
     while (tile.first < end && !sees_keys(item, tile.first, keys))
         tile.first++;
-    while (tile.count < TILE_TOKENS && tile.first + tile.count < end &&
+    while (tile.count < tile_tokens(item->attention) && tile.first + tile.count < end &&
            sees_keys(item, tile.first + tile.count, keys))
         tile.count++;
     *tokens = (range_t){tile.first + tile.count, end - tile.first - tile.count};
@@ -326,7 +351,7 @@ static void finish_rows(const item_t *item) {
 }
 
 static bool attend(const item_t *item) {
-    const size_t key_count = (size_t)item->attention->node->src[KEYS]->ne[1];
+    const size_t key_count = count_keys(item->attention->node);
     begin_rows(item);
     for (size_t first = 0; first < key_count; first += BLOCK_KEYS) {
         const range_t keys = {first, MIN(key_count - first, BLOCK_KEYS)};
@@ -349,8 +374,8 @@ bool attention_compute(const attention_t *attention, const struct ggml_compute_p
         *has_failed = false;
     begin_claims(params);
 
-    const size_t tokens = count_tokens(attention), length = item_tokens(attention, threads);
-    const size_t heads = count_heads(attention), runs = divide_up(tokens, length);
+    const size_t tokens = count_tokens(attention->node), length = item_tokens(attention, threads);
+    const size_t heads = count_heads(attention->node), runs = divide_up(tokens, length);
     const size_t sequence_heads = (size_t)attention->node->src[KEYS]->ne[2];
     item_t item = {.attention = attention,
                    .scratch = place_scratch(attention, (uintptr_t)slice_of(params, size))};

@@ -1,6 +1,6 @@
 /* FLASH_ATTN_EXT for a batch of tokens, as two products on the f16 kernels. ggml converts K and V
- * again for each head and each 64 tokens, so its own code reaches a fifth of their speed, and would
- * take a third of a small model's prompt. */
+ * again for each query head and each 64 tokens, and would take a third of a small model's prompt.
+ */
 #ifndef INTEGRATIONS_GGML_ATTENTION_H
 #define INTEGRATIONS_GGML_ATTENTION_H
 
@@ -13,8 +13,8 @@ typedef struct {
     size_t group; /* the query heads that share a head of K and V */
 } attention_t;
 
-/* False if the node is not plain attention over an f16 cache, or has too few tokens to gain. */
-bool attention_find(const struct ggml_tensor *node, attention_t *out);
+/* False if the node is not plain attention over an f16 cache, or is too small to gain. */
+bool attention_find(const struct ggml_tensor *node, size_t threads, attention_t *out);
 
 size_t attention_work_size(const attention_t *attention, size_t threads);
 

@@ -113,7 +113,8 @@ bool node_plan(int threads, const struct ggml_tensor *node, size_t *work_size) {
         lend(node->src[i], node);
     lend(node, node); /* an operation in place writes to a view */
     attention_t attention;
-    if (attention_find(node, &attention)) {
+    /* The graph may run on fewer threads than it is planned for. */
+    if (attention_find(node, 1, &attention)) {
         *work_size =
             or_ggmls_work_size(attention_work_size(&attention, (size_t)threads), threads, node);
         return true;
@@ -130,7 +131,7 @@ bool node_plan(int threads, const struct ggml_tensor *node, size_t *work_size) {
 
 bool node_compute(const struct ggml_compute_params *params, const struct ggml_tensor *node) {
     attention_t attention;
-    if (attention_find(node, &attention))
+    if (attention_find(node, (size_t)params->nth, &attention))
         return attention_compute(&attention, params);
     product_t product;
     const weight_t *weight = find_product(node, &product);

@@ -2,23 +2,20 @@
 #ifndef INTEGRATIONS_GGML_THREADS_H
 #define INTEGRATIONS_GGML_THREADS_H
 
+#include "base/memory.h"
 #include "integrations/ggml/host.h"
 
 enum { SLICE_ALIGNMENT = 128 }; /* so that no two threads write one pair of cache lines */
-
-static inline size_t divide_up(size_t count, size_t unit) {
-    return (count + unit - 1) / unit;
-}
 
 /* A thread's own part of the work buffer. */
 static inline char *slice_of(const struct ggml_compute_params *params, size_t size) {
     char *start = params->wdata;
     return start + -(uintptr_t)start % SLICE_ALIGNMENT +
-           (size_t)params->ith * divide_up(size, SLICE_ALIGNMENT) * SLICE_ALIGNMENT;
+           (size_t)params->ith * round_up(size, SLICE_ALIGNMENT);
 }
 
 static inline size_t size_of_slices(size_t size, size_t threads) {
-    return SLICE_ALIGNMENT + threads * divide_up(size, SLICE_ALIGNMENT) * SLICE_ALIGNMENT;
+    return SLICE_ALIGNMENT + threads * round_up(size, SLICE_ALIGNMENT);
 }
 
 /* A barrier. Each thread's first item then has its own number, and it claims the next ones. */

@@ -44,31 +44,37 @@ def reference(q, k, v, mask, cap=0):
     return np.einsum("shtk,skhd->sthd", weights, v, optimize=True)
 
 
-def attend(ggml, q, k, v, mask, threads=2, cap=0, sinks=None):
+def attend(ggml, q, k, v, mask, threads=2, cap=0, sinks=None, bias=0, rows=None):
     with Graph(ggml) as graph:
         views = [graph.permute(graph.input(each), 0, 2, 1, 3) for each in (q, k, v)]
         masked = None if mask is None else graph.input(mask)
-        node = graph.flash_attn_ext(*views, masked, c_float(SCALE), c_float(0), c_float(cap))
+        parameters = map(c_float, (SCALE, bias, cap))
+        if rows is None:
+            node = graph.flash_attn_ext(*views, masked, *parameters)
+        else:
+            node = graph.flash_attn_ext_rows(*views, masked, graph.input(rows), *parameters)
         if sinks is not None:
             ggml.flash_attn_ext_add_sinks(node, graph.input(sinks))
         return graph.run(node, threads=threads)
 
 
-def by_ggml(ggml, q, *arguments):
+def by_ggml(ggml, q, *arguments, **options):
     """Sinks that weigh nothing keep the plug-in away. It sums in another order than ggml, so
     comparing with this to the bit shows whose code ran."""
-    return attend(ggml, q, *arguments, sinks=np.full(q.shape[2], -1e30, np.float32))
+    return attend(ggml, q, *arguments, sinks=np.full(q.shape[2], -1e30, np.float32), **options)
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
 @pytest.mark.parametrize(
     ("tokens", "keys", "make_mask", "options"),
     [
-        (32, 32, causal, {}),
+        (64, 64, causal, {}),
+        (11, 300, causal, {"heads": (24, 3)}),
+        (5, 300, causal, {"heads": (160, 1), "widths": (72, 64)}),
         (45, 700, causal, {"heads": (3, 3), "widths": (80, 40)}),
         (63, 513, lambda tokens, keys: causal(tokens, keys, 150), {"widths": (40, 72)}),
         (50, 650, interleaved, {"heads": (8, 1)}),
-        (33, 129, None, {"sequences": 3}),
+        (65, 129, None, {"sequences": 3}),
         (300, 300, causal, {"heads": (8, 1), "widths": (128, 128)}),
     ],
 )
@@ -86,6 +92,16 @@ def test_each_sequence_has_its_own_mask(ggml):
     assert error(attend(ggml, q, k, v, mask), reference(q, k, v, mask)) < F32_ERROR
 
 
+def test_sequences_that_share_a_cache(ggml):
+    q, k, v = operands(40, 700, sequences=2)
+    rows = np.random.default_rng(2).permutation(700)[:600].reshape(2, 300).astype(np.int32)
+    mask = np.float16([[causal(40, 300)]] * 2)
+    rows[1, 100:170], mask[1, ..., 100:170] = -1, -np.inf
+    found = attend(ggml, q, k[:1], v[:1], mask, rows=rows)
+    assert error(found, reference(q, k[0][rows], v[0][rows], mask)) < F32_ERROR
+    assert not np.array_equal(found, by_ggml(ggml, q, k[:1], v[:1], mask, rows=rows))
+
+
 def test_scores_far_apart_do_not_overflow(ggml):
     q, k, v = operands(40, 400)
     q *= 100
@@ -94,8 +110,8 @@ def test_scores_far_apart_do_not_overflow(ggml):
 
 @pytest.mark.parametrize("threads", [1, 4])
 def test_ggml_takes_over_where_the_cache_has_a_nan(ggml, threads):
-    q, k, v = operands(40, 200)
-    mask = causal(40, 200).astype(np.float16)
+    q, k, v = operands(40, 300)
+    mask = causal(40, 300).astype(np.float16)
     mask[:, 150] = -np.inf
     v[0, 150, 1, 3] = np.nan
     found = attend(ggml, q, k, v, mask, threads)
@@ -103,8 +119,18 @@ def test_ggml_takes_over_where_the_cache_has_a_nan(ggml, threads):
 
 
 def test_other_kinds_of_attention_stay_with_ggml(ggml):
-    q, k, v = operands(40, 200)
+    q, k, v = operands(40, 300)
     assert error(attend(ggml, q, k, v, None, cap=2), reference(q, k, v, None, cap=2)) < 0.01
     assert np.abs(attend(ggml, q, k, v, None, sinks=np.full(6, 100, np.float32))).max() < 1e-6
-    few = q[:, :5].copy()
-    assert np.array_equal(attend(ggml, few, k, v, None), by_ggml(ggml, few, k, v, None))
+    mask = np.float16(interleaved(40, 300))
+    for arguments, options in [
+        ((q, k, v, mask), {"bias": 8}),
+        ((q, k, v, np.stack([mask, mask[::-1]])), {}),  # a mask for each head
+        ((q, np.float32(k), np.float32(v), mask), {}),
+        ((q[:, :5].copy(), k, v, None), {}),
+        ((q, k[:, :256].copy(), v[:, :256].copy(), None), {}),
+        ((q[:, :12].copy(), k, v, None), {"threads": 5}),
+    ]:
+        assert np.array_equal(
+            attend(ggml, *arguments, **options), by_ggml(ggml, *arguments, **options)
+        )
