@@ -20,6 +20,7 @@
 enum {
     BLOCK_KEYS = 64,
     TILE_ROWS = 128,
+    SQUARE = 8,             /* V is transposed in squares of this side */
     MIN_ITEM_ROWS = 16,     /* fewer do not repay packing K and V */
     ITEM_BYTES = 512 << 10, /* of queries and outputs, which are to stay in L2 */
     ITEMS_PER_THREAD = 3,
@@ -57,8 +58,9 @@ static bool is_plain_attention(const struct ggml_tensor *node, const float param
         if (sources[KEYS]->ne[axis] != sources[VALUES]->ne[axis] || !sources[KEYS]->ne[axis])
             return false;
     return has_rows_of(sources[QUERIES], GGML_TYPE_F32, sizeof(float)) &&
-           has_rows_of(node, GGML_TYPE_F32, sizeof(float)) && parameters[1] == 0 &&
-           parameters[2] == 0 && (!sources[MASK] || sources[MASK]->ne[2] == 1);
+           has_rows_of(node, GGML_TYPE_F32, sizeof(float)) && node->ne[0] % SQUARE == 0 &&
+           parameters[1] == 0 && parameters[2] == 0 &&
+           (!sources[MASK] || sources[MASK]->ne[2] == 1);
 }
 
 static size_t count_keys(const struct ggml_tensor *node) {
@@ -77,8 +79,9 @@ static size_t count_tokens(const struct ggml_tensor *node) {
 /* ggml can give each thread a single row, so it is faster unless ours all have an item. */
 static bool is_large_enough(const struct ggml_tensor *node, size_t group, size_t threads) {
     const size_t tokens = count_tokens(node);
-    return (tokens >= GGML_TILE_TOKENS || count_keys(node) > SMALLEST_CACHE) &&
-           tokens / divide_up(MIN_ITEM_ROWS, group) * count_heads(node) >= threads;
+    const bool gains = tokens >= GGML_TILE_TOKENS ? tokens * group >= TILE_ROWS
+                                                  : count_keys(node) > SMALLEST_CACHE;
+    return gains && tokens / divide_up(MIN_ITEM_ROWS, group) * count_heads(node) >= threads;
 }
 
 bool attention_find(const struct ggml_tensor *node, size_t threads, attention_t *out) {
@@ -185,8 +188,9 @@ static const ggml_fp16_t *cache_row(const item_t *item, int source, size_t key) 
     if (sources[CACHE_ROWS]) /* a negative row is padding, which the mask hides */
         key = (size_t)MAX(((const int32_t *)row_at(sources[CACHE_ROWS], item->sequence, 0, 0))[key],
                           0);
-    const size_t repeats = (size_t)(sources[QUERIES]->ne[3] / sources[source]->ne[3]);
-    return (const ggml_fp16_t *)row_at(sources[source], key, item->head, item->sequence / repeats);
+    const size_t sequence =
+        item->sequence / (size_t)(sources[QUERIES]->ne[3] / sources[source]->ne[3]);
+    return (const ggml_fp16_t *)row_at(sources[source], key, item->head, sequence);
 }
 
 /* NULL if the node has no mask. */
@@ -223,26 +227,40 @@ static bool pack_plain_block(const item_t *item, const kernels_t *kernels, void 
     return opscope_matrix_from_ggml(&matrix, "f16", item->scratch.plain_block, NULL) == OPSCOPE_OK;
 }
 
-/* K's rows are the output channels of one product, and V's columns those of the other. */
+/* Eight channels of eight keys, from `channel` on. Three perfect shuffles transpose them. */
+INLINE void transpose_square(const ggml_fp16_t *const *rows, size_t channel, ggml_fp16_t *out) {
+    typedef ggml_fp16_t halves_t __attribute__((vector_size(SQUARE * sizeof(ggml_fp16_t))));
+    halves_t rounds[4][SQUARE];
+    for (int i = 0; i < SQUARE; i++)
+        memcpy(&rounds[0][i], rows[i] + channel, sizeof(halves_t));
+#pragma GCC unroll 12
+    for (size_t step = 0; step < 12; step++) {
+        const size_t round = step / 4, i = step % 4;
+        const halves_t a = rounds[round][i], b = rounds[round][i + 4];
+        rounds[round + 1][2 * i] = __builtin_shufflevector(a, b, 0, 8, 1, 9, 2, 10, 3, 11);
+        rounds[round + 1][2 * i + 1] = __builtin_shufflevector(a, b, 4, 12, 5, 13, 6, 14, 7, 15);
+    }
+    for (size_t i = 0; i < SQUARE; i++)
+        memcpy(out + (channel + i) * BLOCK_KEYS, &rounds[3][i], sizeof(halves_t));
+}
+
+/* K's rows are the output channels of one product, and V's columns those of the other. A short
+ * block repeats its last key, which read_mask() hides. */
 static bool pack_block(const item_t *item, range_t keys) {
     const attention_t *attention = item->attention;
-    const size_t key_size = key_width(attention), value_size = value_width(attention);
     ggml_fp16_t *plain = item->scratch.plain_block;
-    if (keys.count < BLOCK_KEYS)
-        memset(plain, 0, BLOCK_KEYS * key_size * sizeof *plain);
-    for (size_t i = 0; i < keys.count; i++)
-        memcpy(plain + i * key_size, cache_row(item, KEYS, keys.first + i),
-               key_size * sizeof *plain);
+    const ggml_fp16_t *values[BLOCK_KEYS];
+    for (size_t i = 0; i < BLOCK_KEYS; i++) {
+        const size_t key = keys.first + MIN(i, keys.count - 1);
+        memcpy(plain + i * key_width(attention), cache_row(item, KEYS, key),
+               key_width(attention) * sizeof *plain);
+        values[i] = cache_row(item, VALUES, key);
+    }
     if (!pack_plain_block(item, attention->keys, item->scratch.packed_keys))
         return false;
-
-    if (keys.count < BLOCK_KEYS)
-        memset(plain, 0, BLOCK_KEYS * value_size * sizeof *plain);
-    for (size_t i = 0; i < keys.count; i++) {
-        const ggml_fp16_t *values = cache_row(item, VALUES, keys.first + i);
-        for (size_t channel = 0; channel < value_size; channel++)
-            plain[channel * BLOCK_KEYS + i] = values[channel];
-    }
+    for (size_t i = 0; i < BLOCK_KEYS; i += SQUARE)
+        for (size_t channel = 0; channel < value_width(attention); channel += SQUARE)
+            transpose_square(values + i, channel, plain + i);
     return pack_plain_block(item, attention->values, item->scratch.packed_values);
 }
 
