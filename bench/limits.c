@@ -1,8 +1,6 @@
 /* Read bandwidth and peak arithmetic, as implementations that are timed along with the kernels. */
 #include "tuner/timing/roofline.h"
 
-#include <math.h>
-
 #include "bench/implementation.h"
 
 enum { TASK_COUNT = 32 };
@@ -23,11 +21,12 @@ static status_t prepare(implementation_t *implementation, const matmul_args_t *a
     }
     if (limit->peak)
         return OK;
+    static const double seconds_to_choose = 2;
     static read_pattern_t best_patterns[2]; /* for one thread, and for more */
     read_pattern_t *best = &best_patterns[args->threads > 1];
     limit->memory.pattern = *best;
     if (!best->streams)
-        cold_memory_choose_pattern(&limit->memory, limit->pool, INFINITY);
+        cold_memory_choose_pattern(&limit->memory, limit->pool, seconds_to_choose);
     *best = limit->memory.pattern;
     return OK;
 }

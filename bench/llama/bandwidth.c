@@ -5,10 +5,10 @@
 #include "base/clock.h"
 #include "tuner/timing/roofline.h"
 
-enum { PIECES_PER_THREAD = 8, READS = 50, MAX_THREADS = 1024 };
+enum { PIECES_PER_THREAD = 8, READS = 20, MAX_THREADS = 1024 };
 
 static status_t measure(size_t threads, double *rate) {
-    static const double seconds_to_choose = 0.5;
+    static const double seconds_to_choose = 2;
     SCOPED(cold_memory_free) cold_memory_t memory = {0};
     TRY(cold_memory_create(PIECES_PER_THREAD * threads, true, &memory));
     opscope_pool *pool;

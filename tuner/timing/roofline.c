@@ -11,7 +11,9 @@
 enum { LINE = 64, PIECE_UNIT = 4096 * 24, ITERATIONS = 20000, REPETITIONS = 5 };
 
 status_t cold_memory_create(size_t pieces, bool with_nontemporal, cold_memory_t *out) {
-    const size_t unit = pieces * PIECE_UNIT, cache_bytes = opscope_cpu_cache_bytes();
+    /* Nontemporal reads evict little, so a whole cache of their memory is never read from DRAM. */
+    const size_t cache_bytes = opscope_cpu_cache_bytes() * (with_nontemporal ? 8 : 1);
+    const size_t unit = pieces * PIECE_UNIT;
     *out = (cold_memory_t){.size = unit * cold_copy_count(unit, cache_bytes), .pieces = pieces};
     AUTO_FREE uint8_t *zeros = NULL;
     TRY(ALLOCATE(zeros, unit));

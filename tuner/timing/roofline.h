@@ -11,7 +11,7 @@ typedef struct {
     bool is_nontemporal;
 } read_pattern_t;
 
-/* Memory that is allocated like the cold copies of weights, and is as large. */
+/* Memory that is allocated like the cold copies of weights, and is at least as large. */
 typedef struct {
     size_t size, pieces;
     /* copies[1] is only for nontemporal reads, which would otherwise hit what other patterns left
