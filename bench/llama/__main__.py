@@ -17,6 +17,7 @@ from .programs import IK_SETTINGS, ik_programs, llama_programs
 
 PARTS = ("speed", "accuracy", "load")
 QUICK_TYPE = "Q4_K_M"
+LICENSES = "/usr/share/common-licenses"
 
 
 def positive(text: str) -> int:
@@ -47,7 +48,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--ik-flags", nargs="+", default=IK_SETTINGS, metavar="FLAGS", help="its settings to try")
     add("--build", type=Path, default="build", metavar="DIR", help="holds the plug-in")
     add("--kernels", metavar="DIRS", help="also run with this OPSCOPE_KERNELS")
-    add("--text", type=Path, default="/usr/share/common-licenses/GPL-3", help="English to score")
+    add("--text", type=Path, default=LICENSES, help="English to score: a file or a folder")
     add("--part", nargs="+", choices=(*PARTS, "f16"), default=PARTS)
     add("--threads", nargs="+", type=positive, help="(default: 1 2)")
     add("--rounds", type=positive, default=1, help="of the speed tests")
@@ -81,9 +82,17 @@ def require(path: Path, remedy: str) -> Path:
     return path.resolve()
 
 
-def digest(paths: Iterable[Path]) -> str:
+def contents(paths: Iterable[Path]) -> bytes:
     files = sorted(path for path in paths if path.is_file() and not path.is_symlink())
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]
+    return b"".join(path.read_bytes() for path in files)
+
+
+def digest(paths: Iterable[Path]) -> str:
+    return hashlib.sha256(contents(paths)).hexdigest()[:16]
+
+
+def text_files(text: Path) -> list[Path]:
+    return list(text.iterdir()) if text.is_dir() else [text.resolve()]
 
 
 def describe_setup(options: argparse.Namespace, plugin: Path) -> dict[str, str]:
@@ -91,7 +100,7 @@ def describe_setup(options: argparse.Namespace, plugin: Path) -> dict[str, str]:
         r"(?:model name|cpu family|model)\s*: (.*)", Path("/proc/cpuinfo").read_text()
     )
     cpu = "{2} (family {0}, model {1})".format(*found) if len(found) > 2 else platform.machine()
-    setup = {"CPU": cpu, "plug-in": digest([plugin]), "text": digest([options.text.resolve()])}
+    setup = {"CPU": cpu, "plug-in": digest([plugin]), "text": digest(text_files(options.text))}
     for name, folder in ("llama.cpp", options.llama), ("ik_llama.cpp", options.ik):
         if folder:
             setup[name] = digest([folder / "llama-bench", *folder.glob("libggml-cpu*")])
@@ -112,7 +121,7 @@ def check_inputs(options: argparse.Namespace) -> None:
         require(options.build / "opscope-bandwidth", "run 'make opscope-bandwidth'")
     if {"accuracy", "f16"} & set(options.part):
         require(options.llama / "llama-perplexity", "build it with llama.cpp")
-        require(options.text, "give --text a file of at least 20 kB of English")
+        require(options.text, "give --text 100 kB of English")
     for model in chosen_models(options):
         require(model.path(options.models), "run 'python -m bench.llama models'")
 
@@ -125,7 +134,8 @@ def run(options: argparse.Namespace) -> None:
     programs += ik_programs(options.ik, options.ik_flags) if options.ik else []
     found = results.resume(options.results, describe_setup(options, plugin))
     folder, threads, start = options.models, sorted(set(options.threads)), time.monotonic()
-    scoring = accuracy.Scoring(folder, programs, threads[-1], options.text, options.quick)
+    text = contents(text_files(options.text))
+    scoring = accuracy.Scoring(folder, programs, threads[-1], text, options.quick)
     bandwidth = (options.build / "opscope-bandwidth").resolve()
     for model in chosen_models(options):
         name = str(model)

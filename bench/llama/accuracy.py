@@ -13,8 +13,9 @@ from .programs import DEFAULT, OURS, PLAIN, Program, buffer_bytes
 from .results import BASE, Accuracy
 
 CONTEXT = 512  # the second half of each chunk is scored
-# A perplexity needs many tokens, and so do experts, where a few flipped routes make the mean.
-CHUNKS = {"smollm2": 8, "llama1b": 1, "moe": 4}
+# Rounding alone can move SmolLM2's perplexity by 0.5% over 8 chunks, which is the target. Experts
+# need many tokens too, since a few flipped routes make the mean.
+CHUNKS = {"smollm2": 40, "llama1b": 1, "moe": 4}
 ATTEMPTS = 3  # llama-perplexity sometimes exits before its last lines are written
 NO_FLASH_ATTENTION = "no flash attention"
 
@@ -33,7 +34,7 @@ class Scoring:
     folder: Path  # of the models
     programs: Sequence[Program]
     threads: int
-    text: Path
+    text: bytes
     is_quick: bool
 
     def program(self, name: str) -> Program:
@@ -41,7 +42,7 @@ class Scoring:
 
     def score(self, program: Program, path: Path, flags: Sequence[str], last_line: str) -> str:
         command: list[str | Path] = [program.folder / "llama-perplexity", "-m", path]
-        command += ["-f", self.text, "-t", str(self.threads), "-c", str(CONTEXT)]
+        command += ["-t", str(self.threads), "-c", str(CONTEXT)]
         command += ["-b", str(CONTEXT), "--no-warmup", "--fit", "off", "--verbose", *flags]
         for _ in range(ATTEMPTS):
             log = run([*command, *program.perplexity_flags], program.variables)
@@ -74,7 +75,9 @@ class Scoring:
                         "F16",
                     ]
                 )
-            flags = ["--chunks", str(chunks), "--kl-divergence-base", f"{scratch}/logits"]
+            Path(scratch, "text").write_bytes(self.text)
+            flags = ["-f", f"{scratch}/text", "--chunks", str(chunks)]
+            flags += ["--kl-divergence-base", f"{scratch}/logits"]
             base = self.score(default, base_path, flags, "Final estimate")
             perplexity, divergence = {BASE: figure(base, "Final estimate: PPL")}, {}
             yardstick = default if from_f16 else self.yardstick(base)

@@ -112,7 +112,7 @@ def test_a_run_reports_each_figure_beside_its_target(bench):
         "against ik_llama.cpp, geometric mean | 1.25x | 1.20x | **no** |",
         "| smollm2-Q4_0 | 1 | 100 | 80 | 200 | 240 | 2.40 | 1.20 | 0.3 | 40% |",
         "| 240 (2.40 / 3.00 / 1.20) |",
-        "| 2040 | no repacking | 0.00400 | 0.00500 | 1.25 | 10.000 | +0.00% | +0.20% |",
+        "| 10200 | no repacking | 0.00400 | 0.00500 | 1.25 | 10.000 | +0.00% | +0.20% |",
         "| smollm2-Q4_0 | 105 / 105 |",
         "This is a part of the benchmark",
     ):
