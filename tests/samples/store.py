@@ -124,13 +124,12 @@ def decoded_digest(folder, name, target):
     return hashlib.sha256(weights.tobytes()).hexdigest()
 
 
-def store_weights(out):
-    np.savez("all.npz", **{name: gaussian(17, 70) for name in FORMATS})
-    Path("overrides").write_text("".join(f"{name} format={name}\n" for name in FORMATS))
-    folder = out / "weights.opscope"
+def store_weights(folder, formats):
+    np.savez("all.npz", **{name: gaussian(17, 70) for name in formats})
+    Path("overrides").write_text("".join(f"{name} format={name}\n" for name in formats))
     asked = ("--overrides", "overrides", "--target", ",".join(TARGETS), "--weights-only")
     tool("gen", "--tensor", "all.npz", *asked, "-o", folder)
-    return [(folder.name, name) for name in FORMATS]
+    return [(folder.name, name) for name in formats]
 
 
 def store_details(out):
@@ -182,11 +181,12 @@ def store_job(out):
 
 
 def store_open_library(out):
-    """Open plans of one part and of two, for the stored weights of those formats."""
+    """Open plans of one part and of two, and weights for them."""
     storages = ("int4-g32", "int4-g32+outliers,columns=*")
     Path("tiles.json").write_text(json.dumps({f"panels2 {s} *x* int8": {} for s in storages}))
     tool("builtin", "--arch", "avx2", "-o", out / "open-library", "tiles.json")
     drop_runtime(out / "open-library")
+    store_weights(out / "open.opscope", ("int4-g32", "int4-g32+outliers"))
 
 
 def main():
@@ -205,7 +205,7 @@ def main():
         store_open_library(out)
         facts["decoded"] = [
             (file, name, decoded_digest(out / file, name, "cpu"))
-            for file, name in store_weights(out) + store_details(out)
+            for file, name in store_weights(out / "weights.opscope", FORMATS) + store_details(out)
         ]
         (out / "facts.json").write_text(json.dumps(facts))
         anonymous = ("--sort=name", "--mtime=@0", "--owner=0", "--group=0", "--numeric-owner")

@@ -73,8 +73,8 @@ def test_a_bundle_runs(sample, target, monkeypatch):
 def test_open_plans_run(name):
     run("tar", "-xf", SOURCE / "tests/samples/table-4.tar.xz", "--no-same-owner")
     asked, x = ("--name", name, "--target", "cpu"), gaussian(5, 70, seed=1)
-    y = multiply(x, *asked, "--kernels", "open-library", bundle="weights.opscope")
-    assert error(y, product(x, decode(*asked, bundle="weights.opscope"))) < 0.02
+    y = multiply(x, *asked, "--kernels", "open-library", bundle="open.opscope")
+    assert error(y, product(x, decode(*asked, bundle="open.opscope"))) < 0.02
 
 
 def test_programs_and_kernels_link_with_todays_libraries(sample):
