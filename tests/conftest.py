@@ -56,6 +56,8 @@ def run_folder(tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
     folder = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     os.environ["MESA_SHADER_CACHE_DIR"] = str(folder)
+    # Without this, lavapipe makes a folder in /tmp, and crashes if another process does so too.
+    os.environ["XDG_RUNTIME_DIR"] = str(folder)
     return folder
 
 

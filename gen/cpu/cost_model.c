@@ -163,7 +163,7 @@ static double tie_breaker(const cpu_kernel_t *kernel, size_t batch) {
     const double penalty = 0.02 * fabs(log2(mc / (double)min_size(batch, 64))) +
                            (batch % kernel->mr ? 0.02 / (double)batch : 0);
     const size_t best_distance = is_512_bit(kernel->cpu)
-                                     ? FAR_PREFETCH_BYTES << (streams(kernel) < 2)
+                                     ? (size_t)FAR_PREFETCH_BYTES << (streams(kernel) < 2)
                                  : streams(kernel) < 4 ? 1024
                                                        : 256;
     if (kernel->prefetch_bytes != PACED_PREFETCH)

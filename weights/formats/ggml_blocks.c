@@ -142,7 +142,8 @@ INLINE u8x16_t read_field(bit_field_t field, const uint8_t *block, size_t first,
     } else {
 #pragma GCC unroll 16
         for (size_t i = 0; i < min_size(count, sizeof numbers); i++)
-            numbers[i] = block[field_byte(field, first + i)] >> field_shift(field, first + i);
+            numbers[i] =
+                (uint8_t)(block[field_byte(field, first + i)] >> field_shift(field, first + i));
     }
     return (u8x16_t)((u32x4_t)((numbers ^ field_bias(field)) & field_mask(field)) << place);
 }

@@ -127,8 +127,8 @@ static bool has_unsupported_type(const layer_t *layer) {
 static status_t require_some_supported(const weights_request_t *request, const catalog_t *catalog,
                                        const char *glob) {
     const layer_t *unsupported = NULL;
-    for (const layer_t *layer = catalog->layers; layer < catalog->layers + catalog->count;
-         layer++) {
+    for (size_t i = 0; i < catalog->count; i++) {
+        const layer_t *layer = &catalog->layers[i];
         if (!layer_matches(layer, glob) || !is_wanted(request, layer))
             continue;
         if (!has_unsupported_type(layer))
@@ -142,8 +142,8 @@ static void warn_of_unsupported_types(const weights_request_t *request, const ca
     json_auto_t *seen = json_object();
     short_name_t types = {0};
     size_t count = 0;
-    for (const layer_t *layer = catalog->layers; layer < catalog->layers + catalog->count;
-         layer++) {
+    for (size_t i = 0; i < catalog->count; i++) {
+        const layer_t *layer = &catalog->layers[i];
         if (!has_unsupported_type(layer) || !is_wanted(request, layer))
             continue;
         if (!json_object_get(seen, layer->origin))

@@ -27,7 +27,11 @@ FAULTS = {
         "splat(65504) - (bits >= 0x7f800000) * 0x2000",
     ),
     "a NaN stored as an infinity": ("c/load_store.h", "& 0x200", "& 0"),
-    "ties of X rounded up": ("c/pack_x/common.h", "(values + MAGIC", "(values * 1.0000002f + MAGIC"),
+    "ties of X rounded up": (
+        "c/pack_x/common.h",
+        "(values + MAGIC",
+        "(values * 1.0000002f + MAGIC",
+    ),
     "subnormal scales flushed": ("c/isa/portable.h", "* 0x1p-24f", "* 0"),
     "the last bits of X dropped": ("cuda/operands/16bit.cuh", "term < 3", "term < 2"),
     "half of Y not accumulated": ("glsl/epilogue.glsl", "shift)) >> shift", "shift)) << shift"),
