@@ -21,8 +21,10 @@ libplugin_a_SOURCES = \
     integrations/ggml/weight.h
 libplugin_a_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/runtime -Ibuiltin-kernels/include \
     -isystem '$(GGML_SOURCE)/include' -isystem '$(GGML_SOURCE)/src' -isystem '$(GGML_SOURCE)/src/ggml-cpu'
-libplugin_a_CFLAGS = $(LIBRARY_CFLAGS) -fPIC -fvisibility=hidden
-libplugin_a_CXXFLAGS = $(AM_CXXFLAGS) $(LIBRARY_SANITIZERS) -fPIC -fvisibility=hidden -fno-rtti
+# Unoptimized builds keep the unused functions of ggml's headers, which call ggml. The link drops them.
+plugin_flags = -fPIC -fvisibility=hidden -ffunction-sections
+libplugin_a_CFLAGS = $(LIBRARY_CFLAGS) $(plugin_flags)
+libplugin_a_CXXFLAGS = $(AM_CXXFLAGS) $(LIBRARY_SANITIZERS) $(plugin_flags) -fno-rtti
 
 plugin_libraries = libopscope-pack.a $(builtin_archive)
 
@@ -37,6 +39,6 @@ check-ggml-source:
 # ggml keeps pointers into it, so it must stay loaded.
 libggml-opscope.so: $(libplugin_a_OBJECTS) $(plugin_libraries) libopscope.la integrations/ggml/exports.map
 	$(AM_V_CXXLD)$(CXX) $(CXXFLAGS) $(LDFLAGS) -shared -pthread -o $@ \
-	    -Wl,-soname,$@,--no-undefined,--as-needed,-z,nodelete \
+	    -Wl,-soname,$@,--no-undefined,--as-needed,--gc-sections,-z,nodelete \
 	    -Wl,--version-script,$(srcdir)/integrations/ggml/exports.map \
 	    $(libplugin_a_OBJECTS) $(plugin_libraries) .libs/libopscope.a -lm
