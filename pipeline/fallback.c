@@ -53,7 +53,7 @@ static problem_t on_base(problem_t problem) {
 }
 
 status_t uses_extensions(const tuner_t *tuner, const problem_t *problem,
-                                const candidate_t *candidate, bool *out) {
+                         const candidate_t *candidate, bool *out) {
     const problem_t base = on_base(*problem);
     SCOPED(generated_plan_free) generated_plan_t with = {0};
     SCOPED(generated_plan_free) generated_plan_t without = {0};

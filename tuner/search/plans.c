@@ -5,7 +5,7 @@
 #include <string.h>
 
 status_t emit_plan(const tuner_t *tuner, const problem_t *problem, const candidate_t *candidate,
-                    library_plan_t *out) {
+                   library_plan_t *out) {
     *out = (library_plan_t){.signature = problem_signature(tuner, problem),
                             .target = tuner->target->packer->target,
                             .arch = problem->arch};
