@@ -147,10 +147,11 @@ status_t builtin_tune(tuner_t *tuner, const char *signature, effort_t effort, js
         size_t best = 0;
         for (size_t j = 1; j < finalists->count; j++)
             best = finalists->log_seconds[j] < finalists->log_seconds[best] ? j : best;
+        const size_t shapes = COUNT_OF(tuning_shapes);
         const double gain = finalists->log_seconds[0] - finalists->log_seconds[best];
         log_info("%s, %s, M = %zu: %s, %.2f times as fast as %s", signature, tuner->arch->name,
-                 builtin_batches[i], finalists->plans[best].name,
-                 exp(gain / (double)COUNT_OF(tuning_shapes)), finalists->plans[0].name);
+                 builtin_batches[i], finalists->plans[best].name, exp(gain / (double)shapes),
+                 finalists->plans[0].name);
         TRY(tiles_set(entry, tuner->arch, builtin_batches[i], finalists->plans[best].name));
     }
     return OK;

@@ -98,7 +98,7 @@ void opscope_cpu_launch_share(const opscope_op *op, const opscope_grid *grid,
         return;
     }
     const double work = (double)grid->launch.call.m * (double)step->work_per_row;
-    const size_t min_tasks = (size_t)((double)grid->tasks * MIN_CHUNK_WORK / work) + 1;
+    const size_t min_tasks = (size_t)((double)grid->tasks * (double)MIN_CHUNK_WORK / work) + 1;
     while (claim_tasks(next_task, grid->tasks, share->count, min_tasks, &first, &last))
         step->cpu_kernel(&grid->launch.call, (int64_t)first, (int64_t)last);
 }

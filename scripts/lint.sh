@@ -157,7 +157,7 @@ warnings="-Wall -Wextra -Wconversion -Werror"
 flags="-std=gnu11 -D_GNU_SOURCE -DPKGLIBDIR=__FILE__ -Wno-psabi -I. -Ibuild -I$work/1/include -I$work/2/include
     -isystem $("llvm-config-$llvm" --includedir)
     -isystem $(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
-    $(sed -n 's/^\(CUDA\|VULKAN\)_CFLAGS =//p' build/Makefile) -Iruntime
+    $(sed -n 's/^\(CUDA\|VULKAN\)_CFLAGS =//p' build/Makefile) -Iruntime -Ibuild/builtin-kernels/include
     $(pkg-config --cflags openblas) $(bench/peers.sh flags)"
 [ "$(uname -m)" != x86_64 ] || flags="$flags -mavx2 -mfma -mf16c"
 

@@ -37,8 +37,9 @@ def calm_openblas():
 def pytest_configure(config):
     calm_openblas()
     os.environ["ASAN_OPTIONS"] = ASAN_OPTIONS
-    # A shell has its background jobs ignore SIGINT, and the programs under test would inherit that.
+    # Background jobs ignore SIGINT, and under nohup SIGHUP. Programs under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     config.addinivalue_line("markers", "cold: the test's cache has no objects from other tests")
 
 

@@ -35,14 +35,14 @@ typedef enum {
 typedef enum { NO_SCALE_DEFERRED, W_SCALE_DEFERRED, X_SCALE_DEFERRED } deferred_scale_t;
 
 typedef struct {
-    bool is_open;       /* it takes N and K from its launch ... */
-    part_shape_t shape; /* ... and is fitted to the largest that there can be */
+    part_shape_t shape; /* if is_open, the largest that there can be */
     panel_layout_t layout;
     activations_t activations;
     opscope_type input_type, output_type;
     const architecture_t *arch;
     const cpu_traits_t *cpu; /* the architecture's */
     operand_class_t operands;
+    bool is_open;               /* it takes N and K from its launch */
     bool mmla;                  /* see templates/c/microkernel/int8_mmla.h */
     bool x_plus_128, sign_flip; /* see templates/c/operands/signed.h */
     bool permutes_table;        /* see templates/c/dequantize/lut_permute.h */
@@ -57,12 +57,12 @@ typedef struct {
     size_t segment_k, span_blocks, spans, kc_spans;
     size_t packed_x_bytes; /* of one span of one token */
     size_t n_tiles;
-    bool has_partial_sums; /* f32, in registers beside the integer sums */
-    bool winograd;         /* see templates/c/microkernel/int8_winograd.h */
-    bool scale_after_sum;  /* f32: a group's scale multiplies its sum, not its weights */
-    deferred_scale_t deferred;
+    bool has_partial_sums;    /* f32, in registers beside the integer sums */
+    bool winograd;            /* see templates/c/microkernel/int8_winograd.h */
+    bool scale_after_sum;     /* f32: a group's scale multiplies its sum, not its weights */
     bool scales_as_exponents; /* see templates/c/microkernel/int8_scaling.h */
-    size_t flush_spans;       /* divides kc_spans, unless K is one KC block */
+    deferred_scale_t deferred;
+    size_t flush_spans; /* divides kc_spans, unless K is one KC block */
 } cpu_kernel_t;
 
 extern const architecture_t cpu_architectures[];
