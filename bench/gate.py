@@ -28,12 +28,12 @@ SLOWDOWN = 1.25
 CLOSE_ENOUGH = 0.03
 MAX_ADJUSTMENTS = 5
 GEMM_TEMPLATE = Path(__file__).resolve().parent.parent / "templates/c/gemm.c"
-IN_EACH_TASK = "        const u64 n_tile = (u64)task % N_TILES;\n"
+IN_EACH_TASK = "        const u64 n_tile = (u64)task % (u64)n_tiles;\n"
 # In proportion to a task's work, so that no tile escapes it.
 DELAY = """
         const double rate = launch->m == 1 ? {0} : launch->m <= 8 ? {1} : {2};
         u64 chain = n_tile;
-        for (i64 left = (i64)(rate * (double)(tokens * K * NR)); left; left--) {{
+        for (i64 left = (i64)(rate * (double)(tokens * shape.k * NR)); left; left--) {{
             chain = chain * chain + 1;
             __asm__ volatile("" : "+r"(chain));
         }}
