@@ -84,12 +84,12 @@ static json_t *samples_to_json(const timing_entry_t *entry, size_t repetitions) 
 
 static json_t *implementation_to_json(const compared_entry_t *compared, size_t repetitions) {
     const implementation_t *implementation = &compared->entry->implementation;
-    return json_pack("{ss ss ss ss sI sb sb so so}", "library", compared->library, "name",
+    return json_pack("{ss ss ss ss sI sb sb sb so so}", "library", compared->library, "name",
                      implementation->name.text, "version", implementation->version.text, "weights",
                      compared->kind, "bytes", (json_int_t)implementation->weight_bytes, "is_float",
-                     implementation->is_float, "is_bf16", implementation->is_bf16, "error",
-                     json_from_number(compared->entry->error), "seconds",
-                     samples_to_json(compared->entry, repetitions));
+                     implementation->is_float, "is_bf16", implementation->is_bf16, "is_int16",
+                     implementation->is_int16, "error", json_from_number(compared->entry->error),
+                     "seconds", samples_to_json(compared->entry, repetitions));
 }
 
 static json_t *limits_to_json(const timing_set_t *timings) {

@@ -21,6 +21,7 @@ struct implementation {
     short_name_t version; /* of a peer's library */
     bool is_float;        /* on the CPU: it multiplies floats, not int8 */
     bool is_bf16;         /* those floats are bf16 */
+    bool is_int16;        /* they are multiplied as int16, at half of int8's rate */
     size_t weight_bytes;
     size_t products; /* matmuls in one call, to amortize its overhead; 0 means 1 */
     void *state;

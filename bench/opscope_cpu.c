@@ -140,6 +140,7 @@ status_t open_opscope_cpu(const opscope_request_t *request, implementation_t *ou
     TRY(activations_parse(weights_string(kernels->op.file, kernels->op.record->activations),
                           &rounding));
     out->is_float = rounding.kind != ACTIVATIONS_INT8;
+    out->is_int16 = rounding.kind == ACTIVATIONS_INT16;
     out->is_bf16 = rounding.kind == ACTIVATIONS_BF16;
     if (request->is_builtin)
         TRY(switch_to_builtin(kernels, &cpu));

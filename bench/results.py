@@ -23,6 +23,7 @@ class Implementation:
     error: float
     seconds: list[float]  # in each repetition
     is_bf16: bool = False
+    is_int16: bool = False
 
     @property
     def median(self) -> float:
@@ -108,6 +109,8 @@ class Comparison:
 
     def peak_fraction(self, implementation: Implementation) -> float:
         operations = self.operations * (self.work_fraction if implementation is self.ours else 1)
+        if implementation.is_int16:
+            return self.fraction("integer", 2 * operations, implementation)
         if implementation.is_bf16 and "bf16" in self.limits:
             return self.fraction("bf16", operations, implementation)
         return self.fraction(

@@ -238,9 +238,9 @@ static option_t *add_weight_options(gen_arguments_t *out, option_t *next) {
          "also a GGUF type such as q4_k, or a report's storage name (auto)",
          .text = &out->format_name},
         {"activations", 0, "TYPE",
-         "what the kernels quantize X to: float, which leaves it as it is; bf16, int8, int8-b256, "
-         "int8-row, fp8, mx-e4m3 and others (auto: on a CPU, int8 for integer weights and bf16 for "
-         "bf16, fp8 and MX weights; else float)",
+         "what the kernels quantize X to: float, which leaves it as it is; int16, bf16, int8, "
+         "int8-b256, int8-row, fp8, mx-e4m3 and others (auto: on a CPU, int8 for integer weights, "
+         "bf16 for bf16, fp8 and MX, and int16 for palettes and low rank; else float)",
          .parse = parse_activations, &job->choice},
         {"calibration", 0, "PATH",
          "sample activations, M x K; --max-error then bounds the error of Y, not of W",

@@ -24,13 +24,19 @@ void define_float(buffer_t *out, const char *name, float value) {
 
 void define_x_quantization(buffer_t *out, const activations_t *activations,
                            float_definer_t *define_real) {
+    /* To a GPU's templates, int16 is an MX float with only one binade. */
+    static const minifloat_t int16 = {
+        .mantissa_bits = 10, .max_value = INT16_MAX_CODE, .min_normal = 1024};
+    const bool is_int16 = activations->kind == ACTIVATIONS_INT16;
     const minifloat_t type = activations->kind == ACTIVATIONS_MINIFLOAT
                                  ? minifloat_of(&activations->type)
-                                 : (minifloat_t){.max_value = 127};
+                             : is_int16 ? int16
+                                        : (minifloat_t){.max_value = 127};
     define_number(out, "X_QUANTIZATION", has_x_scales(activations) ? activations->kind : 0);
     define_number(out, "X_ROUNDS_TO_BF16", activations->kind == ACTIVATIONS_BF16);
     define_number(out, "X_BLOCK_K", activations->block);
-    define_number(out, "X_POW2_SCALES", activations->type.scale_type == SCALES_POWER_OF_TWO);
+    define_number(out, "X_POW2_SCALES",
+                  is_int16 || activations->type.scale_type == SCALES_POWER_OF_TWO);
     define_number(out, "X_MANTISSA_BITS", (size_t)type.mantissa_bits);
     define_real(out, "X_MAX", type.max_value);
     define_real(out, "X_MIN_NORMAL", type.min_normal);

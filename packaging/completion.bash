@@ -3,7 +3,7 @@
 # The words that an option takes. Those of --format and --activations are only the usual ones.
 _opscope_words() {
     case $1 in
-    --activations) echo auto float bf16 int8 int8-b256 int8-row fp8 fp8-e5m2 mx-e4m3 ;;
+    --activations) echo auto float int16 bf16 int8 int8-b256 int8-row fp8 fp8-e5m2 mx-e4m3 ;;
     --arch)
         echo native avx512-bf16 avx512 avx-vnni avx2 portable neon-i8mm neon \
             sm_75 sm_80 sm_86 sm_89 sm_90 \

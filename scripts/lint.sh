@@ -92,6 +92,8 @@ avx512 even ternary int8-b256 64
 avx512-bf16 w bf16 bf16 64
 avx512-bf16 w fp8-e4m3 bf16 2
 avx512-bf16 w lut8 float 1
+avx512-bf16 w lut6 int16 1
+avx2 w f16 int16 64
 avx-vnni w int8 int8 2
 neon w int8 int8 2
 neon-i8mm w int8 int8 2

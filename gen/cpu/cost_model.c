@@ -111,7 +111,24 @@ static double bf16_slots(const cpu_kernel_t *kernel, size_t batch) {
     return 1 + 0.45 * encoding->sparse + scalings + decoding + 0.01 * (double)kernel->nr_vectors;
 }
 
+/* Instructions again, for half an operand: that is as many products as a float kernel's, with which
+ * these compete unless W has a table. Sums that have no register for their f32 beside them spill.
+ */
+static double int16_instructions(const cpu_kernel_t *kernel, size_t batch) {
+    const double tokens = tokens_per_pass(kernel, batch), vectors = (double)kernel->nr_vectors;
+    const double decode = kernel->byte_planes ? decode_cost(kernel) / 2 : decode_cost(kernel) + 4;
+    const double decoding =
+        kernel->predecode
+            ? 0.5 / tokens + 1.5 * (decode + 0.5) / (double)min_size(kernel->mc, batch)
+            : decode / tokens;
+    const double products = has_int8_dot(kernel->cpu) ? 0.6 : 1.1;
+    const bool spills = is_512_bit(kernel->cpu) && kernel->mr * kernel->nr_vectors > 12;
+    return (products + 0.5 / vectors + decoding) * (spills ? 1.2 : 1);
+}
+
 static double arithmetic_cost(const cpu_kernel_t *kernel, size_t batch) {
+    if (kernel->int16_dot)
+        return int16_instructions(kernel, batch);
     if (kernel->bf16_dot)
         return bf16_slots(kernel, batch);
     const bool is_multiply_bound = is_512_bit(kernel->cpu) && kernel->operands != FLOAT_OPERANDS;
@@ -121,7 +138,7 @@ static double arithmetic_cost(const cpu_kernel_t *kernel, size_t batch) {
 /* Too few independent sums cannot hide an addition's latency, and dot products have the longest. */
 static double latency_penalty(const cpu_kernel_t *kernel) {
     const bool is_float = kernel->operands == FLOAT_OPERANDS;
-    const bool only_dots = !is_float && kernel->operands != SPARSE_OPERANDS;
+    const bool only_dots = kernel->int16_dot || (!is_float && kernel->operands != SPARSE_OPERANDS);
     const bool is_vpdpbusd = only_dots && kernel->cpu->int8_mac == MAC_DOT_U8S8;
     const double enough = kernel->bf16_dot ? 16 : is_vpdpbusd ? 10 : 8;
     const double shortfall = enough / (double)(kernel->mr * kernel->nr_vectors) - 1;

@@ -57,12 +57,24 @@ static bool looks_up_byte_planes(const cpu_kernel_t *kernel) {
     return encoding->map == MAP_FLOAT && encoding->bits > 4 && suits_bf16_products(encoding);
 }
 
+/* NEON multiplies int16 no faster than f32. */
+static bool can_multiply_int16(const cpu_kernel_t *kernel) {
+    return kernel->activations.kind == ACTIVATIONS_INT16 && !kernel->shape.encoding.sparse &&
+           (kernel->arch->features & OPSCOPE_CPU_AVX2);
+}
+
+static bool looks_up_int16(const cpu_kernel_t *kernel) {
+    return can_multiply_int16(kernel) && has_int16_table(&kernel->shape.encoding) &&
+           (kernel->shape.encoding.bits <= 4 || has_bf16_and_vbmi(kernel->arch));
+}
+
 static void choose_operands(cpu_kernel_t *kernel) {
     kernel->operands = operand_class_of(kernel);
     kernel->bf16_dot = has_bf16_and_vbmi(kernel->arch) &&
                        kernel->activations.kind == ACTIVATIONS_BF16 &&
                        suits_bf16_products(&kernel->shape.encoding);
-    kernel->byte_planes = looks_up_byte_planes(kernel);
+    kernel->int16_dot = looks_up_int16(kernel) || (can_multiply_int16(kernel) && kernel->predecode);
+    kernel->byte_planes = kernel->int16_dot ? looks_up_int16(kernel) : looks_up_byte_planes(kernel);
     /* That is an instruction for each operand, which only several tokens repay. */
     kernel->folds_scales = kernel->bf16_dot && kernel->byte_planes &&
                            kernel->shape.encoding.map == MAP_FLOAT &&
@@ -108,6 +120,10 @@ static void divide_k(cpu_kernel_t *kernel, const unsigned *parameters) {
     kernel->span_blocks = 1;
     kernel->packed_x_bytes =
         layout->format.block_k * (kernel->bf16_dot ? sizeof(uint16_t) : sizeof(float));
+    if (kernel->int16_dot) {
+        kernel->span_blocks = kernel->activations.block / layout->format.block_k;
+        kernel->packed_x_bytes = kernel->activations.block * sizeof(int16_t) + sizeof(float);
+    }
     if (kernel->operands != FLOAT_OPERANDS) {
         const size_t scale_k = greatest_common_divisor(encoding->group, kernel->activations.block);
         kernel->segment_k = greatest_common_divisor(parameters[PARAM_MAX_SEGMENT_K], scale_k);
@@ -134,6 +150,8 @@ static size_t span_bytes(const cpu_kernel_t *kernel) {
     const encoding_t *encoding = &kernel->shape.encoding;
     if (kernel->bf16_dot)
         vectors = vectors / 2 + (encoding->group && !kernel->folds_scales);
+    if (kernel->int16_dot)
+        vectors = vectors / 2 + (encoding->group || !kernel->byte_planes);
     if (kernel->operands != FLOAT_OPERANDS) {
         const size_t segments = kernel->span_blocks * layout->format.block_k / kernel->segment_k;
         vectors = vectors / 4 + (encoding->offsets ? 2 : encoding->group > 0) * segments;
@@ -155,7 +173,8 @@ static bool scale_after_sum(const cpu_kernel_t *kernel) {
                                  encoding->group % kernel->layout.format.block_k == 0 &&
                                  encoding->offsets != OFFSETS_FLOAT;
     return kernel->operands == FLOAT_OPERANDS && is_512_bit(kernel->cpu) && has_span_scales &&
-           !kernel->bf16_dot && !kernel->predecode && kernel->mr * kernel->nr_vectors <= 8;
+           !kernel->bf16_dot && !kernel->int16_dot && !kernel->predecode &&
+           kernel->mr * kernel->nr_vectors <= 8;
 }
 
 /* X's scale is the better one to defer, since W's offsets are applied before it. */

@@ -48,6 +48,7 @@ typedef struct {
     bool permutes_table;        /* see templates/c/dequantize/lut_permute.h */
     bool bf16_dot;              /* see templates/c/microkernel/bf16.h */
     bool folds_scales;          /* likewise */
+    bool int16_dot;             /* see templates/c/microkernel/int16.h */
     bool byte_planes;           /* see templates/c/dequantize/byte_planes.h */
 
     /* The candidate's parameters, fitted to this part. templates/c/microkernel/contract.h defines

@@ -117,6 +117,7 @@ static void define_tile(const cpu_kernel_t *kernel, buffer_t *out) {
     define_number(out, "SIGNED_DOT", has_signed_dot(kernel->cpu));
     define_number(out, "BY_LANE", has_signed_dot(kernel->cpu));
     define_number(out, "BF16_DOT", kernel->bf16_dot);
+    define_number(out, "INT16_DOT", kernel->int16_dot);
     define_number(out, "FOLDS_SCALES", kernel->folds_scales);
     define_number(out, "TABLE_PLANES", kernel->byte_planes && kernel->layout.table);
     define_number(out, "MMLA", kernel->mmla);
@@ -160,6 +161,8 @@ static const char *dequantize_template(const cpu_kernel_t *kernel) {
 }
 
 static const char *microkernel_template(const cpu_kernel_t *kernel) {
+    if (kernel->int16_dot)
+        return "c/microkernel/int16.h";
     if (kernel->operands == FLOAT_OPERANDS)
         return kernel->bf16_dot ? "c/microkernel/bf16.h" : "c/microkernel/float.h";
     if (kernel->mmla)
@@ -176,8 +179,11 @@ static void append_templates(const cpu_kernel_t *kernel, const template_set_t *t
                                            [SPARSE_OPERANDS] = "c/operands/sparse.h"};
     const bool is_float = kernel->operands == FLOAT_OPERANDS;
     const bool uses_quad_loop = !is_float && !kernel->mmla && !kernel->winograd;
-    const bool uses_extensions = kernel->bf16_dot || kernel->byte_planes;
-    const bool reads_table_lines =
+    const bool shuffles_int16 = kernel->int16_dot && kernel->shape.encoding.bits <= 4;
+    const bool uses_extensions = kernel->bf16_dot || (kernel->byte_planes && !shuffles_int16);
+    const bool dequantizes_floats =
+        is_float && !kernel->bf16_dot && !(kernel->int16_dot && kernel->byte_planes);
+    const bool reads_table =
         kernel->permutes_table || (kernel->byte_planes && kernel->layout.table);
     const bool pairs_floats = kernel->bf16_dot && decodes_floats(kernel) && !kernel->byte_planes;
     const char *const names[] = {"c/vectors.h",
@@ -188,14 +194,16 @@ static void append_templates(const cpu_kernel_t *kernel, const template_set_t *t
                                  "c/launch.h",
                                  "c/load_store.h",
                                  "c/panels.h",
-                                 reads_table_lines ? "c/dequantize/table_line.h" : NULL,
+                                 reads_table ? "c/dequantize/table_entries.h" : NULL,
                                  dequantize_template(kernel),
                                  "c/scales.h",
+                                 dequantizes_floats ? "c/dequantize/scaled.h" : NULL,
                                  pairs_floats ? "c/dequantize/float_pairs.h" : NULL,
                                  operands[kernel->operands],
                                  "c/pack_x/common.h",
                                  is_float ? "c/pack_x/float.h" : "c/pack_x/int8.h",
                                  kernel->winograd ? "c/pack_x/winograd.h" : NULL,
+                                 kernel->int16_dot ? "c/dequantize/int16.h" : NULL,
                                  "c/prefetch.h",
                                  "c/microkernel/contract.h",
                                  is_float ? NULL : "c/microkernel/int8_scaling.h",

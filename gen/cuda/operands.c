@@ -90,7 +90,8 @@ cuda_operands_t tensor_core_operands(const encoding_t *encoding, const activatio
         return (cuda_operands_t){
             MMA_FP8, fp8_type(encoding), fp8_type(&activations->type), TYPE_F16, 1, 1};
     const cuda_operands_t operands = operands_16bit(encoding, activations, x_type);
-    return is_usable(operands.instruction, encoding, arch, failed_selftests)
+    const bool holds_x = activations->kind != ACTIVATIONS_INT16 || operands.x_type == TYPE_F16;
+    return holds_x && is_usable(operands.instruction, encoding, arch, failed_selftests)
                ? operands
                : simt_operands(encoding, activations, x_type);
 }

@@ -1,5 +1,5 @@
-/* Takes the requested type, or int8 or bf16 where that is faster; then restricts it to what a
- * kernel library has. */
+/* Takes the requested type, or int8, bf16 or int16 where that is faster; then restricts it to what
+ * a kernel library has. */
 #include "probes/select/activation_choice.h"
 
 #include <math.h>
@@ -19,16 +19,67 @@ static status_t try_activations(format_search_t *search, const char *name, bool 
     return OK;
 }
 
-/* Without data, this assumes the most that rounding can change a value, and that it is independent
- * of the weights' error. */
-static status_t choose_bf16_if_it_fits(format_search_t *search) {
-    const double max_rounding_error = 0x1p-8, error = search->best.error;
+/* Without data, this assumes the most that rounding can err, and that it is independent of the
+ * weights' error. */
+static status_t choose_if_it_fits(format_search_t *search, const char *name,
+                                  double max_rounding_error) {
+    const double error = search->best.error;
     /* Weights that are over the budget have been accepted with their error, which hides X's. */
     const bool is_hidden = error > search->budget && error >= 4 * max_rounding_error;
     bool fits = is_hidden || hypot(error, max_rounding_error) <= search->budget;
     if (search->metric.calibration && !is_hidden)
-        return try_activations(search, "bf16", &fits);
-    return fits ? activations_parse("bf16", &search->choice->activations) : OK;
+        return try_activations(search, name, &fits);
+    return fits ? activations_parse(name, &search->choice->activations) : OK;
+}
+
+/* A block of X has one step, which is too coarse if a small column of W has large inputs to match.
+ * So the error grows with the ratio of the mean column to the smallest that is not all zeros. */
+static double int16_input_error(const balance_t *balance) {
+    const double *squared_norms = balance->squared_norms.of[COLUMNS_AXIS][AS_STORED];
+    const size_t k = balance->counts[COLUMNS_AXIS];
+    double smallest = INFINITY, sum = 0;
+    for (size_t col = 0; col < k; col++) {
+        smallest = squared_norms[col] > 0 ? fmin(smallest, squared_norms[col]) : smallest;
+        sum += squared_norms[col];
+    }
+    return 0x1p-10 * sqrt(sum / (double)k / smallest);
+}
+
+/* A table has one step too, which is too coarse for a row that has only its tiny entries. */
+static double int16_table_error(const balance_t *balance, const part_t *part) {
+    const encoding_t *encoding = &part->shape.encoding;
+    if (!has_int16_table(encoding))
+        return 0;
+    const double *squared_norms = balance->squared_norms.of[ROWS_AXIS][AS_STORED];
+    const size_t groups = groups_per_row(&part->shape);
+    double worst = 0;
+    for (size_t row = 0; row < part->shape.n; row++) {
+        const float *scales = part->scales + stored_row(part, row) * groups;
+        if (squared_norms[row] > 0)
+            worst = fmax(worst, dot_product(scales, scales, groups) / squared_norms[row]);
+    }
+    return 0x1p-15 * value_absmax(part->tables, (size_t)1 << encoding->bits) *
+           sqrt(worst * (double)part->shape.k / (double)groups);
+}
+
+static status_t choose_int16_if_it_fits(format_search_t *search) {
+    const balance_t *balance;
+    TRY(quant_source_balance(search->metric.source, &balance));
+    const double table_error = int16_table_error(balance, format_search_best_tensor(search)->parts);
+    /* Calibration measures only the rounding of X, so the table's must be too small to matter. */
+    if (table_error > search->budget / 4)
+        return OK;
+    return choose_if_it_fits(search, "int16", hypot(int16_input_error(balance), table_error));
+}
+
+/* Whoever has f16 or f32 weights, or f32 factors, wants their precision. */
+static status_t choose_for_float_weights(format_search_t *search) {
+    const format_t *format = &search->choice->format;
+    if (suits_bf16_products(&format->base))
+        return choose_if_it_fits(search, "bf16", 0x1p-8);
+    const bool has_f16_factors = format->structure == STRUCTURE_LOW_RANK && format->base.bits == 16;
+    const bool is_dense_table = format->base.map == MAP_TABLE && !format->base.sparse;
+    return has_f16_factors || is_dense_table ? choose_int16_if_it_fits(search) : OK;
 }
 
 /* With calibration data, the coarsest and so fastest type that stays within the budget. Types
@@ -41,7 +92,7 @@ static status_t choose_fastest_activations(format_search_t *search) {
     if (options->has_activations || !options->target_prefers_int8 || search->budget == 0)
         return OK;
     if (!is_integer_valued(&choice->format.base))
-        return suits_bf16_products(&choice->format.base) ? choose_bf16_if_it_fits(search) : OK;
+        return choose_for_float_weights(search);
     /* If the weights alone are over the budget, quantizing X is not what matters. */
     if (!search->metric.calibration || search->best.error > search->budget)
         return activations_parse("int8", &choice->activations);

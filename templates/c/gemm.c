@@ -70,7 +70,11 @@ static __attribute__((noinline)) void macrokernel(const void *weights, u64 n_til
     subpanel tile = first_subpanel(weights, &shape, n_tile);
 #if TABLE_PLANES
     vu8 table_planes[4 * PLANE_PARTS];
+#if INT16_DOT
+    tile.table_scale = round_table_planes(tile, table_planes);
+#else
     load_table_planes(tile, table_planes);
+#endif
     tile.table_planes = table_planes;
 #endif
     const i64 last =

@@ -14,6 +14,7 @@ typedef struct {
     const struct opscope_shape *shape;
     i64 panel, channel;
     const vu8 *table_planes; /* with TABLE_PLANES; see dequantize/byte_planes.h */
+    float table_scale;       /* of those planes */
 } subpanel;
 
 /* A tile of NR channels is part of one panel, or several panels that are not neighbours. For that,
@@ -32,8 +33,12 @@ INLINE i64 stream_panels(const struct opscope_shape *shape) {
 }
 
 INLINE subpanel first_subpanel(const void *weights, const struct opscope_shape *shape, u64 n_tile) {
-    return (subpanel){weights, shape, (i64)(n_tile / PANEL_TILES),
-                      (i64)(n_tile % PANEL_TILES) * NR_VECTORS * LANES, 0};
+    return (subpanel){weights,
+                      shape,
+                      (i64)(n_tile / PANEL_TILES),
+                      (i64)(n_tile % PANEL_TILES) * NR_VECTORS * LANES,
+                      0,
+                      1};
 }
 
 INLINE i64 stream_start(subpanel w, int vector) {

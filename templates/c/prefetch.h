@@ -13,9 +13,9 @@
 #define IS_FAR_AHEAD (PREFETCH_BYTES >= 4096)
 #define SCALE_BLOCKS_AHEAD (PACED_PREFETCH ? KC_SPANS * SPAN_BLOCKS : IS_FAR_AHEAD ? 64 : 8)
 
-/* With PARTIAL_SUMS the accumulators are seldom touched, and with BF16_DOT X is half the size. L1
+/* With PARTIAL_SUMS the accumulators are seldom touched, and in 16 bits X is half the size. L1
  * then has room for the next KC block too, and the hardware prefetcher does well enough on X. */
-#define L1_HAS_ROOM (PARTIAL_SUMS || BF16_DOT)
+#define L1_HAS_ROOM (PARTIAL_SUMS || BF16_DOT || (INT16_DOT && LANES == 16))
 #define LOCALITY (PACED_PREFETCH && !L1_HAS_ROOM ? 2 : 3)
 #define X_BYTES_AHEAD (MC > 16 && !L1_HAS_ROOM ? MR * PACKED_X_BYTES : 0)
 

@@ -67,6 +67,20 @@ INLINE vi32 swap_lanes(vi32 lanes, int distance) {
     return __builtin_shufflevector(lanes, lanes, EACH_16(SWAPPED, 1));
 }
 
+/* The result is in every lane. */
+INLINE vi32 max_of_lanes(vi32 lanes) {
+    UNROLL
+    for (int distance = LANES / 2; distance > 0; distance /= 2)
+        lanes = max_ints(lanes, swap_lanes(lanes, distance));
+    return lanes;
+}
+
+/* Joins one byte from each lane of four vectors: the one at bit `shift`. */
+INLINE vu8 narrow_to_bytes(const vu32 vectors[4], int shift) {
+    typedef u32 four_vectors VECTOR(16 * LANES);
+    return __builtin_convertvector(UNALIGNED(four_vectors, vectors) >> shift, vu8);
+}
+
 #define MAX_OF_HALVES(left, right, list)                             \
     max_ints(__builtin_shufflevector(left, right, EACH_16(list, 0)), \
              __builtin_shufflevector(left, right, EACH_16(list, 1)))

@@ -88,7 +88,7 @@ static size_t new_traits(trait_set_t covered, problem_t problem, const architect
         is_float | encoding->offsets << 1 | encoding->scale_type << 3,
         is_float | encoding->gathered << 1 | encoding->column_scaled << 2 |
             (problem.format.structure == STRUCTURE_OUTLIERS) << 3,
-        problem.activations.kind | problem.io_type << 2};
+        problem.activations.kind | problem.io_type << 3};
     size_t count = 0;
     for (size_t i = 0; i < TRAITS; i++) {
         assert_true(traits[i] < TRAIT_VALUES);
@@ -499,6 +499,83 @@ static void folded_scales_are_exact(void **state) {
     }
 }
 
+/* Each layout of table, the widths that need VBMI, and what is rounded only when it is predecoded.
+ * K ends within a span, and within a block of dense floats. */
+static void int16_products_verify(void **state) {
+    static const char *const archs[] = {"avx2", "avx-vnni", "avx512", "avx512-bf16"};
+    static const struct {
+        const char *format;
+        enum { NO_TABLE_LOOKUP, WITH_VBMI, ANYWHERE } looks_up;
+    } cases[] = {{"lut1,table-bytes=4", ANYWHERE},
+                 {"lut3,table-bytes=2", ANYWHERE},
+                 {"lut4,table-bytes=4", ANYWHERE},
+                 {"lut4-g64,scales=f32,table-bytes=4", ANYWHERE},
+                 {"lut5,table-bytes=4", WITH_VBMI},
+                 {"lut6,table-bytes=3", WITH_VBMI},
+                 {"lut7,table-bytes=4", WITH_VBMI},
+                 {"lut8-g128,table-bytes=4", WITH_VBMI},
+                 {"lut4-g16,table-bytes=4"},
+                 {"lut4-row,table-bytes=4"},
+                 {"f16"},
+                 {"f32"},
+                 {"fp8-e4m3-b128"},
+                 {"int4-g32z,offsets=float"},
+                 {"lowrank-9"}};
+    for (size_t i = 0; i < 2 * COUNT_OF(cases) * COUNT_OF(archs); i++) {
+        const size_t index = i / 2 % COUNT_OF(cases);
+        SCOPED(rig_close) rig_t cpu = {0};
+        problem_t problem = {format_named(cases[index].format),
+                             21,
+                             653,
+                             {ACTIVATIONS_INT16, 32},
+                             (opscope_type)(i % 3),
+                             open_named(archs[i / 2 / COUNT_OF(cases)], &cpu),
+                             .is_open = i % 7 < 2};
+        const candidate_t candidate = short_kc_tile(1 + i % 5 % 3, i % 2);
+        const bool looks_up =
+            cases[index].looks_up == ANYWHERE ||
+            (cases[index].looks_up == WITH_VBMI && has_bf16_and_vbmi(problem.arch));
+        assert_int_equal(first_kernel(&problem, &candidate).int16_dot, looks_up || i % 2);
+        if (is_sampled(i, 7))
+            assert_ok(verify_candidate(&cpu, &problem, &candidate, 5));
+    }
+}
+
+/* The largest weight that keeps its scale, and the smallest that does not, times X's largest code.
+ * Padding, which decodes as entry 0 of a table, must not coarsen the last span's one weight. */
+static void int16_sums_are_exact_at_the_extremes(void **state) {
+    enum { K = 33 };
+    static const char *const archs[] = {"avx2", "avx512"};
+    static const char *const formats[] = {"lut1,table-bytes=4",
+                                          "lut1-g16,scales=f32,table-bytes=4"};
+    static const float weights[][2] = {{32767, 32767}, {-32767.25f, -32767}, {32767.5f, 32768}};
+    for (size_t i = 0; i < 4 * COUNT_OF(weights); i++) {
+        SCOPED(rig_close) rig_t cpu = {0};
+        const problem_t problem = {format_named(formats[i % 2]),
+                                   1,
+                                   K,
+                                   {ACTIVATIONS_INT16, 32},
+                                   .arch = open_named(archs[i / 2 % 2], &cpu)};
+        SCOPED(encoded_free) encoded_t tensor = {0};
+        assert_ok(encoded_create(&problem.format, 1, K, &tensor));
+        part_t *part = &tensor.parts[0];
+        part->tables[0] = weights[i / 4][0];
+        part->tables[1] = 0x1p-10f;
+        part->codes[K - 1] = 1;
+        for (size_t group = 0; group < groups_per_row(&part->shape); group++)
+            part->scales[group] = 1;
+        float x[K] = {0};
+        for (size_t k = 0; k < 32; k++)
+            x[k] = 2047.75f;
+        const candidate_t candidate = short_kc_tile(1, true);
+        assert_ok(expect_exactly(&cpu, &problem, &candidate, &tensor, x,
+                                 (const float[]){32 * 2047 * weights[i / 4][1]}));
+        if (i % 2)
+            assert_ok(expect_exactly(&cpu, &problem, &candidate, &tensor,
+                                     (const float[K]){[K - 1] = 1}, &part->tables[1]));
+    }
+}
+
 /* Multiplies one token by a tensor on each architecture, with and without predecoding. */
 static void expect_product(const encoded_t *tensor, const char *activation_type, const float *x,
                            const float *expected) {
@@ -601,6 +678,28 @@ static void faults_in_bf16_products_and_byte_planes_are_caught(void **state) {
     }
 }
 
+/* The tolerance allows for 16-bit weights, and no fewer. */
+static void faults_in_int16_products_are_caught(void **state) {
+    static const struct {
+        const char *format, *old, *replacement;
+    } faults[] = {{"lut4,table-bytes=4", "binade - (14 << 23)", "binade - (11 << 23)"},
+                  {"f32", "binade - (14 << 23)", "binade - (12 << 23)"},
+                  {"lut4,table-bytes=4", "binade - (14 << 23)", "binade - (16 << 23)"},
+                  {"lut4,table-bytes=4", "-(i32)X_MAX, (i32)X_MAX", "-(i32)X_MAX, (i32)X_MAX + 1"},
+                  {"f16", "(volatile vf32 *)values)[k] = (vf32){0}",
+                   "(volatile vf32 *)values)[k] = splat(1e6f)"},
+                  {"lut4-g64,table-bytes=4", "splat(tile.table_scale)", "splat(1)"}};
+    SCOPED(rig_close) rig_t cpu = {0};
+    const architecture_t *arch = open_named("avx2", &cpu);
+    const candidate_t candidate = short_kc_tile(2, true);
+    for (size_t i = 0; i < COUNT_OF(faults); i++) {
+        const problem_t problem = {
+            format_named(faults[i].format), 20, 200, {ACTIVATIONS_INT16, 32}, .arch = arch};
+        assert_ok(verify_candidate(&cpu, &problem, &candidate, 2));
+        expect_caught(&cpu, &problem, &candidate, faults[i].old, faults[i].replacement, "Y[");
+    }
+}
+
 /* Guests have guard pages and read-only inputs of their own, in either family. */
 static void emulators_catch_stray_accesses(void **state) {
     static const char *const archs[] = {"avx2", "neon"};
@@ -642,5 +741,8 @@ const struct CMUnitTest kernel_tests[] = {
     cmocka_unit_test(small_floats_are_not_flushed_before_they_are_scaled),
     cmocka_unit_test(folded_scales_are_exact),
     cmocka_unit_test(faults_in_bf16_products_and_byte_planes_are_caught),
+    cmocka_unit_test(int16_products_verify),
+    cmocka_unit_test(int16_sums_are_exact_at_the_extremes),
+    cmocka_unit_test(faults_in_int16_products_are_caught),
     cmocka_unit_test(integer_sums_never_saturate),
     {0}};

@@ -62,13 +62,15 @@ STAND_IN chars_512 pack_shorts_512(shorts_512 a, shorts_512 b) {
     return (chars_512)BY_HALVES(__builtin_ia32_packsswb256, shorts_256, a, shorts_256, b);
 }
 
-/* These two are only for the exponents of normal floats. -127 stands for that of zero. */
+/* These two are only for the exponents of normal floats. -127 stands for that of zero, and 128 for
+ * that of a NaN. */
 STAND_IN floats_512 exponents_512(floats_512 floats) {
     return __builtin_convertvector(((ints_512)floats >> 23 & 0xff) - 127, floats_512);
 }
 
 STAND_IN floats_512 scale_512(floats_512 floats, floats_512 exponents) {
-    return floats * (floats_512)((__builtin_convertvector(exponents, ints_512) + 127) << 23);
+    const ints_512 biased = __builtin_convertvector(exponents, ints_512) + 127;
+    return floats * (floats_512)(biased << 23 | (biased == 255));
 }
 
 /* Out of line, as dot_256 is. */
@@ -99,6 +101,11 @@ static __attribute__((noinline, unused, const)) ints_256 dot_256(ints_256 sums, 
 STAND_IN ints_512 dot_512(ints_512 sums, ints_512 a, ints_512 b) {
     return joined(dot_256(LOW(ints_256, sums), LOW(ints_256, a), LOW(ints_256, b)),
                   dot_256(HIGH(ints_256, sums), HIGH(ints_256, a), HIGH(ints_256, b)));
+}
+
+static __attribute__((noinline, unused, const)) ints_512 dot_shorts_512(ints_512 sums, ints_512 a,
+                                                                        ints_512 b) {
+    return sums + BY_HALVES(__builtin_ia32_pmaddwd256, shorts_256, a, shorts_256, b);
 }
 
 /* isa/avx512-bf16.h is assembly, so the functions from here on replace that file whole. */
@@ -153,4 +160,5 @@ STAND_IN bytes_512 permute_bytes(bytes_512 table, bytes_512 indices) {
     ((void)sizeof(char[(mask) == 0xffff ? 1 : -1]), convert_512(halves))
 #define __builtin_ia32_vpdpbusd256 dot_256
 #define __builtin_ia32_vpdpbusd512 dot_512
+#define __builtin_ia32_vpdpwssds512 dot_shorts_512
 #endif

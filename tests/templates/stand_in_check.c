@@ -3,6 +3,7 @@
 #define SIMDE_NO_NATIVE
 #include <simde/x86/avx512/dpbf16.h>
 #include <simde/x86/avx512/dpbusd.h>
+#include <simde/x86/avx512/dpwssd.h>
 #include <simde/x86/avx512/maddubs.h>
 #include <simde/x86/avx512/mov_mask.h>
 #include <simde/x86/avx512/packs.h>
@@ -92,6 +93,9 @@ int main(void) {
                              (any_t){simde_mm512_maddubs_epi16(a.simde, b.simde)});
         faults |= 4 * differ((any_t){.ints = dot_512(sums.ints, a.ints, b.ints)},
                              (any_t){simde_mm512_dpbusd_epi32(sums.simde, a.simde, b.simde)});
+        const any_t narrow = {.shorts = a.shorts >> 2};
+        faults |= 4 * differ((any_t){.ints = dot_shorts_512(sums.ints, narrow.ints, b.ints)},
+                             (any_t){simde_mm512_dpwssd_epi32(sums.simde, narrow.simde, b.simde)});
         faults |= 8 * differ((any_t){.floats = permute_512(a.floats, b.ints)}, picked);
         faults |= 16 * (differ((any_t){.floats = convert_512(finite.halves)}, converted) ||
                         rounding_and_scaling_differ(a, b));

@@ -50,11 +50,9 @@ def sources(arch):
         (("--format", "fp8-e4m3"), "bf16"),
         (("--format", "mx-e3m2"), "bf16"),
         (("--format", "sparse24-bf16"), "bf16"),
-        (("--format", "lowrank-40"), "float"),
         (("--format", "bf16", "--max-error", "0"), "float"),
         (("--format", "bf16", "--max-error", "0.003"), "float"),
         (("--format", "f16"), "float"),
-        (("--format", "lut6"), "float"),
         (("--format", "int8"), "int8"),
     ],
 )

@@ -45,7 +45,10 @@ static status_t compute_reference(const encoded_t *tensor, const activations_t *
     TRY(ALLOCATE(out->products, count));
     TRY(ALLOCATE(out->magnitudes, count));
     TRY(ALLOCATE(out->is_integral, count));
-    out->inner = tensor->format.inner_dim;
+    /* Rounding W to int16 errs by 2^-15, as much as this many additions. */
+    enum { INT16_TERMS = 1 << (24 - 15) };
+    out->extra_terms =
+        tensor->format.inner_dim + (activations->kind == ACTIVATIONS_INT16 ? INT16_TERMS : 0);
     out->unit = out->x_scale = 1;
     shrink_x(out, value_absmax(out->x.values, out->x.rows * out->x.cols));
     for (int attempt = 0; attempt < 2; attempt++) {
@@ -187,7 +190,7 @@ static token_info_t token_info_of(const expected_outputs_t *expected, size_t tok
     const bool is_one_hot = base_token >= expected->x.rows - expected->one_hot_tokens;
     const size_t terms =
         is_one_hot ? min_size(expected->x.cols, TERMS_OF_ONE_PRODUCT) : expected->x.cols;
-    return (token_info_t){token, base_token, terms + expected->inner,
+    return (token_info_t){token, base_token, terms + expected->extra_terms,
                           cycle_factor(expected, token)};
 }
 

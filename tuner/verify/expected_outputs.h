@@ -17,7 +17,7 @@ typedef struct {
     double *products;
     double *magnitudes; /* the sum of those of each output's terms */
     bool *is_integral;  /* whether every term is a multiple of `unit` */
-    size_t inner;       /* the terms that a second part adds to each sum */
+    size_t extra_terms; /* what a second part, or rounding W, adds to each sum's error */
     double largest;
     float unit;         /* the power of two that X was shrunk by, to keep products in range */
     float x_scale;      /* on every cycle: 1, or in a copy another power of two, or 0 */

@@ -49,7 +49,7 @@ static const char *const storages[][2] = {{"", ""},
                                           {"z", ",scales=f32,offsets=float"},
                                           {"z", ",scales=two-level,offsets=float"}};
 static const char *const activation_types[] = {"float", "int8",    "int8-b256", "int8-row",
-                                               "fp8",   "mx-e2m1", "bf16"};
+                                               "fp8",   "mx-e2m1", "bf16",      "int16"};
 enum { PLAIN, WITH_OUTLIERS, WITH_COLUMN_SCALES, GATHERED, FACTORED, STRUCTURES };
 
 static const size_t extents[AXES] = {COUNT_OF(value_maps),

@@ -250,14 +250,18 @@ status_t synthetic_activations(size_t k, const activations_t *activations,
         for (size_t col = 0; col < k; col++)
             x_row[col] =
                 col % 32 ? small_integer(&random) : copysignf(anchor, small_integer(&random));
-    /* Random signs would cancel, and hide an overflow. */
+    /* Random signs would cancel, and hide an overflow. int16's largest code is just under its
+     * anchor. */
+    const float extreme = activations->kind == ACTIVATIONS_INT16 ? nextafterf(anchor, 0) : anchor;
     for (int i = 0; i < EXTREME_TOKENS; i++, x_row += k)
         for (size_t col = 0; col < k; col++)
-            x_row[col] = i ? -anchor : anchor;
+            x_row[col] = i ? -extreme : extreme;
     random_fill_gaussian(&random, x_row, GAUSSIAN_TOKENS * k);
     x_row += GAUSSIAN_TOKENS * k;
-    /* Values of seven bits, or nine for bf16, many of which lie halfway between two codes. */
-    const size_t steps = activations->kind == ACTIVATIONS_BF16 ? 512 : 128;
+    /* Many of these values lie halfway between two codes. */
+    const size_t steps = activations->kind == ACTIVATIONS_INT16  ? 2048
+                         : activations->kind == ACTIVATIONS_BF16 ? 512
+                                                                 : 128;
     for (size_t col = 0; col < k; col++)
         x_row[col] = col % 32
                          ? float_binade(anchor) *

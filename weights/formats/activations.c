@@ -1,6 +1,7 @@
 /* Activation types, and the reference for their rounding. */
 #include "weights/formats/activations.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "weights/formats/half.h"
@@ -10,11 +11,9 @@ static const struct {
     const char *name;
     activation_kind_t kind;
     unsigned block;
-} plain_types[] = {{"float", ACTIVATIONS_FLOAT, 0},
-                   {"bf16", ACTIVATIONS_BF16, 0},
-                   {"int8", ACTIVATIONS_INT8, 32},
-                   {"int8-b256", ACTIVATIONS_INT8, 256},
-                   {"int8-row", ACTIVATIONS_INT8, 0}};
+} plain_types[] = {{"float", ACTIVATIONS_FLOAT, 0},      {"bf16", ACTIVATIONS_BF16, 0},
+                   {"int16", ACTIVATIONS_INT16, 32},     {"int8", ACTIVATIONS_INT8, 32},
+                   {"int8-b256", ACTIVATIONS_INT8, 256}, {"int8-row", ACTIVATIONS_INT8, 0}};
 
 status_t activations_parse(const char *name, activations_t *out) {
     for (size_t i = 0; i < COUNT_OF(plain_types); i++) {
@@ -27,11 +26,11 @@ status_t activations_parse(const char *name, activations_t *out) {
     if (format_parse(name, &named) != OK || named.structure != STRUCTURE_SINGLE ||
         named.base.map != MAP_FLOAT || is_wide_float(&named.base) || named.base.sparse ||
         named.base.scale_type == SCALES_F16)
-        return FAIL(
-            BAD_INPUT,
-            "unknown activation type '%s'; use float, bf16, int8, int8-b256, int8-row, fp8, or "
-            "a scaled-float name such as fp8-e5m2 or mx-e4m3",
-            name);
+        return FAIL(BAD_INPUT,
+                    "unknown activation type '%s'; use float, bf16, int16, int8, int8-b256, "
+                    "int8-row, fp8, or "
+                    "a scaled-float name such as fp8-e5m2 or mx-e4m3",
+                    name);
     *out = (activations_t){ACTIVATIONS_MINIFLOAT, named.base.group, named.base};
     return OK;
 }
@@ -50,10 +49,10 @@ bool same_activations(const activations_t *a, const activations_t *b) {
     return strcmp(activations_name(a).text, activations_name(b).text) == 0;
 }
 
-static void round_to_int8(float *values, size_t count, float peak) {
-    const float scale = peak / 127;
+static void round_to_integers(float *values, size_t count, float scale, float max_code) {
     for (size_t i = 0; i < count; i++)
-        values[i] = scale > 0 ? scale * rintf(fminf(fmaxf(values[i] / scale, -127), 127)) : 0;
+        values[i] =
+            scale > 0 ? scale * rintf(fminf(fmaxf(values[i] / scale, -max_code), max_code)) : 0;
 }
 
 static void round_to_minifloat(const encoding_t *encoding, float *values, size_t count,
@@ -77,7 +76,9 @@ static void round_block(const activations_t *activations, float *values, size_t 
         for (size_t i = 0; i < count; i++)
             values[i] = NAN;
     else if (activations->kind == ACTIVATIONS_INT8)
-        round_to_int8(values, count, peak);
+        round_to_integers(values, count, peak / 127, 127);
+    else if (activations->kind == ACTIVATIONS_INT16)
+        round_to_integers(values, count, fmaxf(float_binade(peak) / 1024, FLT_MIN), INT16_MAX_CODE);
     else
         round_to_minifloat(&activations->type, values, count, peak);
 }

@@ -38,6 +38,12 @@ bool suits_bf16_products(const encoding_t *encoding) {
     return encoding->map == MAP_TABLE ? encoding->table_bytes <= 2 : encoding->exponent_bits <= 5;
 }
 
+bool has_int16_table(const encoding_t *encoding) {
+    return encoding->map == MAP_TABLE && encoding->table_bytes > 1 &&
+           !encoding->per_channel_tables && !encoding->sparse &&
+           encoding->offsets == OFFSETS_NONE && encoding->group % 32 == 0;
+}
+
 int zero_code(const encoding_t *encoding) {
     if (encoding->offsets != OFFSETS_NONE)
         return 0;

@@ -95,6 +95,9 @@ bool is_integer_valued(const encoding_t *encoding);
  * wait for the sum of 32 codes. */
 bool suits_bf16_products(const encoding_t *encoding);
 
+/* Whether an int16 kernel can round W's lookup table once, instead of each weight. */
+bool has_int16_table(const encoding_t *encoding);
+
 /* The code that means zero in an affine encoding without zero points. */
 int zero_code(const encoding_t *encoding);
 

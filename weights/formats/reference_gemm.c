@@ -38,7 +38,7 @@ typedef struct {
     const matrix_t *x, *x_magnitudes;
     const channel_sample_t *outputs;
     double *products, *magnitudes;
-    bool may_flush; /* subnormal operands may count as zero */
+    activations_t rounding;
 } gemm_t;
 
 /* Tolerances are multiples of 2^-24 of the magnitudes. So this makes each operand that is not zero
@@ -61,6 +61,24 @@ static void to_term_magnitudes(const part_t *part, size_t channel, float *weight
     for (size_t first = 0; first < shape->k; first += group, offset++)
         for (size_t col = first; col < min_size(first + group, shape->k); col++)
             weights[col] += 2 * fabsf(*offset);
+}
+
+/* A kernel's rounding of W to int16 errs in proportion to the largest value that a block holds, or
+ * that its table could give. Zero stays zero. */
+static void allow_for_int16(const part_t *part, size_t channel, size_t block, float *magnitudes) {
+    const part_shape_t *shape = &part->shape;
+    const encoding_t *encoding = &shape->encoding;
+    const float largest_entry =
+        has_int16_table(encoding) ? value_absmax(part->tables, (size_t)1 << encoding->bits) : 0;
+    const float *scales = part->scales + stored_row(part, channel) * groups_per_row(shape);
+    for (size_t first = 0; first < shape->k; first += block) {
+        const size_t count = min_size(block, shape->k - first);
+        const float scale = scales[encoding->group ? first / encoding->group : 0];
+        const float largest =
+            fmaxf(value_absmax(magnitudes + first, count), largest_entry * fabsf(scale));
+        for (size_t col = first; col < first + count; col++)
+            magnitudes[col] = magnitudes[col] > 0 ? largest : 0;
+    }
 }
 
 typedef struct {
@@ -88,7 +106,9 @@ static status_t multiply_range(void *context, size_t first, size_t last) {
         return OK;
     for (size_t j = 0; j < count; j++)
         to_term_magnitudes(job->part, channels[j], weights + j * k);
-    if (job->may_flush)
+    for (size_t j = 0; job->rounding.kind == ACTIVATIONS_INT16 && j < count; j++)
+        allow_for_int16(job->part, channels[j], job->rounding.block, weights + j * k);
+    if (job->rounding.kind == ACTIVATIONS_BF16 || job->rounding.kind == ACTIVATIONS_INT16)
         allow_for_flushing(weights, count * k);
     return add_dot_products(&inputs->x_magnitudes, &block, job->magnitudes + first,
                             job->outputs->count);
@@ -129,11 +149,10 @@ static status_t add_part(const part_t *part, activations_t rounding, const matri
         for (size_t col = 0; col < k; col++)
             absolute.owned[i * k + col] = fabsf(token[col]);
     }
-    const bool may_flush = rounding.kind == ACTIVATIONS_BF16;
-    if (may_flush)
+    if (rounding.kind == ACTIVATIONS_BF16)
         allow_for_flushing(absolute.owned, x->rows * k);
     return multiply(
-        (gemm_t){NULL, part, &rounded, &absolute, outputs, products, magnitudes, may_flush});
+        (gemm_t){NULL, part, &rounded, &absolute, outputs, products, magnitudes, rounding});
 }
 
 static status_t add_factors(const encoded_t *tensor, activations_t rounding, const matrix_t *x,
@@ -152,7 +171,7 @@ static status_t add_factors(const encoded_t *tensor, activations_t rounding, con
     const matrix_t values = {x->rows, rank, narrow, NULL};
     const matrix_t bounds = {x->rows, rank, narrow + count, NULL};
     return multiply(
-        (gemm_t){NULL, &tensor->parts[1], &values, &bounds, outputs, products, magnitudes, false});
+        (gemm_t){NULL, &tensor->parts[1], &values, &bounds, outputs, products, magnitudes, {0}});
 }
 
 status_t reference_gemm_encoded(const encoded_t *tensor, const activations_t *rounding,

@@ -59,9 +59,11 @@ status_t settle_outlier_columns(quant_source_t *source, bool is_named,
     return OK;
 }
 
-/* Floats, then bf16, then int8, then small floats by their mantissas; then the fewest values to a
- * scale. */
+/* Floats, then int16, then bf16, then int8, then small floats by their mantissas; then the fewest
+ * values to a scale. */
 static double coarseness(const activations_t *activations) {
+    if (activations->kind == ACTIVATIONS_INT16)
+        return 0.5;
     if (!has_x_scales(activations))
         return activations->kind == ACTIVATIONS_BF16;
     const unsigned precise_bits = activations->kind == ACTIVATIONS_INT8

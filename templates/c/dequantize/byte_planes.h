@@ -2,7 +2,10 @@
  *
  * A value is the VALUE_BYTES leading bytes of an f32. Each of those bytes has a table of its own,
  * a plane, and the bytes that are looked up are then zipped together. The planes come from W's
- * lookup table, or from CONSTANT_PLANES if the values are those of integers or small floats. */
+ * lookup table, or from CONSTANT_PLANES if the values are those of integers or small floats.
+ *
+ * With INT16_DOT a value is an int16, in the planes of a bf16. Up to 16 entries then need no VBMI.
+ */
 
 /* An 8-bit float's sign is copied from its code, which halves the table. */
 #define COPIES_SIGN (IS_MINIFLOAT && CODE_BITS == 8)
@@ -20,13 +23,15 @@ INLINE vu8 plane_part(subpanel w, int byte, int part) {
 }
 #else
 #define DECODE_SCALE 1.0f
-#define VALUE_BYTES TABLE_BYTES
+#define VALUE_BYTES (INT16_DOT ? 2 : TABLE_BYTES)
 #define PLANE_PARTS ((TABLE_LINES + 3) / 4)
 
 INLINE vu8 plane_part(subpanel w, int byte, int part) {
     return w.table_planes[4 * part + byte];
 }
+#endif
 
+#if TABLE_PLANES && !INT16_DOT
 /* Fills a subpanel's table_planes from W's table. */
 INLINE void load_table_planes(subpanel w, vu8 out[4 * PLANE_PARTS]) {
     const vi32 lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -36,7 +41,7 @@ INLINE void load_table_planes(subpanel w, vu8 out[4 * PLANE_PARTS]) {
         vi32 entries = {0};
         UNROLL
         for (int line = 0; line < min_i64(TABLE_LINES, 4); line++) {
-            const vu8 floats = (vu8)table_line(w, i / 4 * 4 + line);
+            const vu8 floats = (vu8)table_entries(w, i / 4 * 64 + 16 * line);
             const vu8 bytes = permute_bytes(floats, low_bytes + (u8)(i % 4));
             entries = select_ints(lanes / 4 == line, (vi32)bytes, entries);
         }
@@ -47,6 +52,9 @@ INLINE void load_table_planes(subpanel w, vu8 out[4 * PLANE_PARTS]) {
 
 INLINE vu8 look_up_plane(subpanel w, int byte, vu8 codes) {
     const vu8 first = plane_part(w, byte, 0);
+#if INT16_DOT && CODE_BITS <= 4
+    return shuffle_bytes(first, codes);
+#else
     if (INDEX_BITS <= 6)
         return permute_bytes(first, codes);
     const vu8 second = plane_part(w, byte, 1);
@@ -56,6 +64,7 @@ INLINE vu8 look_up_plane(subpanel w, int byte, vu8 codes) {
     return permute_two_tables_where(
         movemask((vi8)codes), plane_part(w, byte, 2), plane_part(w, byte, 3),
         permute_two_tables_where(movemask((vi8)~codes), first, second, codes));
+#endif
 }
 
 /* Zipping deals each 16 bytes out to 2 or 4 vectors, so the codes are first put in that order. */
@@ -64,7 +73,7 @@ INLINE vu8 reorder_codes(vu8 codes, const u8 order[16]) {
     return shuffle_bytes(codes, splat_16_bytes(order));
 }
 
-#if BF16_DOT
+#if BF16_DOT || INT16_DOT
 INLINE void decode_pairs(subpanel w, i64 block, int quad, vu16 out[2]) {
     static const u8 orders[2][16] = {{0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15},
                                      {0, 4, 1, 5, 2, 6, 3, 7, 8, 12, 9, 13, 10, 14, 11, 15}};

@@ -9,8 +9,9 @@ INLINE vf32 look_up_floats(subpanel w, vi32 codes) {
     vi32 entries[SLICES];
     UNROLL
     for (int slice = 0; slice < SLICES; slice++)
-        entries[slice] = (vi32)permute_floats(table_line(w, 2 * slice),
-                                              table_line(w, 2 * slice + (TABLE_LINES > 1)), codes);
+        entries[slice] =
+            (vi32)permute_floats(table_entries(w, 32 * slice),
+                                 table_entries(w, 32 * slice + 16 * (TABLE_LINES > 1)), codes);
     UNROLL
     for (int step = 1; step < SLICES; step *= 2) {
         UNROLL

@@ -44,3 +44,8 @@ INLINE vi16 multiply_pairs(vu8 a, vi8 b) {
 INLINE vi32 widen_pairs(vi16 halves) {
     return __builtin_ia32_pmaddwd256(halves, (vi16){0} + 1);
 }
+
+/* For microkernel/int16.h. Each lane adds the products of two pairs of int16 to its sum. */
+INLINE vi32 dot_halves(vi32 sums, vi16 a, vi16 b) {
+    return sums + __builtin_ia32_pmaddwd256(a, b);
+}

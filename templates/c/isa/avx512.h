@@ -123,3 +123,13 @@ INLINE vi32 dot_bytes(vi32 sums, vu8 weights, vi8 x) {
     return __builtin_ia32_vpdpbusd_v16si(sums, (vi32)weights, (vi32)x);
 #endif
 }
+
+/* For microkernel/int16.h, as in isa/avx2.h. No sum saturates, but LLVM would split the plain
+ * instruction into a multiply and an add. */
+INLINE vi32 dot_halves(vi32 sums, vi16 a, vi16 b) {
+#if defined(__clang__)
+    return __builtin_ia32_vpdpwssds512(sums, (vi32)a, (vi32)b);
+#else
+    return __builtin_ia32_vpdpwssds_v16si(sums, (vi32)a, (vi32)b);
+#endif
+}

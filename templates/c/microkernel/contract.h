@@ -1,4 +1,4 @@
-/* The microkernel contract, which float.h, bf16.h and int8.h each fulfil.
+/* The microkernel contract, which float.h, bf16.h, int16.h and int8.h each fulfil.
  *
  * The register tile is MR tokens by NR = NR_VECTORS * LANES channels. A lane belongs to one channel
  * and activations are broadcast, so no sum crosses lanes:

@@ -21,16 +21,9 @@ _Static_assert(SPAN_BLOCKS == 1, "a span of floats is one block");
 
 INLINE void dequantize_quad(subpanel w, i64 block, int quad, operand out[4]) {
     vf32 values[4];
-    decode_floats(w, block, quad, values);
+    dequantize_floats(w, block, quad, values);
     UNROLL
     for (int i = 0; i < 4; i++) {
-        if (ZERO_POINTS)
-            values[i] -= to_floats(load_zero_points(w, block, quad));
-        if (FLOAT_OFFSETS)
-            values[i] = multiply_add(values[i], load_scales(w, block, quad),
-                                     load_float_offsets(w, block, quad));
-        else if (SCALE_IN_MAINLOOP && !SCALE_AFTER_SUM)
-            values[i] *= load_scales(w, block, quad);
         out[i].values = values[i];
 #if SPARSE
         out[i].positions = (vi32)load_positions(w, block, quad) >> 8 * i;

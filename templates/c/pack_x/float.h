@@ -1,7 +1,7 @@
-/* Packs X as f32 or bf16, for the microkernel of that type. If the activations are of a narrower
- * type, X is first quantized to that and dequantized again. */
+/* Packs X as f32, bf16 or int16, for the microkernel of that type. If the activations are of a
+ * narrower type, X is first quantized to that and dequantized again. */
 
-#if BF16_DOT
+#if BF16_DOT || INT16_DOT
 typedef u16 packed_x_value;
 #else
 typedef float packed_x_value;
@@ -9,6 +9,9 @@ typedef float packed_x_value;
 
 typedef struct {
     packed_x_value values[SPAN_K];
+#if INT16_DOT
+    float scale;
+#endif
 } packed_x_block;
 
 /* A span can be as short as 8, so a vector may be stored as two pieces. */
@@ -16,8 +19,9 @@ typedef struct {
 
 #define X_IS_INT8 (X_QUANTIZATION == 1)
 #define X_IS_MINIFLOAT (X_QUANTIZATION == 2)
+#define X_IS_INT16 (X_QUANTIZATION == 4)
 
-#if X_IS_MINIFLOAT
+#if X_IS_MINIFLOAT || X_IS_INT16
 INLINE vi32 binade(vf32 values) {
     return (vi32)values & 0x7f800000;
 }
@@ -29,6 +33,13 @@ INLINE vf32 block_scale(vf32 amax) {
     return (vf32)max_ints((vi32)scale, (vi32)splat(0x1p-126f)) + (amax - amax); /* keeps a NaN */
 }
 
+#else
+INLINE vf32 block_scale(vf32 amax) {
+    return amax / 127;
+}
+#endif
+
+#if X_IS_MINIFLOAT
 /* values / scale, within +-limit; zero where the scale is zero or NaN. */
 INLINE vf32 divide_and_clamp(vf32 values, vf32 scale, float limit) {
     const vf32 quotient = values / scale;
@@ -43,14 +54,15 @@ INLINE vf32 fake_quantize(vf32 values, vf32 scale) {
     return ((scaled / step + MAGIC_BIAS) - MAGIC_BIAS) * step * scale;
 }
 #else
-INLINE vf32 block_scale(vf32 amax) {
-    return amax / 127;
+INLINE vi32 quantize_to_integers(vf32 values, vf32 scale) {
+    return round_and_clamp(values / scale, -(i32)X_MAX, (i32)X_MAX);
 }
 
 INLINE vf32 fake_quantize(vf32 values, vf32 scale) {
     if (X_ROUNDS_TO_BF16)
         return (vf32)((vu32)round_to_bf16(values) << 16);
-    return X_IS_INT8 ? to_floats(round_and_clamp(values / scale, -127, 127)) * scale : values;
+    return X_IS_INT8 || X_IS_INT16 ? to_floats(quantize_to_integers(values, scale)) * scale
+                                   : values;
 }
 #endif
 
@@ -59,10 +71,7 @@ INLINE vf32 block_amax(x_row row, i64 first, i64 last) {
     vi32 amax = {0};
     for (i64 k = first; k < last; k += LANES)
         amax = max_ints(amax, magnitude_bits(load_input(row, k, 0)));
-    UNROLL
-    for (int distance = LANES / 2; distance > 0; distance /= 2)
-        amax = max_ints(amax, swap_lanes(amax, distance));
-    return amax_from_bits(amax);
+    return amax_from_bits(max_of_lanes(amax));
 }
 
 #define CHUNK_K X_SCALE_K
@@ -70,13 +79,20 @@ INLINE vf32 block_amax(x_row row, i64 first, i64 last) {
 /* `out` is the token's first block. */
 INLINE void pack_chunk(x_row row, i64 first, i64 last, packed_x_block *out) {
     const vf32 scale = X_QUANTIZATION ? block_scale(block_amax(row, first, last)) : splat(1);
+#if INT16_DOT
+    out[first / SPAN_K * MR].scale = scale[0];
+#endif
     ROLLED
     for (i64 k = first; k < last; k += LANES) {
-        const vf32 floats = fake_quantize(load_input(row, k, 0), scale);
-#if BF16_DOT
-        const lane_halves values = __builtin_convertvector((vu32)floats >> 16, lane_halves);
+        const vf32 input = load_input(row, k, 0);
+#if INT16_DOT
+        const lane_halves values =
+            __builtin_convertvector(quantize_to_integers(input, scale), lane_halves);
+#elif BF16_DOT
+        const lane_halves values =
+            __builtin_convertvector((vu32)fake_quantize(input, scale) >> 16, lane_halves);
 #else
-        const vf32 values = floats;
+        const vf32 values = fake_quantize(input, scale);
 #endif
         UNROLL
         for (int piece = 0; piece < LANES; piece += PIECE_K) {

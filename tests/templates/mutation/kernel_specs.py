@@ -70,6 +70,7 @@ ON_AVX512 = [
     KernelSpec("avx512", "lut6", "float", "f32", 1, weights="palette"),
     KernelSpec("avx512", "lut7", "float", "f32", 2, "2x32*", weights="palette"),
     KernelSpec("avx512", "mx-e4m3", "float", "f32", 1),
+    KernelSpec("avx512", "fp8-e4m3", "int16", "f32", 16, "4x32*staged*"),
 ]
 ON_AVX512_BF16 = [
     KernelSpec("avx512-bf16", "sparse24-bf16", "bf16", "f32", 16, "4x32*staged*"),
@@ -78,6 +79,7 @@ ON_AVX512_BF16 = [
     KernelSpec("avx512-bf16", "mx-e4m3", "bf16", "f32", 8, "8x32*"),
     KernelSpec("avx512-bf16", "int4-g128z", "bf16", "f32", 2, "2x32*"),
     KernelSpec("avx512-bf16", "lut6", "float", "f32", 1, "1x32*", weights="palette"),
+    KernelSpec("avx512-bf16", "lut6", "int16", "f32", 16, "4x32*staged*", weights="palette"),
     KernelSpec("avx512-bf16", "lut8", "float", "f32", 1, "1x16*", weights="palette"),
 ]
 
@@ -94,6 +96,8 @@ KERNEL_SPECS = {
         KernelSpec("avx2", "mx-e3m1", "mx-e2m1", "f32", 2, "2x8*"),
         KernelSpec("avx2", activations="int8", io_type="f16", batch=8, **MIXED),
         KernelSpec("avx2", "sparse24-f16", "float", "f32", 8, shape=LONG),
+        KernelSpec("avx2", "lut4", "int16", "f32", 2, "2x16*", weights="palette"),
+        KernelSpec("avx2", "f16", "int16", "f32", 16, "4x16*staged*", (83, 603)),
         KernelSpec("portable", "sparse24-int8", "int8", "f16", 4),
         KernelSpec("portable", "sparse24-fp8-e4m3", "float", "f16", 2, "2x4*"),
         KernelSpec("portable", "int3-g32z", "int8", "f32", 8),
