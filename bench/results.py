@@ -110,7 +110,10 @@ class Comparison:
     def peak_fraction(self, implementation: Implementation) -> float:
         operations = self.operations * (self.work_fraction if implementation is self.ours else 1)
         if implementation.is_int16:
-            return self.fraction("integer", 2 * operations, implementation)
+            in_f32 = self.n / (self.n + self.k) if implementation.name.startswith("lowrank-") else 0
+            return self.fraction(
+                "integer", 2 * (1 - in_f32) * operations, implementation
+            ) + self.fraction("float", in_f32 * operations, implementation)
         if implementation.is_bf16 and "bf16" in self.limits:
             return self.fraction("bf16", operations, implementation)
         return self.fraction(

@@ -126,7 +126,24 @@ static double int16_instructions(const cpu_kernel_t *kernel, size_t batch) {
     return (products + 0.5 / vectors + decoding) * (spills ? 1.2 : 1);
 }
 
+static bool picks_from_sixteen(const cpu_kernel_t *kernel) {
+    return is_512_bit(kernel->cpu) && kernel->shape.encoding.sparse &&
+           kernel->operands == FLOAT_OPERANDS && !kernel->bf16_dot;
+}
+
+/* With 2:4 in f32, the permutes and FMAs leave no pipe free for decoding, and hide each other's
+ * latency. Narrow tiles have longer KC blocks. */
+static double sparse_f32_slots(const cpu_kernel_t *kernel, size_t batch) {
+    const double decode = decode_cost(kernel);
+    const double decoding = kernel->predecode
+                                ? 2 * (2 + decode) / (double)min_size(kernel->mc, batch)
+                                : decode / tokens_per_pass(kernel, batch);
+    return 1.5 + decoding + 0.05 * (double)kernel->nr_vectors;
+}
+
 static double arithmetic_cost(const cpu_kernel_t *kernel, size_t batch) {
+    if (picks_from_sixteen(kernel))
+        return sparse_f32_slots(kernel, batch);
     if (kernel->int16_dot)
         return int16_instructions(kernel, batch);
     if (kernel->bf16_dot)
@@ -140,7 +157,10 @@ static double latency_penalty(const cpu_kernel_t *kernel) {
     const bool is_float = kernel->operands == FLOAT_OPERANDS;
     const bool only_dots = kernel->int16_dot || (!is_float && kernel->operands != SPARSE_OPERANDS);
     const bool is_vpdpbusd = only_dots && kernel->cpu->int8_mac == MAC_DOT_U8S8;
-    const double enough = kernel->bf16_dot ? 16 : is_vpdpbusd ? 10 : 8;
+    const double enough = picks_from_sixteen(kernel) ? 4
+                          : kernel->bf16_dot         ? 16
+                          : is_vpdpbusd              ? 10
+                                                     : 8;
     const double shortfall = enough / (double)(kernel->mr * kernel->nr_vectors) - 1;
     return 1 + (is_float || has_int8_dot(kernel->cpu) ? 0.5 : 0.05) * fmax(shortfall, 0);
 }

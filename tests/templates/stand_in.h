@@ -38,11 +38,6 @@ STAND_IN shorts_512 pairs_512(chars_512 a, chars_512 b) {
     return (shorts_512)BY_HALVES(__builtin_ia32_pmaddubsw256, chars_256, a, chars_256, b);
 }
 
-STAND_IN floats_512 permute_512(floats_512 floats, ints_512 positions) {
-    return (floats_512)BY_HALVES(__builtin_ia32_vpermilvarps256, floats_256, floats, ints_256,
-                                 positions);
-}
-
 STAND_IN unsigned long long top_bits_512(chars_512 bytes) {
     const unsigned low = (unsigned)__builtin_ia32_pmovmskb256(LOW(chars_256, bytes));
     const unsigned high = (unsigned)__builtin_ia32_pmovmskb256(HIGH(chars_256, bytes));
@@ -149,7 +144,7 @@ STAND_IN bytes_512 permute_bytes(bytes_512 table, bytes_512 indices) {
 #define __builtin_ia32_pshufb512 shuffle_512
 #define __builtin_ia32_cvtb2mask512 top_bits_512
 #define __builtin_ia32_pmaddubsw512 pairs_512
-#define __builtin_ia32_vpermilvarps512 permute_512
+#define __builtin_ia32_permvarsf512(floats, indices) look_up_512(floats, indices, floats)
 #define __builtin_ia32_vpermi2varps512 look_up_512
 #define __builtin_ia32_packssdw512 pack_ints_512
 #define __builtin_ia32_packsswb512 pack_shorts_512

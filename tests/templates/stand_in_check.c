@@ -78,15 +78,12 @@ int main(void) {
     int faults = 0;
     unsigned seed = 1;
     for (int round = 0; round < 2000; round++) {
-        any_t a, b, picked, converted;
+        any_t a, b, converted;
         for (int i = 0; i < 128; i++)
             (i < 64 ? a.bytes : b.bytes)[i % 64] = (seed = seed * 1664525 + 1013904223) >> 24;
         const any_t sums = {.ints = a.ints >> 2}, finite = {.shorts = a.shorts & ~0x400};
-        for (int i = 0; i < 2; i++) {
-            picked.simde_floats[i] =
-                simde_mm256_permutevar_ps(a.simde_floats[i], b.simde_halves[i]);
+        for (int i = 0; i < 2; i++)
             converted.simde_floats[i] = simde_mm256_cvtph_ps(finite.simde_quarters[i]);
-        }
         faults |= differ((any_t){.chars = shuffle_512(a.chars, b.chars)},
                          (any_t){simde_mm512_shuffle_epi8(a.simde, b.simde)});
         faults |= 2 * differ((any_t){.shorts = pairs_512(a.chars, b.chars)},
@@ -94,9 +91,8 @@ int main(void) {
         faults |= 4 * differ((any_t){.ints = dot_512(sums.ints, a.ints, b.ints)},
                              (any_t){simde_mm512_dpbusd_epi32(sums.simde, a.simde, b.simde)});
         const any_t narrow = {.shorts = a.shorts >> 2};
-        faults |= 4 * differ((any_t){.ints = dot_shorts_512(sums.ints, narrow.ints, b.ints)},
+        faults |= 8 * differ((any_t){.ints = dot_shorts_512(sums.ints, narrow.ints, b.ints)},
                              (any_t){simde_mm512_dpwssd_epi32(sums.simde, narrow.simde, b.simde)});
-        faults |= 8 * differ((any_t){.floats = permute_512(a.floats, b.ints)}, picked);
         faults |= 16 * (differ((any_t){.floats = convert_512(finite.halves)}, converted) ||
                         rounding_and_scaling_differ(a, b));
         faults |=

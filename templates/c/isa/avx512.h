@@ -41,11 +41,12 @@ INLINE vu8 shuffle_bytes(vu8 table, vu8 indices) {
 #endif
 }
 
-INLINE vf32 pick_from_four(vf32 four_floats, vi32 positions) {
+/* In place of pick_from_four(), since broadcasting 16 bytes to 64 is slow. */
+INLINE vf32 pick_from_sixteen(vf32 floats, vi32 positions) {
 #if defined(__clang__)
-    return __builtin_ia32_vpermilvarps512(four_floats, positions);
+    return __builtin_ia32_permvarsf512(floats, positions);
 #else
-    return __builtin_ia32_vpermilvarps512_mask(four_floats, positions, splat(0), ALL_LANES);
+    return __builtin_shuffle(floats, positions);
 #endif
 }
 

@@ -1,5 +1,8 @@
 /* The f32 microkernel. For each k, one activation is broadcast against a vector of dequantized
- * weights. With 2:4, four activations are broadcast, and each weight picks its own. */
+ * weights. With 2:4, four activations are broadcast, or a vector of 16 is loaded, and each weight
+ * picks its own. */
+
+#define PICKS_FROM_16 (SPARSE && LANES == 16)
 
 typedef struct {
     vf32 values;
@@ -26,7 +29,8 @@ INLINE void dequantize_quad(subpanel w, i64 block, int quad, operand out[4]) {
     for (int i = 0; i < 4; i++) {
         out[i].values = values[i];
 #if SPARSE
-        out[i].positions = (vi32)load_positions(w, block, quad) >> 8 * i;
+        const i32 starts_of_fours = PICKS_FROM_16 ? 0x04040000 + quad % 2 * 0x08080808 : 0;
+        out[i].positions = ((vi32)load_positions(w, block, quad) | starts_of_fours) >> 8 * i;
 #endif
     }
 }
@@ -48,6 +52,8 @@ INLINE void predecode_span(subpanel tile, i64 span, predecoded_span *out) {
 /* The activations for weight number `code` of the span. Where an FMA can take one lane as an
  * operand, four are loaded at once and kept in `x_vector`. */
 INLINE vf32 load_x(const packed_x_block *x, int code, vf32 *x_vector) {
+    if (PICKS_FROM_16)
+        return UNALIGNED(vf32, x->values + code / 8 * 16);
     if (SPARSE)
         return (vf32)splat_16_bytes(x->values + code / 2 * 4);
     if (!BY_LANE)
@@ -60,7 +66,9 @@ INLINE vf32 load_x(const packed_x_block *x, int code, vf32 *x_vector) {
 }
 
 INLINE vf32 add_product(vf32 sum, operand weights, vf32 x) {
-#if SPARSE
+#if PICKS_FROM_16
+    x = pick_from_sixteen(x, weights.positions);
+#elif SPARSE
     x = pick_from_four(x, weights.positions);
 #endif
     return multiply_add(weights.values, x, sum);
