@@ -1,6 +1,7 @@
 """Turns results into the tables of docs/reference/llama-cpp-benchmark.md."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from statistics import geometric_mean
 
@@ -173,13 +174,13 @@ def render(results: Results) -> str:
     accuracies = [results.accuracy[name] for name in order if name in results.accuracy]
     loads = [results.load[name] for name in order if name in results.load]
     counts = len({speed.model for speed in speeds}), len(accuracies), len(loads)
-    scope = f"Measured on {results.setup['CPU']}. A figure in bold misses its target."
+    scope = "A figure in bold misses its target."
     if min(counts) < len(MODELS):
         scope += f" This is a part of the benchmark: of its {len(MODELS)} files, "
         scope += "{} have speeds, {} accuracy and {} load times.".format(*counts)
     targets = [*speed_targets(speeds), *other_targets(accuracies, loads)]
     parts = [
-        "## Targets",
+        f"## {results.setup['CPU']}",
         scope,
         table(["With the built-in kernels", "Target", "Measured", "Met"], targets),
     ]
@@ -187,26 +188,30 @@ def render(results: Results) -> str:
         legend = (
             f"The plug-in's tokens a second, and that as a multiple of {DEFAULT} / {PLAIN} / {IK}."
         )
-        parts += ["## Prompts of 512 tokens", "Tokens a second.", rate_table(speeds, 512)]
-        parts += ["## Generation", "Tokens a second.", rate_table(speeds, 1)]
-        parts += ["## Small batches", legend, batch_table(speeds)]
+        parts += ["### Prompts of 512 tokens", "Tokens a second.", rate_table(speeds, 512)]
+        parts += ["### Generation", "Tokens a second.", rate_table(speeds, 1)]
+        parts += ["### Small batches", legend, batch_table(speeds)]
     if accuracies:
         legend = "The base is llama.cpp's default path."
-        parts += ["## Accuracy", legend, accuracy_table(accuracies, has_targets=True)]
+        parts += ["### Accuracy", legend, accuracy_table(accuracies, has_targets=True)]
     if f16 := [results.f16[name] for name in order if name in results.f16]:
         legend = (
             "The base has the same weights as F16, so its activations are not rounded to 8 bits."
         )
-        parts += ["## Error of each program", legend, accuracy_table(f16, has_targets=False)]
+        parts += ["### Error of each program", legend, accuracy_table(f16, has_targets=False)]
     if loads:
         head = ["Model", "Packed, MB", "First token, s", "Ratio", "Peak memory, MB", "Ratio"]
-        parts += ["## Loading", "llama.cpp / the plug-in.", table(head, map(load_row, loads))]
+        parts += ["### Loading", "llama.cpp / the plug-in.", table(head, map(load_row, loads))]
     return "\n\n".join(parts) + "\n"
 
 
 def spliced(page: str, tables: str) -> str:
+    """The tables come first, and replace the page's for the same CPU."""
     before, start, rest = page.partition(START)
-    _, end, after = rest.partition(END)
+    old, end, after = rest.partition(END)
     if not (start and end):
         raise BenchError(f"the page lacks the lines {START.strip()} and {END.strip()}")
-    return f"{before}{START}\n{tables}\n{END}{after}"
+    heading = tables.partition("\n")[0]
+    parts = re.split("^(?=## )", old, flags=re.MULTILINE)[1:]
+    others = "".join(part for part in parts if part.partition("\n")[0] != heading)
+    return f"{before}{START}\n{tables}\n{others}{END}{after}"

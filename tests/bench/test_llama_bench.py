@@ -215,14 +215,15 @@ def test_a_bench_is_stopped_while_the_others_have_their_turns(tmp_path):
             assert time.monotonic() < deadline
 
 
-def test_writing_the_page_keeps_its_method(bench):
+def test_writing_the_page_keeps_its_method_and_other_cpus(bench):
     page = Path(shutil.copy(SOURCE / "docs/reference/llama-cpp-benchmark.md", bench.folder))
     page.chmod(0o644)
-    before = page.read_text()
     bench.run("--part", "accuracy")
+    heading = bench.report().partition("\n")[0]
+    before = page.read_text().replace("\n## AMD", "\n## Another")
+    page.write_text(tables.spliced(before, f"{heading}\n\nstale\n"))
     assert main(["report", str(bench.results), "--write", str(page)]) == 0
-    assert bench.report() in page.read_text()
-    assert tables.spliced(page.read_text(), "") == tables.spliced(before, "")
+    assert page.read_text().replace(bench.report() + "\n", "") == before
     page.write_text("no markers")
     assert main(["report", str(bench.results), "--write", str(page)]) == 2
 
