@@ -40,6 +40,8 @@ static double memory_roof(const roofline_t *roofline, const json_t *kernel) {
 }
 
 static double arithmetic_roof(const roofline_t *roofline, const json_t *kernel) {
+    if (json_has_text(kernel, "activations", "int16"))
+        return peak_of(roofline, "int8") / 2;
     if (json_has_text(kernel, "activations", "bf16") && peak_of(roofline, "bf16") > 0)
         return peak_of(roofline, "bf16");
     return peak_of(roofline, peak_names[has_int8_activations(kernel)]);
@@ -205,16 +207,17 @@ static void describe(const roofline_t *roofline, const char *device, document_t 
         return;
     }
     const double threads = json_number_of(limits, "threads");
-    document_paragraph(page,
-                       "%s, on %s. The roof was measured in this run, with %.0f thread%s: memory "
-                       "reads at %.1f GB/s, and the peaks are %s GOP/s in f32 (%s) and %s in int8 "
-                       "(%s). A kernel's peak is the one for its activations' type.",
-                       roofline->target, device, threads, plural((size_t)threads),
-                       json_number_of(limits, "gbps"),
-                       number_text(peak_of(roofline, "float"), 0, "").text,
-                       json_text_of(json_object_get(limits, "float"), "instructions"),
-                       number_text(peak_of(roofline, "int8"), 0, "").text,
-                       json_text_of(json_object_get(limits, "int8"), "instructions"));
+    document_paragraph(
+        page,
+        "%s, on %s. The roof was measured in this run, with %.0f thread%s: memory "
+        "reads at %.1f GB/s, and the peaks are %s GOP/s in f32 (%s) and %s in int8 "
+        "(%s). A kernel's peak is the one for its activations' type; int16's is half "
+        "of int8's.",
+        roofline->target, device, threads, plural((size_t)threads), json_number_of(limits, "gbps"),
+        number_text(peak_of(roofline, "float"), 0, "").text,
+        json_text_of(json_object_get(limits, "float"), "instructions"),
+        number_text(peak_of(roofline, "int8"), 0, "").text,
+        json_text_of(json_object_get(limits, "int8"), "instructions"));
     if (peak_of(roofline, "bf16") > 0)
         document_paragraph(page, "The peak in bf16 is %.0f GOP/s (%s).", peak_of(roofline, "bf16"),
                            json_text_of(json_object_get(limits, "bf16"), "instructions"));

@@ -14,6 +14,7 @@ COLUMNS_AT_ONCE = 256
 MARGIN = 1.25  # over the recorded error, which the probe only estimates
 KERNEL_ROUNDING = 0.002  # of sums, and of a GPU's 16-bit operands
 INT8_ROUNDING = 0.01
+INT16_STEP = 2.0**-14  # of the largest weight that shares a scale
 F32_NOISE = 4e-7  # a few roundings of a code times its scales
 F16_SUBNORMAL_ERROR = 2.0**-25
 
@@ -114,7 +115,11 @@ def is_rounding_of_kernel(matrix: torch.Tensor, operation: Operation) -> bool:
         roundoff = math.hypot(roundoff, output_rounding(operation, matrix.device))
     else:
         roundoff = error_limit(operation, roundoff)
-    floor = matrix.abs().amax(1).float() * 4 * F32_NOISE
+    peaks = matrix.abs().amax(1).float()
+    floor = peaks * 4 * F32_NOISE
+    if operation.activations == "int16":
+        has_one_scale = re.fullmatch(r"lut\d", operation.format)
+        floor += INT16_STEP * (peaks.max() if has_one_scale else peaks)
     if torch.float16 in halves | {DTYPES[operation.dtype]}:
         floor += 2 * F16_SUBNORMAL_ERROR
     return all(
