@@ -10,6 +10,7 @@
 #include "runtime/plans.h"
 #include "runtime/sized.h"
 #include "weights/layout/packed_file.h"
+#include "weights/quantize/int16_rounding.h"
 
 /* A tensor's name keeps its position in the file when it is packed again for another target. */
 typedef struct {
@@ -195,6 +196,10 @@ static status_t store_tensor(opscope_packer *packer, request_t *request, name_en
     activations_t preferred = {0};
     if (request->tensor.target == OPSCOPE_CPU && is_integer_valued(&storage->base))
         TRY(activations_parse("int8", &preferred));
+    record->activations =
+        find_available_format(&request->matching, storage, &preferred)->activations;
+    TRY(require_suits_activations(&request->encoded, &record->activations,
+                                  request->tensor.activations));
     if (!entry->targets)
         entry->order = packer->writer.count;
     record->name = entry->name;
@@ -202,8 +207,6 @@ static status_t store_tensor(opscope_packer *packer, request_t *request, name_en
     record->format = *storage;
     record->n = request->tensor.rows;
     record->k = request->tensor.cols;
-    record->activations =
-        find_available_format(&request->matching, storage, &preferred)->activations;
     packer->storage = format_storage_name(storage);
     packer->activations = activations_name(&record->activations);
 

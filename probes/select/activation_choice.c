@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+#include "weights/quantize/int16_rounding.h"
+
 /* Takes `name` if the outputs stay within the budget with it, on the calibration data. */
 static status_t try_activations(format_search_t *search, const char *name, bool *fits) {
     activations_t activations;
@@ -32,44 +34,14 @@ static status_t choose_if_it_fits(format_search_t *search, const char *name,
     return fits ? activations_parse(name, &search->choice->activations) : OK;
 }
 
-/* A block of X has one step, which is too coarse if a small column of W has large inputs to match.
- * So the error grows with the ratio of the mean column to the smallest that is not all zeros. */
-static double int16_input_error(const balance_t *balance) {
-    const double *squared_norms = balance->squared_norms.of[COLUMNS_AXIS][AS_STORED];
-    const size_t k = balance->counts[COLUMNS_AXIS];
-    double smallest = INFINITY, sum = 0;
-    for (size_t col = 0; col < k; col++) {
-        smallest = squared_norms[col] > 0 ? fmin(smallest, squared_norms[col]) : smallest;
-        sum += squared_norms[col];
-    }
-    return 0x1p-10 * sqrt(sum / (double)k / smallest);
-}
-
-/* A table has one step too, which is too coarse for a row that has only its tiny entries. */
-static double int16_table_error(const balance_t *balance, const part_t *part) {
-    const encoding_t *encoding = &part->shape.encoding;
-    if (!has_int16_table(encoding))
-        return 0;
-    const double *squared_norms = balance->squared_norms.of[ROWS_AXIS][AS_STORED];
-    const size_t groups = groups_per_row(&part->shape);
-    double worst = 0;
-    for (size_t row = 0; row < part->shape.n; row++) {
-        const float *scales = part->scales + stored_row(part, row) * groups;
-        if (squared_norms[row] > 0)
-            worst = fmax(worst, dot_product(scales, scales, groups) / squared_norms[row]);
-    }
-    return 0x1p-15 * value_absmax(part->tables, (size_t)1 << encoding->bits) *
-           sqrt(worst * (double)part->shape.k / (double)groups);
-}
-
 static status_t choose_int16_if_it_fits(format_search_t *search) {
-    const balance_t *balance;
-    TRY(quant_source_balance(search->metric.source, &balance));
-    const double table_error = int16_table_error(balance, format_search_best_tensor(search)->parts);
+    int16_rounding_t rounding;
+    TRY(int16_rounding_measure(format_search_best_tensor(search), &rounding));
     /* Calibration measures only the rounding of X, so the table's must be too small to matter. */
-    if (table_error > search->budget / 4)
+    if (rounding.has_zero_columns || rounding.table_error > MAX_INT16_TABLE_ERROR / 2 ||
+        rounding.table_error * rounding.column_ratio > search->budget / 4)
         return OK;
-    return choose_if_it_fits(search, "int16", hypot(int16_input_error(balance), table_error));
+    return choose_if_it_fits(search, "int16", int16_worst_error(&rounding));
 }
 
 /* Whoever has f16 or f32 weights, or f32 factors, wants their precision. */
@@ -115,7 +87,12 @@ static void restrict_to_available_activations(format_search_t *search) {
 
 status_t choose_activations(format_search_t *search) {
     TRY(choose_fastest_activations(search));
+    const activations_t fastest = search->choice->activations;
+    const bool are_named = search->options->has_activations;
     if (search->options->available_format_count)
         restrict_to_available_activations(search);
-    return OK;
+    if (!are_named && same_activations(&fastest, &search->choice->activations))
+        return OK;
+    return require_suits_activations(format_search_best_tensor(search),
+                                     &search->choice->activations, are_named);
 }

@@ -10,6 +10,7 @@ libpacking_a_SOURCES += \
     weights/quantize/available_formats.c weights/quantize/available_formats.h \
     weights/quantize/balance.c weights/quantize/balance.h \
     weights/quantize/exact.c weights/quantize/exact.h \
+    weights/quantize/int16_rounding.c weights/quantize/int16_rounding.h \
     weights/quantize/kmeans.c weights/quantize/kmeans.h \
     weights/quantize/levels.h \
     weights/quantize/outliers.c weights/quantize/outliers.h \
