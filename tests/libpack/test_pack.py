@@ -136,6 +136,15 @@ def test_floats_pack_to_the_bytes_that_opscope_gen_writes(library, name):
     assert packer.save().read_bytes() == Path("alone/weights.opw").read_bytes()
 
 
+def test_a_table_too_wide_for_a_library_s_int16_plans_is_refused(library):
+    packer = Packer(library, offering(SHAPE, "lut1,table-bytes=4", activations="int16"))
+    codes = np.ones(SHAPE, np.uint8)
+    codes[1:, ::2] = 0
+    packer.codes(SHAPE, {"codes": codes, "table": [1, 0.3]}, name="narrow", format="lut1")
+    with pytest.raises(RefusedError, match="entries differ too much in size for int16"):
+        packer.codes(SHAPE, {"codes": codes, "table": [1, 1e-6]}, format="lut1")
+
+
 def test_type_stride_and_order_do_not_change_the_bytes(library):
     weights = (WEIGHTS * 16).round() / 16  # which every type holds
     wide = np.pad(weights, 3, constant_values=np.nan)

@@ -163,6 +163,15 @@ def test_weights_with_no_manifest_need_a_tolerance_unless_they_are_exact(
         assert accepts(opscope, loaded(torch, weights), bundle, tolerance=0.02)
 
 
+def test_a_palette_is_exact_though_its_kernel_rounds_it(opscope, torch, folder):
+    weights = W[0, np.random.default_rng(0).integers(16, size=W.shape)]
+    path = make(folder, "palette", {"w": weights})
+    bundle = opscope.Bundle(path, weights=shutil.copy(path / "weights.opw", "palette.opw"))
+    assert bundle["w"].activations == "int16"
+    assert accepts(opscope, loaded(torch, weights), bundle)
+    assert not accepts(opscope, loaded(torch, slightly_changed(weights)), bundle)
+
+
 def test_a_manifest_does_not_vouch_for_other_weights(opscope, torch, folder, int8):
     other = make(folder, "other", {"w": slightly_changed(W, 0.05)}, "--format", "int8")
     mixed = shutil.copytree(int8, Path("mixed").absolute())
