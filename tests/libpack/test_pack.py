@@ -140,9 +140,10 @@ def test_a_table_too_wide_for_a_library_s_int16_plans_is_refused(library):
     packer = Packer(library, offering(SHAPE, "lut1,table-bytes=4", activations="int16"))
     codes = np.ones(SHAPE, np.uint8)
     codes[1:, ::2] = 0
-    packer.codes(SHAPE, {"codes": codes, "table": [1, 0.3]}, name="narrow", format="lut1")
+    arrays = {"codes": codes, "scales": np.ones(ROWS)}
+    packer.codes(SHAPE, arrays | {"table": [1, 0.3]}, name="narrow", format="lut1")
     with pytest.raises(RefusedError, match="entries differ too much in size for int16"):
-        packer.codes(SHAPE, {"codes": codes, "table": [1, 1e-6]}, format="lut1")
+        packer.codes(SHAPE, arrays | {"table": [1, 1e-6]}, format="lut1")
 
 
 def test_type_stride_and_order_do_not_change_the_bytes(library):

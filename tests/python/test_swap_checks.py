@@ -169,7 +169,8 @@ def test_a_palette_is_exact_though_its_kernel_rounds_it(opscope, torch, folder):
     bundle = opscope.Bundle(path, weights=shutil.copy(path / "weights.opw", "palette.opw"))
     assert bundle["w"].activations == "int16"
     assert accepts(opscope, loaded(torch, weights), bundle)
-    assert not accepts(opscope, loaded(torch, slightly_changed(weights)), bundle)
+    with pytest.raises(opscope.Error, match="might lose a fine-tune"):
+        swap_w(opscope, loaded(torch, slightly_changed(weights)), bundle)
 
 
 def test_a_manifest_does_not_vouch_for_other_weights(opscope, torch, folder, int8):

@@ -58,7 +58,11 @@ def write_gguf(path, kind, n, k):
 EVEN, K_QUANT, LONG = (96, 512), (83, 768), (35, 2203)
 MIXED = {"format": "int4-g32+outliers", "weights": "constant columns"}
 
-# qemu does not run AVX-512, so these need the hardware.
+# qemu runs neither AVX-VNNI nor AVX-512, so these need the hardware.
+ON_AVX_VNNI = [
+    KernelSpec("avx-vnni", "int4-g32", "int8", "f32", 16, "4x16*staged*"),
+    KernelSpec("avx-vnni", "sparse24-int8", "int8", "f32", 2, "2x16*"),
+]
 ON_AVX512 = [
     KernelSpec("avx512", "int4-g128z", "int8", "f32", 16, "4x48*paced*"),
     KernelSpec("avx512", "Q4_K", "int8-b256", "f16", 16, "4x32*staged*", K_QUANT),
@@ -70,6 +74,7 @@ ON_AVX512 = [
     KernelSpec("avx512", "lut6", "float", "f32", 1, weights="palette"),
     KernelSpec("avx512", "lut7", "float", "f32", 2, "2x32*", weights="palette"),
     KernelSpec("avx512", "mx-e4m3", "float", "f32", 1),
+    KernelSpec("avx512", "sparse24-f16", "float", "f32", 4, "4x16*"),
     KernelSpec("avx512", "fp8-e4m3", "int16", "f32", 16, "4x32*staged*"),
 ]
 ON_AVX512_BF16 = [
@@ -106,6 +111,7 @@ KERNEL_SPECS = {
         KernelSpec("neon", "sparse24-int4-g64", "int8", "f32", 2, "2x4*", (35, 300)),
         KernelSpec("neon", "lowrank-9", "float", "bf16", 4, shape=(35, 300)),
         KernelSpec("neon-i8mm", "int8", "int8", "f32", 8, "[468]x*", (35, 300)),
+        *(ON_AVX_VNNI if "avx_vnni" in CPU_FLAGS else ()),
         *(ON_AVX512 if HAS_AVX512 else ()),
         *(ON_AVX512_BF16 if HAS_AVX512_BF16 else ()),
     ],
