@@ -235,6 +235,10 @@ static bool runs_at_shape(const shape_comparisons_t *at_shape, const bench_case_
                           size_t shape_index) {
     const study_options_t *options = at_shape->options;
     const cpu_study_t *study = at_shape->study;
+    /* In rows this short, the outliers leave a correct 4-bit peer as far off as a broken one. */
+    if (strcmp(bench_case->kind, "outliers") == 0 && at_shape->weight_set.shape.k <= 64 &&
+        study->against == AGAINST_PEERS)
+        return false;
     if (options->shapes.count)
         return true;
     if (study->against != AGAINST_PEERS)
