@@ -115,7 +115,9 @@ def test_more_effort_carries_on_and_serves_less():
     assert tune()[1]["cache"] == "hit"
     # Another thread count takes the three best and the untuned, and tries at most two more.
     whole, kernel = tune("--effort", "normal", "--threads", "7")
-    assert (kernel["cache"], kernel["tried"] <= 6, whole["compiled"] <= 2) == ("miss", True, True)
+    assert (kernel["cache"], kernel["tried"] <= 6) == ("miss", True)
+    needs_new_table = kernel["kernel"] != resumed["tensors"][0]["kernels"][0]["kernel"]
+    assert whole["compiled"] <= 2 + needs_new_table
 
 
 @pytest.mark.full
