@@ -5,7 +5,7 @@
 INLINE vf32 table_entries(subpanel w, int first) {
     const u8 *table = w.weights + SHAPE(w)->tables_at;
     if (!BYTE_PLANES)
-        return UNALIGNED(vf32, table + first * sizeof(float));
+        return UNALIGNED(vf32, table + first * size_of_type(F32));
     table += first / 16 * LINE_BYTES + first % 16;
     if (TABLE_BYTES == 1)
         return to_floats(__builtin_convertvector(UNALIGNED(lane_signed_bytes, table), vi32));
