@@ -14,6 +14,7 @@ from statistics import geometric_mean
 
 from cells import CellFormatter, by_threads, code, marked, paragraph, table
 from chart import Bar, draw
+from llama.pages import with_part
 from results import BUILTIN, GGML, LIBRARIES, OTHER, OURS, Comparison, Implementation, Results, load
 from targets import (
     ENOUGH_BANDWIDTH,
@@ -277,17 +278,6 @@ def cpu_part(results: Results) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def page_with(old_page: str, part: str) -> str:
-    """The part comes first, and replaces the old page's for the same CPU."""
-    heading = part.partition("\n")[0]
-    others = [
-        other.rstrip() + "\n"
-        for other in re.split("^(?=## )", old_page, flags=re.MULTILINE)[1:]
-        if other.partition("\n")[0] != heading
-    ]
-    return "\n".join([PREFACE, part, *others])
-
-
 def chart(results: Results) -> str:
     results = (
         results.matching(lambda comparison: comparison.m in TARGET_COLUMNS)
@@ -333,7 +323,7 @@ def main() -> int:
             old_page = page.read_text(encoding="utf-8") if page.exists() else ""
             if peers.comparisons:
                 (arguments.write / chart_name(peers)).write_text(chart(peers), encoding="utf-8")
-            page.write_text(page_with(old_page, text), encoding="utf-8")
+            page.write_text(f"{PREFACE}\n{with_part(old_page, text)}", encoding="utf-8")
         else:
             print(text, end="")
     except (OSError, ValueError) as error:

@@ -1,11 +1,11 @@
 """Turns results into the tables of docs/reference/llama-cpp-benchmark.md."""
 
 import math
-import re
 from collections.abc import Iterable, Sequence
 from statistics import geometric_mean
 
 from .models import MODELS, SYNTHETIC
+from .pages import with_part
 from .processes import BenchError
 from .programs import DEFAULT, IK, PLAIN, PLUGIN, TUNED
 from .results import BASE, BATCHES, Accuracy, Load, Results, Speed
@@ -211,7 +211,4 @@ def spliced(page: str, tables: str) -> str:
     old, end, after = rest.partition(END)
     if not (start and end):
         raise BenchError(f"the page lacks the lines {START.strip()} and {END.strip()}")
-    heading = tables.partition("\n")[0]
-    parts = re.split("^(?=## )", old, flags=re.MULTILINE)[1:]
-    others = "".join(part for part in parts if part.partition("\n")[0] != heading)
-    return f"{before}{START}\n{tables}\n{others}{END}{after}"
+    return f"{before}{START}\n{with_part(old, tables)}\n{END}{after}"
