@@ -678,7 +678,7 @@ static void faults_in_bf16_products_and_byte_planes_are_caught(void **state) {
     }
 }
 
-/* The tolerance allows for 16-bit weights, and no fewer. */
+/* The tolerance must not hide weights that are two or three bits short. */
 static void faults_in_int16_products_are_caught(void **state) {
     static const struct {
         const char *format, *old, *replacement;

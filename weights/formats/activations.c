@@ -28,8 +28,7 @@ status_t activations_parse(const char *name, activations_t *out) {
         named.base.scale_type == SCALES_F16)
         return FAIL(BAD_INPUT,
                     "unknown activation type '%s'; use float, bf16, int16, int8, int8-b256, "
-                    "int8-row, fp8, or "
-                    "a scaled-float name such as fp8-e5m2 or mx-e4m3",
+                    "int8-row, fp8, or a scaled-float name such as fp8-e5m2 or mx-e4m3",
                     name);
     *out = (activations_t){ACTIVATIONS_MINIFLOAT, named.base.group, named.base};
     return OK;
