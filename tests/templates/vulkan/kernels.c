@@ -137,26 +137,36 @@ static void every_pair_of_axes(void **state) {
         assert_true(uses[i] > 0);
 }
 
-/* Few problems suit int8 matrices, so each method's are shared out apart. */
+/* The last coopmat method that can serve the problem, or METHODS if none can. */
+static size_t matrix_method_for(const problem_t *problem, size_t seed) {
+    candidate_t unused;
+    for (size_t number = METHODS - 1; number >= NON_COOPMAT_METHODS; number--)
+        if (pick(problem, methods[number], batch_for(methods[number], seed), true, seed, &unused))
+            return number;
+    return METHODS;
+}
+
+/* Few problems suit int8 matrices, so each method's are shared out apart. Where there are more
+ * shares than problems, the shares wrap around, so that every one meets both methods. */
 static void every_pair_of_axes_on_matrices(void **state) {
     static problem_t problems[MAX_PAIRWISE_PROBLEMS];
+    static size_t suited[METHODS + 1][MAX_PAIRWISE_PROBLEMS];
     const size_t count = pairwise_problems(problems);
-    size_t suited[METHODS] = {0}, uses[METHODS] = {0};
+    size_t suited_count[METHODS + 1] = {0};
     for (size_t i = 0; i < count; i++) {
         problems[i].arch = arch_for(methods[NON_COOPMAT_METHODS]);
-        candidate_t unused;
-        size_t number = METHODS - 1;
-        while (
-            number >= NON_COOPMAT_METHODS &&
-            !pick(&problems[i], methods[number], batch_for(methods[number], i), true, i, &unused))
-            number--;
-        if (number < NON_COOPMAT_METHODS || suited[number]++ % shares != share)
-            continue;
-        assert_true(verify_small(&problems[i], methods[number], i));
-        uses[number]++;
+        const size_t number = matrix_method_for(&problems[i], i);
+        suited[number][suited_count[number]++] = i;
     }
-    print_message("%zu on f16 and %zu on int8\n", uses[METHODS - 2], uses[METHODS - 1]);
-    assert_true(uses[METHODS - 2] > 0 && uses[METHODS - 1] > 0);
+    print_message("%zu suit f16 and %zu int8\n", suited_count[METHODS - 2],
+                  suited_count[METHODS - 1]);
+    for (size_t number = NON_COOPMAT_METHODS; number < METHODS; number++) {
+        assert_true(suited_count[number] > 0);
+        for (size_t j = share % max_size(suited_count[number], 1); j < suited_count[number];
+             j += shares)
+            assert_true(
+                verify_small(&problems[suited[number][j]], methods[number], suited[number][j]));
+    }
 }
 
 /* Each family meets each method that serves it in some share, and each share has every family. */
