@@ -10,7 +10,7 @@ endif
 libtools_a_SOURCES += ptxsim/ptxsim.h
 
 libptxsim_a_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) $(CUDA_CFLAGS)
-libptxsim_a_CFLAGS = $(LIBRARY_CFLAGS) -fPIC -fno-semantic-interposition
+libptxsim_a_CFLAGS = $(LIBRARY_CFLAGS) -fPIC -fno-semantic-interposition -fno-trapping-math
 libptxsim_a_SOURCES = \
     ptxsim/driver/calls.c ptxsim/driver/contexts.c ptxsim/driver/devices.c \
     ptxsim/driver/driver.h ptxsim/driver/graphs.c ptxsim/driver/launch.c \
@@ -33,7 +33,12 @@ libptxsim_a_SOURCES = \
     ptxsim/parse/decode.c ptxsim/parse/decode.h ptxsim/parse/flow.c \
     ptxsim/parse/lexer.c ptxsim/parse/operands.c ptxsim/parse/parser.c \
     ptxsim/parse/parser.h ptxsim/parse/registers.c ptxsim/parse/symbols.c \
-    ptxsim/parse/tokens.c
+    ptxsim/parse/tokens.c ptxsim/tensor_map.h ptxsim/driver/tensor_maps.c \
+    ptxsim/execute/barriers.c ptxsim/execute/in_flight.c ptxsim/execute/in_flight.h \
+    ptxsim/execute/mbarrier.c ptxsim/execute/mbarrier.h ptxsim/execute/order.h \
+    ptxsim/execute/releases.c ptxsim/execute/releases.h ptxsim/instructions/atomic.c \
+    ptxsim/instructions/bulk.c ptxsim/instructions/tensor_core.c \
+    ptxsim/instructions/tensor_core.h ptxsim/instructions/wgmma.c
 
 # Its calls to itself must not reach a real driver in the same process.
 LINK_PTXSIM = $(CC) $(CFLAGS) $(LDFLAGS) -shared -pthread -Wl,-soname,libcuda.so.1,-Bsymbolic \

@@ -17,7 +17,7 @@ enum {
     ZERO_REGS = 2, /* the first registers, for operands that an instruction lacks */
     MAX_OUTPUTS = 4,
     MAX_OPERANDS = 17,          /* of mma.sp */
-    MAX_INSTRUCTIONS = 1 << 22, /* so that a position and a thread fit in a word */
+    MAX_INSTRUCTIONS = 1 << 21, /* so that a position and an accessor fit in a word */
     MAX_ACCESS = 16,            /* bytes for each lane */
 };
 
@@ -34,6 +34,7 @@ typedef enum {
     FLOW_COLLECTIVE, /* also waits for the lanes in `members` */
     FLOW_WARP_SYNC,  /* likewise, but they may wait at different instructions */
     FLOW_BARRIER,
+    FLOW_MBARRIER_WAIT, /* runs again until its output holds in every active lane */
     FLOW_BRANCH,
     FLOW_EXIT,
 } flow_kind_t;
@@ -65,8 +66,9 @@ struct instruction {
     uint8_t category; /* a ptxsim_class_t */
     uint8_t output_count, operand_count;
     bool guard_negated, multiplies_and_adds, in_main_loop;
-    uint32_t guard, members; /* registers, or 0 */
-    uint32_t rank;           /* of diverged lanes, those at the lowest rank go first */
+    bool is_wgmma, is_cp_async, is_copy; /* a copy is a mov of one whole register */
+    uint32_t guard, members;             /* registers, or 0 */
+    uint32_t rank;                       /* of diverged lanes, those at the lowest rank go first */
     uint32_t line;
     uint32_t wide_operands; /* a bit for each that has 64 bits, and so two registers */
     union {
@@ -77,7 +79,12 @@ struct instruction {
             value_type_t type;
             uint8_t space, count, size;
             bool transposed, ignores_source;
+            uint8_t atomic; /* an atomic_kind_t */
+            bool acquires, releases;
         } memory;
+        struct {
+            int32_t displacement, source_displacement, barrier_displacement;
+        } bulk;
         struct {
             value_type_t to, from;
             uint8_t rounding, operation;
@@ -91,6 +98,10 @@ struct instruction {
             value_type_t a, b;
             uint8_t selector;
             bool sparse, ordered, saturates;
+            uint8_t run_length, fraction_bits; /* of the tensor cores' adder */
+            bool has_a_in_registers;           /* these three are wgmma's */
+            uint8_t fragments;                 /* of 8 columns */
+            uint32_t first_accumulator;        /* in the kernel's list */
         } matrix;
     };
     uint32_t operands[MAX_OPERANDS]; /* outputs first */
@@ -122,15 +133,18 @@ typedef struct {
     instruction_t *code; /* ends with an exit */
     preset_t *presets;
     parameter_t *parameters;
-    uint32_t code_count, preset_count, parameter_count, reg_count;
+    uint32_t *accumulators; /* the registers of each wgmma's, which are too many for operands */
+    uint32_t code_count, preset_count, parameter_count, accumulator_count, reg_count;
+    bool has_wgmma;
     uint32_t parameter_size, static_shared_size, local_size;
     uint32_t dynamic_shared_start;
     uint32_t max_threads, required_threads[3]; /* or 0 */
 } kernel_t;
 
 typedef struct {
-    uint32_t version; /* 90 for PTX 9.0 */
-    uint32_t target;  /* 80 for sm_80 */
+    uint32_t version;       /* 90 for PTX 9.0 */
+    uint32_t target;        /* 80 for sm_80 */
+    bool is_tied_to_target; /* as sm_90a is */
     kernel_t *kernels;
     uint64_t *variables; /* the addresses of its .global and .const arrays */
     uint32_t kernel_count, variable_count;

@@ -67,11 +67,21 @@ static CUresult copy_parameters(const kernel_t *kernel, void **values, void **ex
     return CUDA_SUCCESS;
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned gridDimX, unsigned gridDimY,
-                        unsigned gridDimZ, unsigned blockDimX, unsigned blockDimY,
-                        unsigned blockDimZ, unsigned shared, CUstream stream, void **params,
-                        void **extra) {
+static CUresult read_attributes(const CUlaunchConfig *config, launch_t *out) {
+    for (unsigned index = 0; index < config->numAttrs; index++) {
+        const CUlaunchAttribute *attribute = &config->attrs[index];
+        if (attribute->id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+            return fail(CUDA_ERROR_NOT_SUPPORTED, "launch attribute %d is not simulated",
+                        (int)attribute->id);
+        out->overlaps_earlier_grid = attribute->value.programmaticStreamSerializationAllowed;
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **params,
+                          void **extra) {
     ENTER(NEEDS_CONTEXT);
+    TRY(require(config && (config->attrs || !config->numAttrs), "the configuration is NULL"));
     TRY(object_check(function, OBJECT_FUNCTION));
     if (function->context != current_context())
         return fail(CUDA_ERROR_INVALID_HANDLE, "%s was loaded in another context",
@@ -80,18 +90,28 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gridDimX, unsigned gridDim
         .perform = run,
         .function = function,
         .launch = {.kernel = function->kernel,
-                   .grid_size = {gridDimX, gridDimY, gridDimZ},
-                   .block_size = {blockDimX, blockDimY, blockDimZ},
-                   .dynamic_shared_size = shared,
+                   .grid_size = {config->gridDimX, config->gridDimY, config->gridDimZ},
+                   .block_size = {config->blockDimX, config->blockDimY, config->blockDimZ},
+                   .dynamic_shared_size = config->sharedMemBytes,
                    .owner = function->context},
         .parameter_size = function->kernel->parameter_size + MAX_ACCESS,
     };
+    TRY(read_attributes(config, &operation.launch));
     TRY(check_limits(function, &operation.launch));
     if (!(operation.launch.parameters = calloc(1, operation.parameter_size)))
         return fail(CUDA_ERROR_OUT_OF_MEMORY, "the host has no memory");
     CUresult result = copy_parameters(function->kernel, params, extra, operation.launch.parameters);
     if (result == CUDA_SUCCESS)
-        result = submit(stream, &operation);
+        result = submit(config->hStream, &operation);
     free(operation.launch.parameters);
     return result;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned gridDimX, unsigned gridDimY,
+                        unsigned gridDimZ, unsigned blockDimX, unsigned blockDimY,
+                        unsigned blockDimZ, unsigned shared, CUstream stream, void **params,
+                        void **extra) {
+    const CUlaunchConfig config = {gridDimX,  gridDimY, gridDimZ, blockDimX, blockDimY,
+                                   blockDimZ, shared,   stream,   NULL,      0};
+    return cuLaunchKernelEx(&config, function, params, extra);
 }

@@ -56,6 +56,8 @@ void global_free(allocation_t *allocation) {
     free(allocation->bytes);
     free(allocation->written);
     free(allocation->writers);
+    free(allocation->write_stamps);
+    free(allocation->releases.items);
     free(allocation);
 }
 

@@ -1,10 +1,9 @@
-/* Runs one block: starts its warps, lets each run until it needs the others, and opens barriers. */
+/* Runs one block: starts its warps, and lets each run until it needs the others. */
 #include <stdlib.h>
 
 #include "ptxsim/execute/global.h"
+#include "ptxsim/execute/in_flight.h"
 #include "ptxsim/execute/shared.h"
-
-enum { BARRIER_COUNT = 16 };
 
 static uint32_t thread_count(const launch_t *launch) {
     return launch->block_size[0] * launch->block_size[1] * launch->block_size[2];
@@ -35,7 +34,8 @@ block_t *block_create(schedule_t *schedule) {
         warp->regs = aligned_alloc(_Alignof(warp_reg_t), kernel->reg_count * sizeof(warp_reg_t));
         warp->local = malloc(local_bytes(kernel));
         warp->local_written = malloc(local_bytes(kernel));
-        complete = warp->regs && warp->local && warp->local_written;
+        complete = warp->regs && warp->local && warp->local_written &&
+                   (!kernel->has_wgmma || in_flight_create(warp));
     }
     if (complete)
         return block;
@@ -53,7 +53,9 @@ void block_destroy(block_t *block) {
         free(block->warps[index].local);
         free(block->warps[index].local_written);
         free(block->warps[index].copies);
+        in_flight_destroy(&block->warps[index]);
     }
+    free(block->acquired.items);
     shared_destroy(&block->shared);
     free(block->warps);
     free(block);
@@ -110,108 +112,60 @@ static void start_warp(warp_t *warp) {
     warp->first_copy = warp->copy_count = 0;
     memset(warp->committed_groups, 0, sizeof warp->committed_groups);
     memset(warp->lane_seen, 0, sizeof warp->lane_seen);
-    for (unsigned other_index = 0; other_index < MAX_WARPS; other_index++)
-        warp->warp_seen[other_index] = warp->block->now;
+    for (unsigned agent = 0; agent < MAX_AGENTS; agent++)
+        warp->seen.times[agent] = warp->block->now;
+    warp->may_overlap_earlier_grid = warp->block->launch->overlaps_earlier_grid ? ALL_LANES : 0;
+    if (warp->in_flight)
+        in_flight_reset(warp);
 }
 
-/* The order differs from block to block and from barrier to barrier, but not from run to run. */
-static void run_ready_warps(block_t *block, uint64_t *random) {
-    uint32_t order[MAX_WARPS] = {0};
-    for (uint32_t count = 0; count < block->warp_count; count++) {
+/* The order differs from block to block and from barrier to barrier, but not from run to run. False
+ * if no warp was ready. */
+static bool run_ready_warps(block_t *block, uint64_t *random) {
+    uint32_t order[MAX_WARPS] = {0}, count = 0;
+    for (uint32_t index = 0; index < block->warp_count; index++) {
+        if (block->warps[index].state != WARP_READY)
+            continue;
         *random = *random * 6364136223846793005U + 1442695040888963407U;
         const uint64_t place = (*random >> 33) % (count + 1);
-        order[count] = order[place];
-        order[place] = count;
+        order[count++] = order[place];
+        order[place] = index;
     }
-    for (uint32_t place = 0; place < block->warp_count; place++)
+    for (uint32_t place = 0; place < count; place++)
         warp_run(&block->warps[order[place]]);
+    return count > 0;
 }
 
-/* A barrier's inputs are its number, and its count of threads, which is 0 for all. */
-static uint32_t barrier_input(const warp_t *warp, unsigned number) {
-    const instruction_t *insn = warp->current;
-    return operand(warp, insn, insn->output_count + number)->lane[first_lane(warp->active)];
-}
-
-static uint32_t barrier_number(const warp_t *warp) {
-    return barrier_input(warp, 0);
-}
-
-static void release(block_t *block, uint32_t warps) {
-    uint32_t seen[MAX_WARPS] = {0};
-    block->now++;
-    EACH_LANE_OF(index, warps) {
-        for (unsigned other_index = 0; other_index < MAX_WARPS; other_index++) {
-            if (seen[other_index] < block->warps[index].warp_seen[other_index])
-                seen[other_index] = block->warps[index].warp_seen[other_index];
-        }
-        seen[index] = block->now;
-    }
-    EACH_LANE_OF(index, warps) {
-        warp_t *warp = &block->warps[index];
-        memcpy(warp->warp_seen, seen, sizeof seen);
-        if (warp->state == WARP_AT_BARRIER)
-            warp->state = WARP_READY;
-    }
-    block->counters.barriers++;
-}
-
-/* Opens the barrier at which a warp waits, if enough warps have arrived. Those that exited count as
- * arrived. */
-static bool try_barrier(block_t *block, const warp_t *waiter) {
-    const uint32_t threads = barrier_input(waiter, 1);
-    uint32_t missing = threads ? threads / WARP_SIZE : block->warp_count;
-    uint32_t present = 0;
-    if (threads % WARP_SIZE || barrier_number(waiter) >= BARRIER_COUNT)
-        fault(waiter, first_lane(waiter->active), FAILURE_UNDEFINED,
-              "there is no barrier %u of %u threads", barrier_number(waiter), threads);
-    for (uint32_t index = 0; index < block->warp_count && missing; index++) {
-        const warp_t *other_warp = &block->warps[index];
-        if (other_warp->state == WARP_AT_BARRIER
-                ? barrier_number(other_warp) == barrier_number(waiter)
-                : other_warp->state == WARP_EXITED && !threads) {
-            present |= 1U << index;
-            missing--;
-        }
-    }
-    if (!missing)
-        release(block, present);
-    return !missing;
-}
-
-/* False once every warp has exited. */
-static bool open_barriers(block_t *block) {
-    const warp_t *stuck = NULL;
-    bool opened = false;
+static void require_all_exited(const block_t *block) {
     for (const warp_t *warp = block->warps; warp < block->warps + block->warp_count; warp++) {
-        if (warp->state != WARP_AT_BARRIER)
-            continue;
-        if (try_barrier(block, warp))
-            opened = true;
-        else if (!stuck)
-            stuck = warp;
+        if (warp->state == WARP_AT_BARRIER)
+            fault(warp, first_lane(warp->active), FAILURE_DEADLOCK,
+                  "deadlock: the other threads never reach barrier %u", barrier_number(warp));
+        if (warp->state == WARP_AT_MBARRIER)
+            fault(warp, first_lane(warp->active), FAILURE_DEADLOCK,
+                  "deadlock: the phase of the mbarrier that it waits for never completes");
     }
-    if (stuck && !opened)
-        fault(stuck, first_lane(stuck->active), FAILURE_DEADLOCK,
-              "deadlock: the other threads never reach barrier %u", barrier_number(stuck));
-    return opened;
 }
 
 static void run_to_end(block_t *block) {
     uint64_t random = block->index;
     block->now = 1;
+    block->exited_warps = block->mbarrier_count = block->copy_agent_count = 0;
+    block->acquired.count = 0;
+    block->seen_by_exited = block->proxy_fenced = (vector_clock_t){0};
+    memset(block->barriers, 0, sizeof block->barriers);
     shared_reset(&block->shared);
     for (uint32_t index = 0; index < block->warp_count; index++)
         start_warp(&block->warps[index]);
-    do
-        run_ready_warps(block, &random);
-    while (open_barriers(block));
+    while (run_ready_warps(block, &random))
+        continue;
+    require_all_exited(block);
     block->counters.blocks++;
 }
 
 bool block_run(block_t *block, uint64_t run_index) {
     block->run_index = run_index;
-    block->index = block->schedule->chosen ? block->schedule->chosen[run_index] : run_index;
+    block->index = block_at(block->schedule, run_index);
     if (setjmp(block->error_jump))
         return false;
     run_to_end(block);

@@ -26,6 +26,8 @@ struct allocation {
     /* Held by a block while it writes, or reads what its launch has written to. */
     pthread_mutex_t lock;
     uint32_t *writers;            /* for each byte, the serial of the last block to write it */
+    access_stamp_t *write_stamps; /* for each 16 bytes, of the last write to any of them */
+    release_list_t releases;      /* by the atomics of the last launch to write any */
     _Atomic uint32_t last_launch; /* the first serial of the last launch to write any */
 };
 
@@ -49,6 +51,23 @@ INLINE bool global_holds(const allocation_t *allocation, uint64_t address, uint6
 /* global.c: for kernels. `sizes` may be NULL, or give each lane fewer bytes than the request. */
 void global_read(warp_t *warp, const request_t *access, const uint32_t *sizes, payload_t *data);
 void global_write(warp_t *warp, const request_t *access, const payload_t *data);
+/* For one lane's bulk copy. The first only checks the bounds. */
+void global_check_range(const warp_t *warp, unsigned lane, uint64_t address, uint32_t size);
+const uint8_t *global_read_range(warp_t *warp, unsigned lane, uint64_t address, uint32_t size);
+
+/* Each is also the number of values that it takes. */
+typedef enum { ATOMIC_LOAD, ATOMIC_ADD, ATOMIC_COMPARE_AND_SWAP } atomic_kind_t;
+
+typedef struct {
+    atomic_kind_t kind;
+    bool acquires, releases;
+    uint64_t address;
+    uint32_t size;
+    uint64_t values[2];
+} atomic_request_t;
+
+/* Returns the old value. It may be one that was never written, which has all bits set. */
+uint64_t global_atomic(warp_t *warp, unsigned lane, const atomic_request_t *request);
 void global_flush_tally(traffic_tally_t *tally);
 
 #endif

@@ -124,7 +124,7 @@ static bool run_workers(schedule_t *schedule, unsigned max_workers, ptxsim_count
 }
 
 bool grid_run(const launch_t *launch, const ptxsim_observer_t *observer, failure_t *failure) {
-    schedule_t schedule = {.launch = launch};
+    schedule_t schedule = {.launch = launch, .is_reversed = getenv("PTXSIM_REVERSE_BLOCKS")};
     ptxsim_counters_t counters = {0};
     *failure = no_memory;
     const bool passed = choose_blocks(&schedule, observer) &&

@@ -9,8 +9,9 @@ typedef struct {
     const kernel_t *kernel;
     uint32_t grid_size[3], block_size[3];
     uint32_t dynamic_shared_size;
-    uint8_t *parameters; /* with MAX_ACCESS readable bytes after them */
-    const void *owner;   /* of the allocations that it may use */
+    bool overlaps_earlier_grid; /* programmatic dependent launch */
+    uint8_t *parameters;        /* with MAX_ACCESS readable bytes after them */
+    const void *owner;          /* of the allocations that it may use */
 } launch_t;
 
 /* If blocks fault, the first of them is reported, however many cores there are. */

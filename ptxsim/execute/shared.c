@@ -7,13 +7,7 @@
 
 #include <stdlib.h>
 
-enum { CHUNK_SIZE = 16, NEVER = 0 };
-#define PENDING UINT32_MAX
-
-typedef struct {
-    uint32_t time;
-    uint32_t accessor; /* the instruction's position times MAX_THREADS, plus the thread */
-} access_stamp_t;
+#include "ptxsim/execute/order.h"
 
 struct shared_cell {
     access_stamp_t write, read;
@@ -62,32 +56,17 @@ INLINE uint32_t fit_cells(const shared_memory_t *shared, uint32_t offset, uint32
     return shared->bytes_per_cell[offset / CHUNK_SIZE];
 }
 
-/* The stamp of lane 0. Add a lane's number to `accessor` for that lane's. */
-INLINE access_stamp_t stamp_of(const warp_t *warp, const instruction_t *insn, uint32_t time) {
-    const uint32_t position = (uint32_t)(insn - warp->block->kernel->code);
-    return (access_stamp_t){time, position * MAX_THREADS + warp->index * WARP_SIZE};
-}
-
-INLINE uint32_t warp_of(access_stamp_t event) {
-    return event.accessor % MAX_THREADS / WARP_SIZE;
-}
-
-INLINE bool happens_after(const warp_t *warp, unsigned lane, access_stamp_t event) {
-    if (event.time < warp->warp_seen[warp_of(event)])
-        return true;
-    if (event.time == PENDING || warp_of(event) != warp->index)
-        return false;
-    const unsigned accessor = event.accessor % WARP_SIZE;
-    return accessor == lane || event.time < warp->lane_seen[lane][accessor];
-}
-
 static _Noreturn void report_race(const warp_t *warp, unsigned lane, uint32_t offset,
                                   const char *verb, access_stamp_t earlier,
                                   const char *earlier_verb) {
     const block_t *block = warp->block;
-    const uint32_t line = block->kernel->code[earlier.accessor / MAX_THREADS].line;
-    const coordinates_t thread =
-        coordinates_of(earlier.accessor % MAX_THREADS, block->launch->block_size);
+    const uint32_t line = origin_of(block, earlier)->line;
+    const coordinates_t thread = coordinates_of(thread_of(earlier), block->launch->block_size);
+    if (agent_of(earlier) >= MAX_WARPS)
+        fault(warp, lane, FAILURE_RACE,
+              "race: it %s shared memory at offset %u before it has waited for the mbarrier phase "
+              "of the bulk copy at PTX line %u",
+              verb, offset, line);
     if (earlier.time == PENDING)
         fault(warp, lane, FAILURE_RACE,
               "race: it %s shared memory at offset %u before thread %s has waited for its "
@@ -118,7 +97,7 @@ INLINE void record_read(const warp_t *warp, unsigned lane, shared_cell_t *cell,
                         access_stamp_t now) {
     if (!happens_after(warp, lane, cell->read)) {
         const access_stamp_t other_read = cell->other_read;
-        if (warp_of(cell->read) != warp->index || warp_of(other_read) == warp->index ||
+        if (agent_of(cell->read) != warp->index || agent_of(other_read) == warp->index ||
             happens_after(warp, lane, other_read))
             cell->other_read = cell->read;
     }
@@ -164,7 +143,7 @@ INLINE void check_write(const warp_t *warp, const shared_memory_t *memory, unsig
     for (uint32_t offset = start; offset < start + size; offset += cell_bytes) {
         const shared_cell_t *cell = cell_at(memory, offset);
         if (!happens_after(warp, lane, cell->write) &&
-            !(value && cell->write.accessor / MAX_THREADS == now.accessor / MAX_THREADS &&
+            !(value && cell->write.accessor / MAX_ACCESSORS == now.accessor / MAX_ACCESSORS &&
               memcmp(memory->bytes + start, value, size) == 0))
             report_race(warp, lane, offset, "writes", cell->write, "wrote");
         if (!happens_after(warp, lane, cell->read))
@@ -228,5 +207,55 @@ VECTORIZED void shared_deliver(warp_t *warp, const pending_copy_t *copy, lane_ma
         const uint32_t start = (uint32_t)copy->destination.address[lane];
         record_write(&memory, lane, start, size, now);
         store_bytes(memory.bytes + start, copy->data.words[lane], size);
+    }
+}
+
+static void check_chunk_bounds(const warp_t *warp, unsigned lane, uint32_t offset,
+                               const char *access_name) {
+    if ((uint64_t)offset + CHUNK_SIZE > warp->block->shared.size)
+        fault(warp, lane, FAILURE_BOUNDS, "out-of-bounds %s at offset %d, where the block has %u",
+              access_name, (int32_t)offset, warp->block->shared.size);
+}
+
+void shared_write_async(warp_t *warp, unsigned lane, uint32_t offset, const uint8_t *bytes,
+                        access_stamp_t stamp) {
+    const shared_memory_t *memory = &warp->block->shared;
+    check_chunk_bounds(warp, lane, offset, "bulk copy to shared memory");
+    check_write(warp, memory, lane, offset, CHUNK_SIZE, stamp, NULL);
+    record_write(memory, 0, offset, CHUNK_SIZE, stamp);
+    memcpy(memory->bytes + offset, bytes, CHUNK_SIZE);
+}
+
+/* CUTLASS has no proxy fence after cp.async, so only stores need one here. */
+const uint8_t *shared_begin_async_read(warp_t *warp, uint32_t start) {
+    const block_t *block = warp->block;
+    const shared_memory_t *memory = &block->shared;
+    check_chunk_bounds(warp, 0, start, "read of shared memory by wgmma");
+    const uint32_t cell_bytes = memory->bytes_per_cell[start / CHUNK_SIZE];
+    for (uint32_t offset = start; offset < start + CHUNK_SIZE; offset += cell_bytes) {
+        shared_cell_t *cell = cell_at(memory, offset);
+        read_cell(warp, 0, cell, offset, lane_stamp(warp, 0));
+        const instruction_t *writer = origin_of(block, cell->write);
+        if (cell->write.time >= block->proxy_fenced.times[agent_of(cell->write)] &&
+            agent_of(cell->write) < MAX_WARPS && !writer->is_cp_async)
+            fault(warp, 0, FAILURE_RACE,
+                  "race: it reads shared memory at offset %u, which was stored at PTX line %u, "
+                  "with no fence.proxy.async between",
+                  offset, writer->line);
+    }
+    return memory->bytes + start;
+}
+
+void shared_end_async_read(warp_t *warp, uint32_t start, access_stamp_t issued) {
+    const shared_memory_t *memory = &warp->block->shared;
+    const uint32_t cell_bytes = memory->bytes_per_cell[start / CHUNK_SIZE];
+    for (uint32_t offset = start; offset < start + CHUNK_SIZE; offset += cell_bytes) {
+        shared_cell_t *cell = cell_at(memory, offset);
+        if (cell->write.time >= issued.time)
+            fault(warp, 0, FAILURE_RACE,
+                  "race: shared memory at offset %u was written at PTX line %u before this wait "
+                  "for the wgmma that reads it",
+                  offset, origin_of(warp->block, cell->write)->line);
+        record_read(warp, 0, cell, (access_stamp_t){warp->block->now, issued.accessor});
     }
 }

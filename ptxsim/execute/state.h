@@ -61,8 +61,42 @@ typedef struct {
     const instruction_t *origin;
 } pending_copy_t;
 
-typedef enum { WARP_READY, WARP_AT_BARRIER, WARP_EXITED } warp_state_t;
+enum { BARRIER_COUNT = 16, MAX_MBARRIERS = 64, MAX_AGENTS = 2 * MAX_WARPS };
+
+/* Who made an access, and when; see order.h. */
+typedef struct {
+    uint32_t time;
+    uint32_t accessor; /* the instruction's position times MAX_ACCESSORS, plus the thread */
+} access_stamp_t;
+
+/* What each agent did before its time here happened before whatever holds the clock. */
+typedef struct {
+    uint32_t times[MAX_AGENTS];
+} vector_clock_t;
+
+typedef struct {
+    uint32_t threads;           /* 0 for the whole block */
+    uint32_t arrivals, waiting; /* a count of warps, and a bit for each */
+    vector_clock_t seen;
+} named_barrier_t;
+
+typedef struct {
+    uint32_t offset, count, pending_arrivals;
+    uint32_t parity;     /* of the current phase */
+    uint32_t copy_agent; /* 0 until a bulk copy names it */
+    int64_t pending_bytes;
+    vector_clock_t arriving, completed; /* up to this phase, and up to the last */
+} mbarrier_t;
+
+typedef struct release release_t;
+typedef struct {
+    release_t *items;
+    size_t count, capacity;
+} release_list_t;
+
+typedef enum { WARP_READY, WARP_AT_BARRIER, WARP_AT_MBARRIER, WARP_EXITED } warp_state_t;
 typedef struct block block_t;
+typedef struct in_flight in_flight_t;
 
 struct warp {
     warp_reg_t *regs;
@@ -74,10 +108,10 @@ struct warp {
     uint32_t path_count;
     path_t paths[WARP_SIZE];
 
-    /* Vector clocks: what another warp, or another lane of this one, did before these times
-     * happened before what is done here now. */
-    uint32_t warp_seen[MAX_WARPS];
-    uint32_t lane_seen[WARP_SIZE][WARP_SIZE];
+    vector_clock_t seen;
+    uint32_t lane_seen[WARP_SIZE][WARP_SIZE]; /* likewise, among its own lanes */
+    lane_mask_t may_overlap_earlier_grid;     /* until they wait for it */
+    in_flight_t *in_flight;                   /* NULL unless the kernel has wgmma */
 
     pending_copy_t *copies; /* oldest first */
     uint32_t first_copy, copy_count, copy_capacity;
@@ -110,7 +144,8 @@ enum { TALLY_COUNT = 16 };
 typedef struct {
     const launch_t *launch;
     uint64_t run_count;
-    uint64_t *chosen;      /* the block at each run index, or NULL if all run */
+    uint64_t *chosen;      /* the blocks that run, or NULL if all do */
+    bool is_reversed;      /* the last runs first */
     uint32_t first_serial; /* plus a run index, identifies a block across launches */
     _Atomic uint64_t first_faulty_index, next_run_index;
 } schedule_t;
@@ -122,8 +157,14 @@ struct block {
     schedule_t *schedule;
     uint64_t run_index, index;
     uint32_t now; /* advances at each synchronization */
-    uint32_t warp_count;
+    uint32_t warp_count, exited_warps;
     warp_t *warps;
+    named_barrier_t barriers[BARRIER_COUNT];
+    vector_clock_t seen_by_exited;
+    vector_clock_t proxy_fenced; /* the ordinary writes that wgmma may read */
+    mbarrier_t mbarriers[MAX_MBARRIERS];
+    uint32_t mbarrier_count, copy_agent_count;
+    release_list_t acquired;
     shared_memory_t shared;
     ptxsim_counters_t counters;
     traffic_tally_t tallies[TALLY_COUNT];
@@ -162,14 +203,27 @@ INLINE void merge_reg(warp_reg_t *to, const warp_reg_t *from, lane_mask_t lanes)
     }
 }
 
+INLINE uint64_t block_at(const schedule_t *schedule, uint64_t run_index) {
+    const uint64_t place = schedule->is_reversed ? schedule->run_count - 1 - run_index : run_index;
+    return schedule->chosen ? schedule->chosen[place] : place;
+}
+
 /* block.c */
 block_t *block_create(schedule_t *schedule);
 void block_destroy(block_t *block);
 /* False if it faulted, or was abandoned since an earlier block did. */
 bool block_run(block_t *block, uint64_t run_index);
 
-/* warp.c: runs until every lane has exited, or is at a barrier. */
+/* warp.c: runs until every lane has exited, or waits for another warp. */
 void warp_run(warp_t *warp);
+/* Lets lanes that wait at an mbarrier try again. */
+void warp_wake(warp_t *warp);
+
+/* barriers.c: for the warp's current instruction. */
+uint32_t barrier_number(const warp_t *warp);
+void barrier_arrive(warp_t *warp, bool waits);
+/* The warp has exited. */
+void barrier_leave(warp_t *warp);
 
 /* fault.c */
 typedef struct {

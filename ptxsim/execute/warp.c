@@ -1,7 +1,7 @@
 /* Runs one warp. Lanes that branch apart become paths. The path at the lowest rank runs first, so
  * that paths meet, and merge, where their branches join. One that reaches a collective instruction
  * without all of its members waits there for them. */
-#include "ptxsim/execute/state.h"
+#include "ptxsim/execute/in_flight.h"
 
 static const instruction_t *instruction_of(const warp_t *warp, const path_t *path) {
     return &warp->block->kernel->code[path->position];
@@ -28,6 +28,13 @@ static path_t *earliest_path(warp_t *warp) {
             best = next;
     }
     return best;
+}
+
+void warp_wake(warp_t *warp) {
+    for (path_t *path = warp->paths; path < warp->paths + warp->path_count; path++)
+        path->waiting &= instruction_of(warp, path)->flow != FLOW_MBARRIER_WAIT;
+    if (warp->state == WARP_AT_MBARRIER)
+        warp->state = WARP_READY;
 }
 
 static void exit_lanes(warp_t *warp, lane_mask_t lanes) {
@@ -63,7 +70,7 @@ INLINE lane_mask_t members_of(const warp_t *warp, const instruction_t *insn, lan
 static void synchronize(warp_t *warp, lane_mask_t lanes) {
     const uint32_t now = ++warp->block->now;
     if (lanes == warp->alive) {
-        warp->warp_seen[warp->index] = now;
+        warp->seen.times[warp->index] = now;
         return;
     }
     uint32_t seen[WARP_SIZE] = {0};
@@ -88,7 +95,21 @@ static void synchronize_members(warp_t *warp, const instruction_t *insn, lane_ma
     }
 }
 
-/* Every path waits. That is legal only if some wait for one another at different bar.warp.sync. */
+/* True if some path waits at an mbarrier, which another warp may yet complete. */
+static bool suspend_at_mbarrier(warp_t *warp) {
+    for (const path_t *path = warp->paths; path < warp->paths + warp->path_count; path++) {
+        if (instruction_of(warp, path)->flow != FLOW_MBARRIER_WAIT)
+            continue;
+        warp->current = instruction_of(warp, path);
+        warp->active = path->lanes;
+        warp->state = WARP_AT_MBARRIER;
+        return true;
+    }
+    return false;
+}
+
+/* Every path waits. That is legal only at an mbarrier, or if some wait for one another at different
+ * bar.warp.sync. */
 static void resolve_waits(warp_t *warp) {
     lane_mask_t syncing = 0;
     for (const path_t *next = warp->paths; next < warp->paths + warp->path_count; next++) {
@@ -112,6 +133,8 @@ static void resolve_waits(warp_t *warp) {
         synchronize(warp, group);
         return;
     }
+    if (suspend_at_mbarrier(warp))
+        return;
     const path_t *first = &warp->paths[0], *last = &warp->paths[warp->path_count - 1];
     warp->current = instruction_of(warp, first);
     fault(warp, first_lane(first->lanes), FAILURE_DEADLOCK,
@@ -144,6 +167,15 @@ INLINE bool gather_members(warp_t *warp, const instruction_t *insn, lane_mask_t 
     return !absent;
 }
 
+/* False if the path must wait for the mbarrier's phase. */
+INLINE bool pass_mbarrier(warp_t *warp, const instruction_t *insn, lane_mask_t lanes) {
+    insn->run(warp, insn);
+    const bool must_wait = warp->active & ~lanes_where(operand(warp, insn, 0));
+    if (must_wait)
+        park(warp, insn, lanes, true);
+    return !must_wait;
+}
+
 /* A block after the first faulty one is not needed, and might never end. */
 INLINE void stop_if_abandoned(block_t *block) {
     if (atomic_load_explicit(&block->schedule->first_faulty_index, memory_order_relaxed) <
@@ -170,7 +202,8 @@ INLINE const instruction_t *run_control_flow(warp_t *warp, const instruction_t *
         park(warp, insn + 1, lanes & ~active, false);
         return NULL;
     }
-    if (!gather_members(warp, insn, lanes)) {
+    if (insn->flow == FLOW_MBARRIER_WAIT ? !pass_mbarrier(warp, insn, lanes)
+                                         : !gather_members(warp, insn, lanes)) {
         warp->block->counters.instructions[insn->category]--; /* it will be issued again */
         return NULL;
     }
@@ -181,7 +214,7 @@ INLINE const instruction_t *run_control_flow(warp_t *warp, const instruction_t *
     }
     if (insn->flow == FLOW_WARP_SYNC)
         synchronize_members(warp, insn, active);
-    else
+    else if (insn->flow == FLOW_COLLECTIVE)
         insn->run(warp, insn);
     return insn + 1;
 }
@@ -193,6 +226,8 @@ static VECTORIZED void run_path(warp_t *warp, const instruction_t *insn, lane_ma
     while (insn && insn->rank < rank_limit) {
         const lane_mask_t active = guarded(warp, insn, lanes);
         issued[insn->category]++;
+        if (warp->in_flight && active && !insn->is_wgmma)
+            in_flight_check(warp, insn);
         if (insn->flow == FLOW_LANEWISE && active == warp->alive) {
             insn->run(warp, insn);
         } else if (active) {
@@ -226,6 +261,9 @@ void warp_run(warp_t *warp) {
             resolve_waits(warp);
         } else {
             warp->state = WARP_EXITED;
+            barrier_leave(warp);
         }
     }
+    if (warp->state == WARP_AT_BARRIER)
+        barrier_arrive(warp, true);
 }

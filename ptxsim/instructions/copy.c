@@ -99,6 +99,7 @@ static void decode_copy(parser_t *parser) {
     instruction_t *insn = parser->insn;
     const bool skips_l1 = expect_modifier_choice(parser, "ca|cg");
     decode_group(parser);
+    insn->is_cp_async = true;
     take_prefetch_hint(parser);
     insn->memory.displacement = parse_address(parser, SPACE_SHARED);
     expect_punct(parser, ',');

@@ -205,7 +205,7 @@ static void decode_store(parser_t *parser) {
     parse_cache_policy(parser);
 }
 
-static void do_nothing(warp_t *warp, const instruction_t *insn) {
+void do_nothing(warp_t *warp, const instruction_t *insn) {
     (void)warp;
     (void)insn;
 }
@@ -222,16 +222,18 @@ static void decode_policy(parser_t *parser) {
         parse_source(parser, 32);
 }
 
-/* Memory is sequentially consistent here, so fences have nothing to do. */
+/* Only barriers and atomics order memory here, so these fences have nothing to do. */
 const form_t memory_forms[] = {
     {"ld|ldu.*", PTXSIM_GLOBAL, load, NULL, decode_load},
     {"st.*", PTXSIM_GLOBAL, store, NULL, decode_store},
     {"prefetch.?global.L1|L2|L2::evict_last|L2::evict_normal", PTXSIM_GLOBAL, do_nothing, NULL,
      decode_prefetch},
+    {"prefetch.?param|const.tensormap", PTXSIM_GLOBAL, do_nothing, NULL, decode_prefetch},
     {"createpolicy.fractional.L2::evict_first|L2::evict_normal|L2::evict_last|L2::evict_unchanged"
      ".b64.*",
      PTXSIM_MOVE, do_nothing, "d=", decode_policy},
     {"membar.cta|gl|sys", PTXSIM_CONTROL, do_nothing, NULL, NULL},
+    {"fence.mbarrier_init.release.cluster", PTXSIM_CONTROL, do_nothing, NULL, require_sm_90},
     {"fence.?sc|acq_rel.cta|gpu|sys", PTXSIM_CONTROL, do_nothing, NULL, NULL},
     {0},
 };

@@ -19,6 +19,8 @@ INLINE void start_request(request_t *access, const warp_t *warp, const warp_reg_
     }
 }
 
+void do_nothing(warp_t *warp, const instruction_t *insn);
+
 /* Hints change no result. A cache policy is parsed after the other operands. */
 void take_prefetch_hint(parser_t *parser);
 void parse_cache_policy(parser_t *parser);

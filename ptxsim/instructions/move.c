@@ -62,6 +62,7 @@ static void decode_move(parser_t *parser) {
     parse_vector(parser, inputs, bits / inputs, parse_input);
     parser->insn->option = bits / outputs;
     parser->insn->run = outputs > 1 ? unpack : packer_of(bits, inputs);
+    parser->insn->is_copy = parser->insn->run == move_32;
 }
 
 /* Global addresses are generic already. */

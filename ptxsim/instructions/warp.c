@@ -88,6 +88,20 @@ static void active_mask(warp_t *warp, const instruction_t *insn) {
     }
 }
 
+/* The operands are the elected lane's number, and whether this is that lane. */
+static void elect(warp_t *warp, const instruction_t *insn) {
+    EACH_LANE_OF(lane, warp->active) {
+        const unsigned leader = first_lane(active_members(warp, insn, lane));
+        put_u32(operand(warp, insn, 0), lane, leader);
+        put_pred(operand(warp, insn, 1), lane, lane == leader);
+    }
+}
+
+static void arrive(warp_t *warp, const instruction_t *insn) {
+    (void)insn;
+    barrier_arrive(warp, false);
+}
+
 static void trap(warp_t *warp, const instruction_t *insn) {
     (void)insn;
     fault(warp, first_lane(warp->active), FAILURE_TRAP, "trap");
@@ -121,6 +135,16 @@ static void decode_reduction(parser_t *parser) {
     require_sm_80(parser);
     parser->insn->option = mode | (type.kind == TYPE_SIGNED ? REDUCE_SIGNED : 0);
     decode_members(parser);
+}
+
+static void decode_election(parser_t *parser) {
+    require_sm_90(parser);
+    parse_second_output(parser);
+    decode_members(parser);
+}
+
+static void decode_collective(parser_t *parser) {
+    parser->insn->flow = FLOW_COLLECTIVE;
 }
 
 static void decode_masked(parser_t *parser) {
@@ -157,6 +181,8 @@ const form_t warp_forms[] = {
     {"trap", PTXSIM_CONTROL, trap, NULL, decode_masked},
     {"bar.warp.sync", PTXSIM_CONTROL, NULL, NULL, decode_warp_sync},
     {"bar|barrier.?cta.sync.?aligned", PTXSIM_CONTROL, NULL, "w", decode_barrier},
+    {"bar|barrier.?cta.arrive.?aligned", PTXSIM_CONTROL, arrive, "ww", decode_collective},
+    {"elect.sync", PTXSIM_INTEGER, elect, "w=", decode_election},
     {"shfl.sync.b32.*", PTXSIM_SHARED, shuffle, "w=", decode_shuffle},
     {"vote.sync.*", PTXSIM_INTEGER, vote, NULL, decode_vote},
     {"redux.sync.*", PTXSIM_CONVERT, reduce, "w=w", decode_reduction},

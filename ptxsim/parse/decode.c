@@ -5,8 +5,8 @@
 #include <string.h>
 
 static const form_t *const tables[] = {
-    move_forms,   integer_forms, bit_forms,  memory_forms, compare_forms, float_forms,
-    matrix_forms, half_forms,    copy_forms, warp_forms,   convert_forms,
+    move_forms,   integer_forms, bit_forms,  atomic_forms, memory_forms, compare_forms, float_forms,
+    matrix_forms, half_forms,    bulk_forms, copy_forms,   warp_forms,   convert_forms, wgmma_forms,
 };
 
 static const struct {

@@ -20,7 +20,8 @@ typedef struct {
 
 /* Each ends with an empty form. */
 extern const form_t integer_forms[], bit_forms[], compare_forms[], float_forms[], half_forms[],
-    convert_forms[], move_forms[], memory_forms[], copy_forms[], matrix_forms[], warp_forms[];
+    convert_forms[], move_forms[], memory_forms[], copy_forms[], matrix_forms[], warp_forms[],
+    atomic_forms[], bulk_forms[], wgmma_forms[];
 
 /* decode.c. Choices are written as in a pattern. */
 bool take_modifier(parser_t *parser, const char *choices);

@@ -41,6 +41,7 @@ static void parse_target(parser_t *parser) {
         parse_error_of_kind(parser, FAILURE_NEWER_TARGET, "PTX for %s cannot run on sm_%u",
                             name->text, device);
     parser->program->target = (uint32_t)target;
+    parser->program->is_tied_to_target = *suffix == 'a';
     while (accept_punct(parser, ','))
         expect_token(parser, TOKEN_NAME, "an option of the target");
     if (!accept_dotted(parser, "address_size") || expect_count(parser, 64) != 64)
@@ -240,6 +241,7 @@ void program_free(program_t *program) {
         free(program->kernels[index].code);
         free(program->kernels[index].presets);
         free(program->kernels[index].parameters);
+        free(program->kernels[index].accumulators);
     }
     for (uint32_t index = 0; index < program->variable_count; index++)
         global_free(global_find(program->variables[index]));

@@ -35,7 +35,12 @@ static void find_temporaries(parser_t *parser) {
         for (unsigned number = insn->operand_count; number--;) /* inputs first */
             note_use(&parser->vregs[insn->operands[number]], position, code_region,
                      number < insn->output_count && !insn->guard);
+        /* A wgmma holds its registers until a later wait. */
+        for (unsigned number = 0; insn->is_wgmma && number < insn->operand_count; number++)
+            parser->vregs[insn->operands[number]].is_temporary = false;
     }
+    for (uint32_t index = 0; index < kernel->accumulator_count; index++)
+        parser->vregs[kernel->accumulators[index]].is_temporary = false;
 }
 
 static void add_presets(parser_t *parser, const vreg_t *vreg) {
@@ -77,6 +82,8 @@ void allocate_registers(parser_t *parser) {
     uint32_t *words = scratch_words(parser, 2 * (size_t)parser->vreg_count);
     free_regs_t free_regs = {.regs = {words, words + parser->vreg_count}};
     kernel->reg_count = ZERO_REGS;
+    for (uint32_t index = 0; index < kernel->accumulator_count; index++)
+        kernel->accumulators[index] = reg_of(parser, &free_regs, kernel->accumulators[index]);
     for (uint32_t position = 0; position < kernel->code_count; position++) {
         instruction_t *insn = &kernel->code[position];
         const instruction_t with_vregs = *insn;

@@ -192,3 +192,22 @@ def cutlass_includes():
     except importlib.metadata.PackageNotFoundError:
         pytest.skip("nvidia-cutlass, of tests/requirements-full.txt, is not installed")
     return f"-I{root}/include", f"-I{root}/tools/util/include"
+
+
+def prune(a, random):
+    """Zeroes two of every four in a's rows. Returns the rest, and each four's metadata."""
+    pairs = np.array([(0, 1), (0, 2), (1, 2), (0, 3), (1, 3), (2, 3)])
+    quads = a.reshape(len(a), -1, 4)
+    kept = pairs[random.integers(len(pairs), size=quads.shape[:2])]
+    values = np.take_along_axis(quads, kept, 2)
+    quads[:] = 0
+    np.put_along_axis(quads, kept, values, 2)
+    return values, (kept[..., 0] | kept[..., 1] << 2).astype(np.uint8)
+
+
+def fails(driver, gemms, name):
+    """Whether a GEMM faults, or is not exact, in a fresh context."""
+    try:
+        return not gemms.is_exact(driver.start(), name)
+    except DriverError:
+        return True

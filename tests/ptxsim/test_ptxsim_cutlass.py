@@ -2,15 +2,13 @@
 so that results are exact in any order of summation."""
 
 import re
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import c_uint64, c_void_p
 
 import ml_dtypes
 import numpy as np
 import pytest
-from simulator import Driver, DriverError, compile_for_host, compile_ptx, cutlass_includes
-from support.helpers import BUILD, SOURCE, run
+from simulator import DriverError, compile_for_host, compile_ptx, cutlass_includes, fails, prune
 
 pytestmark = pytest.mark.full
 
@@ -22,7 +20,6 @@ TYPES = {
     "sparse_f16": np.float16,
     "sparse_s8": np.int8,
 }
-PAIRS = np.array([(0, 1), (0, 2), (1, 2), (0, 3), (1, 3), (2, 3)])
 
 
 class Gemms:
@@ -38,13 +35,7 @@ class Gemms:
 
     def prune(self, a, random):
         """Zeroes half of a, and returns the rest and its metadata."""
-        rows = len(a)
-        quads = a.reshape(rows, -1, 4)
-        kept = PAIRS[random.integers(len(PAIRS), size=quads.shape[:2])]
-        values = np.take_along_axis(quads, kept, 2)
-        quads[:] = 0
-        np.put_along_axis(quads, kept, values, 2)
-        nibbles = (kept[..., 0] | kept[..., 1] << 2).astype(np.uint8)
+        values, nibbles = prune(a, random)
         words = (nibbles[:, ::2] | nibbles[:, 1::2] << 4).view(f"u{4 // a.itemsize}")
         stored = np.empty_like(words)
         reorder = getattr(self.host, f"reorder_{8 * words.itemsize}")
@@ -122,31 +113,7 @@ PLANTED = {
 }
 
 
-def fails(gpu, gemms, name):
-    try:
-        return not gemms.is_exact(gpu.start(), name)
-    except DriverError:
-        return True
-
-
-def kernels_that_fail(gemms, layout, folder):
-    """Links a simulator with this text in place of layout.c."""
-    (folder / "layout.c").write_text(layout)
-    archive = shutil.copy(BUILD / "libptxsim.a", folder)
-    run("ar", "d", archive, "libptxsim_a-layout.o")
-    whole = ("-Wl,-Bsymbolic,-s,--whole-archive", archive, "-Wl,--no-whole-archive", "-lm")
-    run("cc", "-shared", "-fPIC", f"-I{SOURCE}", folder / "layout.c", *whole, "-o", "mutant.so")
-    mutant = Driver(folder / "mutant.so")
-    failing = [name for name in TYPES if fails(mutant, gemms, name)]
-    mutant.close()
-    return failing
-
-
-@pytest.mark.usefixtures("driver")
 @pytest.mark.parametrize("fault", [None, *PLANTED])
-def test_a_fault_in_the_layouts_would_be_noticed(gemms, fault, tmp_path):
-    layout = (SOURCE / "ptxsim/instructions/layout.c").read_text()
-    if fault:
-        assert layout.count(PLANTED[fault][0]) == 1
-        layout = layout.replace(*PLANTED[fault])
-    assert bool(kernels_that_fail(gemms, layout, tmp_path)) == bool(fault)
+def test_a_fault_in_the_layouts_would_be_noticed(gemms, fault, mutant_driver):
+    driver = mutant_driver(PLANTED.get(fault))
+    assert any(fails(driver, gemms, name) for name in TYPES) == bool(fault)
