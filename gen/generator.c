@@ -7,6 +7,11 @@ numerics_t numerics_of(const generator_t *generator, const problem_t *problem) {
     return generator->numerics ? generator->numerics(problem) : (numerics_t){FLT_MANT_DIG, NULL};
 }
 
+bool plan_has_inexact_sums(const generator_t *generator, const opscope_step *const *steps,
+                           size_t step_count, uint64_t features) {
+    return generator->has_inexact_sums && generator->has_inexact_sums(steps, step_count, features);
+}
+
 opscope_slice plan_reserve_workspace(plan_descriptor_t *descriptor, size_t token_bytes,
                                      size_t stride) {
     const opscope_slice slice = {OPSCOPE_WORKSPACE, descriptor->workspace_per_row, stride};

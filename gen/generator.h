@@ -147,6 +147,9 @@ typedef struct {
     /* False once `index` is past the last self-test. */
     bool (*selftest)(const architecture_t *arch, unsigned index, selftest_t *out);
     numerics_t (*numerics)(const problem_t *problem);
+    /* Whether a plan has an instruction that may err even where f32 holds every partial sum.
+     * `features` are those that the plan uses. */
+    bool (*has_inexact_sums)(const opscope_step *const *steps, size_t count, uint64_t features);
     /* One kernel for every batch size, which is quick to compile and to verify. */
     candidate_t (*fallback)(const problem_t *problem);
 } generator_t;
@@ -158,6 +161,8 @@ const cpu_family_t *cpu_family_of(uint64_t features);
 
 /* The generator's numerics, or plain f32 accumulation if it states none. */
 numerics_t numerics_of(const generator_t *generator, const problem_t *problem);
+bool plan_has_inexact_sums(const generator_t *generator, const opscope_step *const *steps,
+                           size_t step_count, uint64_t features);
 
 /* Adds `token_bytes` to the workspace that each token needs, and returns that slice. */
 opscope_slice plan_reserve_workspace(plan_descriptor_t *descriptor, size_t token_bytes,

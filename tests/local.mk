@@ -13,6 +13,7 @@ unit_tests_SOURCES = $(shared_test_sources) \
     tests/templates/cpu_kernels.c \
     tests/templates/cpus.c tests/templates/cpus.h \
     tests/templates/space.h \
+    tests/tuner/inexact_sums.c \
     tests/tuner/search.c \
     tests/weights/formats.c \
     tests/weights/available_formats.c

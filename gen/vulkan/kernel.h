@@ -86,6 +86,7 @@ double vulkan_cost_model(const vulkan_kernel_t *kernel, const gpu_traits_t *gpu,
 status_t vulkan_search_space(const problem_t *problem, size_t batch, search_space_t *out);
 candidate_t vulkan_untuned(const problem_t *problem);
 bool vulkan_selftest(const architecture_t *arch, unsigned index, selftest_t *out);
+bool vulkan_has_inexact_sums(const opscope_step *const *steps, size_t count, uint64_t features);
 extern const architecture_t vulkan_architectures[];
 
 #endif

@@ -103,4 +103,5 @@ const generator_t vulkan_generator = {.architectures = vulkan_architectures,
                                       .search_space = vulkan_search_space,
                                       .untuned = vulkan_untuned,
                                       .emit = emit,
-                                      .selftest = vulkan_selftest};
+                                      .selftest = vulkan_selftest,
+                                      .has_inexact_sums = vulkan_has_inexact_sums};

@@ -1,4 +1,4 @@
-/* What verification needs from the Vulkan generator: its self-tests. */
+/* What verification needs from the Vulkan generator: its self-tests and its numerics. */
 #include "gen/vulkan/kernel.h"
 
 /* The last entry stands for matrix instructions with a known lane layout, which Vulkan lacks, so it
@@ -36,4 +36,14 @@ bool vulkan_selftest(const architecture_t *arch, unsigned index, selftest_t *out
     return !out->is_applicable ||
            (format_parse(selftests[index].format, &out->problem.format) == OK &&
             activations_parse(selftests[index].activations, &out->problem.activations) == OK);
+}
+
+/* Vulkan leaves the precision of f16 cooperative matrices to the device. A bundle does not record a
+ * step's operands, but only the first part quantizes X, so at most one step has int8 matrices. */
+bool vulkan_has_inexact_sums(const opscope_step *const *steps, size_t count, uint64_t features) {
+    const size_t int8_steps = features & OPSCOPE_VULKAN_INT8_MATRICES ? 1 : 0;
+    size_t coopmat_steps = 0;
+    for (size_t i = 0; i < count; i++)
+        coopmat_steps += (steps[i]->flags & OPSCOPE_STEP_COUNTS_SUBGROUPS) != 0;
+    return coopmat_steps > int8_steps;
 }

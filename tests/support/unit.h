@@ -21,7 +21,7 @@
 /* Each ends with a case that has no name. */
 extern const struct CMUnitTest format_tests[], cuda_space_tests[], kernel_tests[], launch_tests[],
     available_format_tests[], pool_tests[], schedule_tests[], search_tests[], baseline_tests[],
-    glob_tests[];
+    glob_tests[], inexact_sum_tests[];
 
 /* For a reason that starts with "absent hardware: " or "absent data: ", if CI is to allow it. */
 #define skip_because(reason)                    \

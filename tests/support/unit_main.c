@@ -6,8 +6,9 @@
 
 int main(int argc, char **argv) {
     const struct CMUnitTest *const lists[] = {
-        format_tests, cuda_space_tests, kernel_tests, launch_tests,   available_format_tests,
-        pool_tests,   schedule_tests,   search_tests, baseline_tests, glob_tests};
+        format_tests,           cuda_space_tests, kernel_tests,     launch_tests,
+        available_format_tests, pool_tests,       schedule_tests,   search_tests,
+        baseline_tests,         glob_tests,       inexact_sum_tests};
     const bool only_list = argc > 1 && strcmp(argv[1], "--list") == 0;
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);

@@ -5,8 +5,16 @@ from pathlib import Path
 
 import pytest
 from support.gpus import kernels
-from support.helpers import SOURCE, gaussian, tool, write_bin
-from support.lavapipe import ONE_KERNEL, UNVERIFIED, lavapipe, needs_vulkan, no_driver
+from support.helpers import SOURCE, gaussian, report, tool, write_bin
+from support.lavapipe import (
+    ONE_KERNEL,
+    UNVERIFIED,
+    lavapipe,
+    needs_newer,
+    needs_vulkan,
+    newer_lavapipe,
+    no_driver,
+)
 
 pytestmark = needs_vulkan
 OPTIONS = ("--tensor", "w.bin", *ONE_KERNEL, "--format", "int8", "--template-dir", "templates")
@@ -108,3 +116,44 @@ def test_a_failed_selftest_switches_its_instruction_off():
     assert [gate["outcome"] for gate in result["gates"][:2]] == ["passed", "failed"]
     assert "int8" not in kernels(result)[0]["kernel"]
     assert kernels(result)[0]["rejected"] == 0
+
+
+def plant_matrix_error(ulps):
+    """In the scaled sums of f16 and int8 matrices alike. An ulp is at most 2^-23 of a float."""
+    old = "    result = result * scales;\n"
+    plant("mainloop/coopmat.glsl", old, f"{old}    result = result * {1 + ulps / 2**23!r};\n")
+
+
+@needs_newer
+@pytest.mark.parametrize(("ulps", "f16_outcome"), [(4, "passed"), (32, "failed")])
+def test_only_the_f16_matrix_selftest_allows_a_few_ulps(ulps, f16_outcome):
+    plant_matrix_error(ulps)
+    result = report("gen-newer", *OPTIONS, env=newer_lavapipe())
+    outcomes = {gate["instruction"]: gate["outcome"] for gate in result["gates"]}
+    assert (outcomes["matrix.f16"], outcomes["matrix.int8"]) == (f16_outcome, "failed")
+
+
+def verify_matrix_bundle(activations, operands, status):
+    """Software is slow at matrices, so only a search with no device chooses them."""
+    write_bin("w.bin", gaussian(520, 128))
+    options = ("--arch", "matrix_int8", "--batch", "512", "--activations", activations)
+    made = report("gen-newer", *OPTIONS, *UNVERIFIED, *options, env=no_driver())
+    assert kernels(made)[-1]["kernel"].startswith(f"matrix.{operands}")
+    done = tool("run", "w.opscope", "--verify", env=newer_lavapipe(), status=status)
+    assert not status or "Y[" in done.stderr
+
+
+@needs_newer
+@pytest.mark.parametrize(
+    ("activations", "operands", "status"), [("fp8", "f16", 0), ("int8", "int8", 1)]
+)
+def test_only_f16_matrix_kernels_may_be_a_few_ulps_off(activations, operands, status):
+    plant_matrix_error(4)
+    verify_matrix_bundle(activations, operands, status)
+
+
+@needs_newer
+def test_an_f16_matrix_kernel_that_drops_one_term_is_caught():
+    old = "    return input_uvec2s[input_address(token) / 8 + quad];"
+    plant("operands/f16.glsl", old, old.replace(";", " & uvec2(quad == 9 ? 0xffffu : ~0u, ~0u);"))
+    verify_matrix_bundle("fp8", "f16", status=1)

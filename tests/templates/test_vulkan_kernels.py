@@ -52,7 +52,9 @@ def test_at_each_subgroup_size(case):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("case", ["known_answers", "spaces_are_never_empty"])
+@pytest.mark.parametrize(
+    "case", ["known_answers", "spaces_are_never_empty", "only_f16_matrices_have_inexact_sums"]
+)
 def test_once(case):
     run_case("vulkan-tests", case, lavapipe())
 

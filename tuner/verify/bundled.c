@@ -7,8 +7,12 @@
 #include "tuner/verify/verify.h"
 #include "weights/layout/packed_file.h"
 
-static status_t verify_plan(const test_fixture_t *fixture, local_plan_t local, unsigned sum_bits) {
-    const runner_t runner = local_runner(&local, sum_bits);
+static status_t verify_plan(const generator_t *generator, const problem_t *problem,
+                            const test_fixture_t *fixture, local_plan_t local) {
+    const opscope_plan *plan = local.op.plans[0];
+    runner_t runner = local_runner(&local, numerics_of(generator, problem).accumulator_bits);
+    runner.has_inexact_sums =
+        plan_has_inexact_sums(generator, plan->steps, plan->step_count, plan->features);
     status_t outcome = device_load_kernels(local.device_context, &local.op);
     if (outcome == OK)
         outcome = verify_synthetic_full(fixture, &runner);
@@ -55,9 +59,9 @@ status_t verify_bundled_plans(const target_t *target, const device_context_t *de
         if (!problem.arch)
             return FAIL(BAD_INPUT, "%s is unknown to this version; upgrade it", plan->arch);
         local.op.plans = &table->plans[i];
-        const unsigned sum_bits = numerics_of(target->generator, &problem).accumulator_bits;
-        TRY(with_context(plan->arch,
-                         with_context(plan->name, verify_plan(&fixture, local, sum_bits))));
+        TRY(with_context(
+            plan->arch,
+            with_context(plan->name, verify_plan(target->generator, &problem, &fixture, local))));
         ++*count;
         if (!json_object_get(outcomes, plan->arch))
             json_object_set_new(outcomes, plan->arch, json_true());

@@ -15,6 +15,13 @@ enum { MAX_CYCLE_FACTOR = 4 };
 /* How many instructions with a narrow sum may be chained before that sum is added into f32. */
 static const double max_narrow_chain = 4;
 
+/* What an inexact sum may lose, as a fraction of its terms' magnitudes. RDNA 3's f16 instructions
+ * truncate each term 24 bits below the largest product, and negate by ones' complement. That error
+ * rounds away once the sum is larger than the products, so it does not grow with K. A model of it
+ * loses up to 2^-23 on the synthetic integers. */
+static const double inexact_sum_error = 0x1p-20;
+static const float f16_min_normal = 0x1p-14f;
+
 void expected_outputs_free(expected_outputs_t *expected) {
     matrix_free(&expected->x);
     channel_sample_free(&expected->outputs);
@@ -181,43 +188,62 @@ static double ulp(double value) {
 typedef struct {
     size_t token, base_token, terms;
     double factor;
+    unsigned sum_bits;
+    double relative_error, absolute_error; /* of inexact sums; else 0 */
 } token_info_t;
 
-static token_info_t token_info_of(const expected_outputs_t *expected, size_t token) {
+/* Products are aligned by their operands' exponent fields, so a subnormal f16, in X or in W, costs
+ * as much precision as the smallest normal one. */
+static void allow_inexact_sums(const expected_outputs_t *expected, token_info_t *info) {
+    const float *x = matrix_row(&expected->x, info->base_token);
+    double sum = 0, sum_as_normal = 0;
+    for (size_t col = 0; col < expected->x.cols; col++) {
+        sum += fabsf(x[col]);
+        sum_as_normal += x[col] == 0 ? 0 : fmaxf(fabsf(x[col]), f16_min_normal);
+    }
+    info->relative_error = sum > 0 ? inexact_sum_error * sum_as_normal / sum : 0;
+    info->absolute_error = inexact_sum_error * f16_min_normal * sum_as_normal;
+}
+
+static token_info_t token_info_of(const expected_outputs_t *expected, sum_precision_t precision,
+                                  size_t token) {
     /* A matrix instruction may take its operands in pieces, which makes one product several. */
     enum { TERMS_OF_ONE_PRODUCT = 48 };
     const size_t base_token = token % expected->x.rows;
     const bool is_one_hot = base_token >= expected->x.rows - expected->one_hot_tokens;
     const size_t terms =
         is_one_hot ? min_size(expected->x.cols, TERMS_OF_ONE_PRODUCT) : expected->x.cols;
-    return (token_info_t){token, base_token, terms + expected->extra_terms,
-                          cycle_factor(expected, token)};
+    token_info_t info = {token, base_token, terms + expected->extra_terms,
+                         cycle_factor(expected, token), .sum_bits = precision.bits};
+    if (precision.is_inexact)
+        allow_inexact_sums(expected, &info);
+    return info;
 }
 
 /* How far a sum may be from expected output number `index`, before it is stored. */
-static double sum_tolerance(const expected_outputs_t *expected, size_t index, size_t terms,
-                            unsigned sum_bits) {
+static double sum_tolerance(const expected_outputs_t *expected, size_t index, token_info_t info) {
     /* Integers add exactly, in any order and in any cycle, while their magnitudes sum to less than
-     * this. A dropped term of 4096 would hide within any rounding bound, so no error is allowed. */
+     * this. A dropped term of 4096 would hide within any rounding bound, so none is allowed. */
     const double magnitudes = expected->magnitudes[index],
-                 exact_below = (double)(1L << (sum_bits - 1));
-    if (expected->is_integral[index] && magnitudes < exact_below * expected->unit)
-        return 0;
+                 exact_below = (double)(1L << (info.sum_bits - 1));
+    const bool is_integer_sum =
+        expected->is_integral[index] && magnitudes < exact_below * expected->unit;
     /* Adding n terms in f32, in any order, errs by at most n / 2^24 of the sum of their magnitudes.
      * The few more are for scaling, and the floor for underflow. */
-    const double rounding_error = (double)(terms + 16) * (0x1p-24 * magnitudes + FLT_MIN);
+    const double rounding_error = (double)(info.terms + 16) * (0x1p-24 * magnitudes + FLT_MIN);
     /* Each instruction of a narrow chain may cut one last place off a partial sum, which is no
      * larger than the magnitudes in that chain. */
-    const double cut = sum_bits < FLT_MANT_DIG ? max_narrow_chain / exact_below : 0;
+    const double cut = info.sum_bits < FLT_MANT_DIG ? max_narrow_chain / exact_below : 0;
     /* Never relative to the one value: cancellation would make that meaningless. */
     const double cap = (1e-3 + cut) * expected->largest + FLT_MIN;
-    return rounding_error + cut * magnitudes < cap ? rounding_error + cut * magnitudes : cap;
+    const double error = (is_integer_sum ? 0 : rounding_error + cut * magnitudes) +
+                         info.relative_error * magnitudes + info.absolute_error;
+    return error < cap ? error : cap;
 }
 
 /* `slot` is the output channel's place in the sample. */
 static status_t compare_output(const expected_outputs_t *expected, const test_call_t *call,
-                               unsigned sum_bits, token_info_t info, size_t channel, size_t slot,
-                               float actual) {
+                               token_info_t info, size_t channel, size_t slot, float actual) {
     const size_t token = info.token, base_token = info.base_token,
                  index = base_token * expected->outputs.count + slot;
     if (base_token >= expected->x.rows - expected->non_finite_tokens) {
@@ -230,7 +256,7 @@ static status_t compare_output(const expected_outputs_t *expected, const test_ca
     }
     const double product = info.factor * expected->products[index];
     const double exact = product + epilogue_addend(call->flags, token, channel);
-    double allowed = fabs(info.factor) * sum_tolerance(expected, index, info.terms, sum_bits);
+    double allowed = fabs(info.factor) * sum_tolerance(expected, index, info);
     /* An exact sum that is narrowed has one right answer, even at a tie. */
     const bool is_exact = allowed == 0 && fabs(product) + 16 < 0x1p23 * expected->unit;
     if (!is_exact || expected->type == OPSCOPE_F32) {
@@ -259,9 +285,9 @@ static status_t require_untouched(const test_call_t *call, size_t token, size_t 
 }
 
 status_t expected_outputs_compare_token(const expected_outputs_t *expected, const test_call_t *call,
-                                        unsigned sum_bits, size_t token, const float *y) {
+                                        sum_precision_t precision, size_t token, const float *y) {
     const channel_sample_t *outputs = &expected->outputs;
-    const token_info_t info = token_info_of(expected, token);
+    const token_info_t info = token_info_of(expected, precision, token);
     for (size_t channel = 0, slot = 0; channel < expected->n; channel++) {
         if (expected->is_periodic && slot == outputs->count)
             slot = 0;
@@ -270,7 +296,7 @@ status_t expected_outputs_compare_token(const expected_outputs_t *expected, cons
         if (!tile_subset_has(&call->subset, channel))
             TRY(require_untouched(call, token, channel, y[channel]));
         else if (is_known)
-            TRY(compare_output(expected, call, sum_bits, info, channel, slot, y[channel]));
+            TRY(compare_output(expected, call, info, channel, slot, y[channel]));
         else if (isnan(y[channel]))
             return FAIL(CHECK_FAILED, "Y[%zu][%zu] of %zu rows was not written", token, channel,
                         call->m);
@@ -282,7 +308,7 @@ status_t expected_outputs_compare_token(const expected_outputs_t *expected, cons
 status_t expected_outputs_compare(const expected_outputs_t *expected, const test_call_t *call,
                                   unsigned sum_bits, const float *y) {
     for (size_t token = 0; token < call->m; token++)
-        TRY(expected_outputs_compare_token(expected, call, sum_bits, token,
-                                           y + token * expected->n));
+        TRY(expected_outputs_compare_token(expected, call, (sum_precision_t){.bits = sum_bits},
+                                           token, y + token * expected->n));
     return OK;
 }

@@ -24,6 +24,12 @@ typedef struct {
     bool overflows_f16; /* the outputs would, if X were not shrunk */
 } expected_outputs_t;
 
+/* How closely a plan's instructions add. */
+typedef struct {
+    unsigned bits;   /* from numerics_of() */
+    bool is_inexact; /* from plan_has_inexact_sums() */
+} sum_precision_t;
+
 /* For weights from synthetic_weights(). */
 status_t expected_outputs_for_synthetic(const encoded_t *tensor, const activations_t *activations,
                                         opscope_type type, expected_outputs_t *out);
@@ -38,12 +44,12 @@ void expected_outputs_make_x(const expected_outputs_t *expected, size_t m, float
 /* The largest x_scale that leaves the first cycle of X within f16. */
 float expected_outputs_max_x_scale(const expected_outputs_t *expected);
 
-/* CHECK_FAILED names the first output that is wrong. `sum_bits` is the plan's, from numerics_of().
- */
+/* CHECK_FAILED names the first output that is wrong. `sum_bits` is the plan's, from numerics_of(),
+ * and its sums must not be inexact. */
 status_t expected_outputs_compare(const expected_outputs_t *expected, const test_call_t *call,
                                   unsigned sum_bits, const float *y);
-/* The same where `y` is one token's outputs. */
+/* The same for any plan, where `y` is one token's outputs. */
 status_t expected_outputs_compare_token(const expected_outputs_t *expected, const test_call_t *call,
-                                        unsigned sum_bits, size_t token, const float *y);
+                                        sum_precision_t precision, size_t token, const float *y);
 
 #endif

@@ -130,8 +130,9 @@ typedef struct {
 static status_t check_y_row(void *context, size_t token, const float *y) {
     test_case_t *test_case = context;
     const size_t n = test_case->fixture->n;
-    TRY(expected_outputs_compare_token(test_case->expected, &test_case->call,
-                                       test_case->runner->sum_bits, token, y));
+    const sum_precision_t precision = {test_case->runner->sum_bits,
+                                       test_case->runner->has_inexact_sums};
+    TRY(expected_outputs_compare_token(test_case->expected, &test_case->call, precision, token, y));
     for (size_t channel = 0; test_case->original_products && channel < n; channel++)
         if (tile_subset_has(&test_case->call.subset, channel))
             error_sums_add(&test_case->gap, test_case->original_products[token * n + channel],

@@ -43,6 +43,7 @@ typedef struct {
     void *context;
     size_t m_multiple, m_per_task; /* where its edge cases lie */
     unsigned sum_bits;             /* from numerics_of() */
+    bool has_inexact_sums;         /* from plan_has_inexact_sums() */
     size_t
         subset_tile_n; /* if it is too slow to run whole, the tile to choose channels by; else 0 */
 } runner_t;

@@ -196,6 +196,9 @@ status_t worker_prepare(worker_t *worker, const problem_t *problem, const librar
     *out = (runner_t){.run = run_plan,
                       .context = worker,
                       .sum_bits = numerics_of(worker->target->generator, problem).accumulator_bits};
+    out->has_inexact_sums =
+        plan_has_inexact_sums(worker->target->generator, steps, descriptor->step_count,
+                              plan->arch->features & ~descriptor->unused_features);
     runner_describe(out, &worker->device, steps, descriptor->step_count, descriptor->row_multiple);
     worker->inner = problem->format.inner_dim;
     return load_plans(worker, &plan, 1);

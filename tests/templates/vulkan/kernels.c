@@ -328,14 +328,49 @@ static void spaces_are_never_empty(void **state) {
     }
 }
 
+/* Of a plan with these methods for its two parts. */
+static bool has_inexact_sums(method_t base, method_t outliers) {
+    problem_t problem = problem_named("int8+outliers,columns=64", "int8", 64, 256, base);
+    problem.arch = arch_for(methods[NON_COOPMAT_METHODS]);
+    problem.io_type = OPSCOPE_F16;
+    candidate_t candidate = {0};
+    for (size_t part = 0; part < 2; part++) {
+        const method_t method = part ? outliers : base;
+        const unsigned tiling[] = {method.mainloop, method.operands, 4, 16, 2, 1, 32, 1};
+        memcpy(candidate.parameters + part * VULKAN_PARAMETER_COUNT, tiling, sizeof tiling);
+    }
+    SCOPED(generated_plan_free) generated_plan_t plan = {0};
+    assert_ok(vulkan_generator.emit(&problem, &candidate, embedded_templates, &plan));
+    const opscope_step *steps[MAX_STEPS];
+    for (size_t i = 0; i < plan.descriptor.step_count; i++)
+        steps[i] = &plan.descriptor.steps[i];
+    return plan_has_inexact_sums(&vulkan_generator, steps, plan.descriptor.step_count,
+                                 problem.arch->features & ~plan.descriptor.unused_features);
+}
+
+/* Outliers never have int8 operands, since their X is not quantized. */
+static void only_f16_matrices_have_inexact_sums(void **state) {
+    for (const method_t *base = methods; base < methods + METHODS; base++)
+        for (const method_t *outliers = methods; outliers < methods + METHODS; outliers++)
+            if (outliers->operands != OPERANDS_INT8)
+                assert_int_equal(has_inexact_sums(*base, *outliers),
+                                 base->operands == OPERANDS_F16 ||
+                                     outliers->operands == OPERANDS_F16);
+}
+
 int main(int argc, char **argv) {
-    const struct CMUnitTest cases[] = {
-        cmocka_unit_test(every_pair_of_axes),      cmocka_unit_test(every_pair_of_axes_on_matrices),
-        cmocka_unit_test(every_family_at_k_16384), cmocka_unit_test(large_tiles),
-        cmocka_unit_test(large_tiles_on_matrices), cmocka_unit_test(calls_are_cut_to_fit),
-        cmocka_unit_test(matrices_at_k_16384),     cmocka_unit_test(known_answers),
-        cmocka_unit_test(spaces_are_never_empty),  cmocka_unit_test(within_the_callers_ranges),
-        cmocka_unit_test(details_of_checkpoints)};
+    const struct CMUnitTest cases[] = {cmocka_unit_test(every_pair_of_axes),
+                                       cmocka_unit_test(every_pair_of_axes_on_matrices),
+                                       cmocka_unit_test(every_family_at_k_16384),
+                                       cmocka_unit_test(large_tiles),
+                                       cmocka_unit_test(large_tiles_on_matrices),
+                                       cmocka_unit_test(calls_are_cut_to_fit),
+                                       cmocka_unit_test(matrices_at_k_16384),
+                                       cmocka_unit_test(known_answers),
+                                       cmocka_unit_test(spaces_are_never_empty),
+                                       cmocka_unit_test(within_the_callers_ranges),
+                                       cmocka_unit_test(details_of_checkpoints),
+                                       cmocka_unit_test(only_f16_matrices_have_inexact_sums)};
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
     if (argc > 3) {
