@@ -39,6 +39,10 @@ void device_context_close(device_context_t *device_context) {
 }
 
 status_t device_kernel_failure(const device_context_t *device_context) {
+    if (device_context->platform->ran_out_of_memory &&
+        device_context->platform->ran_out_of_memory())
+        return FAIL(SYSTEM_ERROR, "%s is out of memory: %s; free some, or use another --device",
+                    device_context->device.name, opscope_last_error());
     const char *fault = device_context->platform->last_fault
                             ? device_context->platform->last_fault(device_context)
                             : "";

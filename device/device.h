@@ -132,6 +132,8 @@ struct platform {
      * exceed one task's. NULL where a call's tasks differ in cost. */
     status_t (*time_partial_call)(const device_context_t *device_context, const opscope_op *op,
                                   const opscope_args *args, n_range_t range, double *seconds);
+    /* Whether that is why the last call failed, which is no fault of a kernel. May be NULL. */
+    bool (*ran_out_of_memory)(void);
     /* The device's own details of its last failure, or "". May be NULL. */
     const char *(*last_fault)(const device_context_t *device_context);
 };

@@ -48,7 +48,7 @@ typedef struct {
 
 typedef struct architecture {
     const char *name;
-    uint64_t features; /* what a device must have to run it; on CUDA, 86 for sm_86 */
+    uint64_t features;                 /* what a device must have to run it, as in opscope_plan */
     const char *const *compiler_flags; /* ends with NULL */
     const gpu_traits_t *gpu;           /* NULL for a CPU */
     const cpu_traits_t *cpu;           /* NULL for a GPU */
@@ -69,12 +69,12 @@ typedef struct {
     opscope_type io_type;
     const architecture_t *arch;
     unsigned failed_selftests; /* bit i bars the instruction of the generator's self-test i */
-    unsigned multiprocessors;  /* of the GPU; 0 takes the reference GPU's */
+    unsigned multiprocessors;  /* of the GPU that will time it; 0 takes the reference GPU's */
     bool is_open; /* on the CPU: the plan serves any shape, and this one is only what it is tried on
                    */
 } problem_t;
 
-enum { MAX_PARAMETERS = 16, MAX_STEPS = 3 * MAX_PARTS, MAX_UNITS = MAX_STEPS };
+enum { MAX_PARAMETERS = 18, MAX_STEPS = 3 * MAX_PARTS, MAX_UNITS = MAX_STEPS };
 
 /* One configuration in a search space. */
 typedef struct {

@@ -52,16 +52,39 @@ static short_name_t module_symbol(const library_plan_t *plan, size_t unit) {
     return symbol;
 }
 
+static void write_numbers(const uint64_t *values, size_t count, buffer_t *out) {
+    for (size_t i = 0; i < count; i++)
+        buffer_printf(out, "%s%" PRIu64 "u", i ? ", " : "{", values[i]);
+    buffer_printf(out, "},\n");
+}
+
+static void write_cuda_fields(const opscope_step *step, buffer_t *out) {
+    const opscope_stream_k *stream_k = &step->stream_k;
+    if (step->flags & OPSCOPE_STEP_PERSISTENT) {
+        buffer_printf(out, "    .stream_k = ");
+        write_numbers((uint64_t[]){stream_k->k_tiles, stream_k->max_splits,
+                                   stream_k->blocks_per_multiprocessor, stream_k->bytes_per_block},
+                      4, out);
+    }
+    if (!(step->flags & OPSCOPE_STEP_MAPS_INPUT))
+        return;
+    for (size_t i = 0; i < OPSCOPE_BOX_COUNT; i++) {
+        const opscope_box *box = &step->boxes[i];
+        buffer_printf(out, "    .boxes[%zu] = ", i);
+        write_numbers((uint64_t[]){box->first_byte, box->matrix_bytes, box->box_bytes}, 3, out);
+    }
+    write_number("input_element_bytes", step->input_element_bytes, out);
+}
+
 static void write_gpu_fields(const opscope_step *step, const char *entry, buffer_t *out) {
     write_text("entry", entry, out);
     write_number("block_threads", step->block_threads, out);
     write_number("shared_bytes", step->shared_bytes, out);
     write_number("tile_columns", step->tile_columns, out);
     write_number("tile_splits", step->tile_splits, out);
-    buffer_printf(out, "    .constants = {");
-    for (size_t i = 0; i < OPSCOPE_CONSTANT_COUNT; i++)
-        buffer_printf(out, "%s%" PRIu64 "u", i ? ", " : "", step->constants[i]);
-    buffer_printf(out, "},\n");
+    buffer_printf(out, "    .constants = ");
+    write_numbers(step->constants, OPSCOPE_CONSTANT_COUNT, out);
+    write_cuda_fields(step, out);
 }
 
 static void write_step(const library_plan_t *plan, size_t plan_index, size_t index, buffer_t *out) {

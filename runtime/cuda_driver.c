@@ -28,7 +28,8 @@ static const library_function_t driver_functions[] = {
     {"cuMemFree_v2", offsetof(cuda_driver_t, free)},
     {"cuMemcpyHtoD_v2", offsetof(cuda_driver_t, copy_to_device)},
     {"cuStreamSynchronize", offsetof(cuda_driver_t, synchronize_stream)},
-    {"cuLaunchKernel", offsetof(cuda_driver_t, launch)},
+    {"cuLaunchKernelEx", offsetof(cuda_driver_t, launch)},
+    {"cuTensorMapEncodeTiled", offsetof(cuda_driver_t, encode_tensor_map)},
     {0}};
 
 static const char *error_name(const cuda_driver_t *driver, cuda_result_t result) {
@@ -36,10 +37,17 @@ static const char *error_name(const cuda_driver_t *driver, cuda_result_t result)
     return driver->get_error_name(result, &name) == 0 && name ? name : "an unknown error";
 }
 
+static _Thread_local cuda_result_t last_failure;
+
+cuda_result_t opscope_cuda_last_failure(void) {
+    return last_failure;
+}
+
 opscope_status opscope_cuda_check(const cuda_driver_t *driver, cuda_result_t result,
                                   const char *action) {
     if (result == 0)
         return OPSCOPE_OK;
+    last_failure = result;
     return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "cannot %s: %s (%d)", action,
                         error_name(driver, result), result);
 }
@@ -59,8 +67,9 @@ opscope_status opscope_cuda_load(const char *path, cuda_driver_t *out) {
         result = out->count_devices(&out->device_count);
     if (result == CUDA_NO_DEVICE || (result == 0 && out->device_count == 0))
         return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED, "the CUDA driver finds no device");
-    return opscope_cuda_check(out, result, "start the CUDA driver") ? OPSCOPE_UNSUPPORTED
-                                                                    : OPSCOPE_OK;
+    if (result == CUDA_STUB_LIBRARY)
+        return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED, "the CUDA driver is only the toolkit's stub");
+    return opscope_cuda_check(out, result, "start the CUDA driver");
 }
 
 opscope_status opscope_cuda_device(const cuda_driver_t *driver, uint64_t number, int *device) {
@@ -78,6 +87,7 @@ opscope_status opscope_cuda_describe(const cuda_driver_t *driver, int device,
         int attribute, *value;
     } queries[] = {{CUDA_CAPABILITY_MAJOR, &major},
                    {CUDA_CAPABILITY_MINOR, &minor},
+                   {CUDA_MULTIPROCESSORS, &out->multiprocessors},
                    {CUDA_BLOCK_SHARED_BYTES, &out->block_shared_bytes},
                    {CUDA_L2_BYTES, &out->cache_bytes}};
     cuda_result_t result = driver->get_name(out->name, sizeof out->name, device);

@@ -1,8 +1,9 @@
-/* Runs plans on a CUDA device: loads their modules, uploads weights and launches steps. */
+/* Runs plans on a CUDA device: opens it, loads their modules and uploads weights. */
 #include "runtime/cuda_executor.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/random.h>
 
 #include "runtime/failure.h"
 #include "runtime/model.h"
@@ -54,6 +55,16 @@ static opscope_status retain_context(cuda_session_t *session, uint64_t number) {
     return opscope_cuda_check(driver, result, "create a CUDA context");
 }
 
+/* Its top 16 bits begin a NaN of every float type, so no finite number, small integer or pointer
+ * matches it. The next 40 are random, so no input can be made to. */
+static opscope_status make_counter_tag(uint64_t *out) {
+    uint64_t random;
+    if (getentropy(&random, sizeof random) != 0)
+        return OPSCOPE_FAIL(OPSCOPE_SYSTEM_ERROR, "the system gives no random numbers");
+    *out = (uint64_t)0x7ff5 << 48 | random >> 24 << 8;
+    return OPSCOPE_OK;
+}
+
 static opscope_status open_cuda(const opscope_device *device, const char *driver,
                                 opscope_session *out) {
     cuda_session_t *session = out->state = calloc(1, sizeof *session);
@@ -64,7 +75,8 @@ static opscope_status open_cuda(const opscope_device *device, const char *driver
                                 : retain_context(session, device->number));
     OPSCOPE_TRY(opscope_cuda_describe(&session->driver, session->device, &session->properties));
     out->features = (uint64_t)session->properties.capability;
-    return OPSCOPE_OK;
+    out->multiprocessors = (uint32_t)session->properties.multiprocessors;
+    return make_counter_tag(&session->counter_tag);
 }
 
 static void close_cuda(opscope_session *base) {
@@ -76,11 +88,12 @@ static void close_cuda(opscope_session *base) {
 
 static opscope_status check_cuda_plan(const opscope_session *session, const opscope_plan *plan) {
     const cuda_properties_t *properties = &((const cuda_session_t *)session->state)->properties;
-    if (plan->features > session->features)
+    if (!opscope_cuda_runs(session->features, plan->features))
         return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
-                            "the kernels need %s or later, and %s is sm_%d; generate them for it "
+                            "the kernels need %s%s, and %s is sm_%d; generate them for it "
                             "with --arch, which starts at sm_75",
-                            plan->arch, properties->name, properties->capability);
+                            plan->arch, plan->features & OPSCOPE_CUDA_EXACT_SM ? "" : " or later",
+                            properties->name, properties->capability);
     /* A later architecture may have less shared memory than an earlier one. */
     for (size_t i = 0; i < plan->step_count; i++)
         if (plan->steps[i]->shared_bytes > (uint64_t)properties->block_shared_bytes)
@@ -97,11 +110,13 @@ static opscope_status check_cuda_plan(const opscope_session *session, const opsc
 static opscope_status load_image(cuda_session_t *session, const opscope_plan *plan,
                                  const opscope_module *source, void **handle) {
     const cuda_driver_t *driver = &session->driver;
-    const bool binary_fits = plan->features / 10 == (uint64_t)session->properties.capability / 10;
-    if (binary_fits && driver->load_module(handle, source->binary) == 0)
-        return OPSCOPE_OK;
-    session->has_loaded_text = true;
-    const cuda_result_t result = driver->load_module(handle, source->text);
+    const bool binary_fits =
+        opscope_cuda_sm(plan->features) / 10 == (uint64_t)session->properties.capability / 10;
+    cuda_result_t result = binary_fits ? driver->load_module(handle, source->binary) : 0;
+    if (!binary_fits || (result != 0 && result != CUDA_OUT_OF_MEMORY)) {
+        session->has_loaded_text = true;
+        result = driver->load_module(handle, source->text);
+    }
     const int needed = (int)source->driver_version;
     if (result == CUDA_PTX_TOO_NEW)
         return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED,
@@ -213,30 +228,14 @@ static void discard(const opscope_session *base, const void *copy) {
     opscope_cuda_leave(session);
 }
 
-static opscope_status launch_grid(const opscope_op *op, const opscope_grid *grid,
-                                  const opscope_args *args) {
-    const cuda_session_t *session = op->session->state;
-    const opscope_step *step = op->plans[grid->plan]->steps[grid->step];
+void *opscope_cuda_function(const opscope_op *op, const opscope_grid *grid) {
     const loaded_kernel_t *kernels = op->kernels;
-    if (grid->tasks > INT32_MAX)
-        return OPSCOPE_FAIL(
-            OPSCOPE_INVALID_ARGUMENT,
-            "%zu rows of X need more blocks than a grid holds; pass fewer at a time", args->m);
-    struct opscope_cuda_launch parameter = {.call = grid->launch.call};
-    for (size_t i = 0; i < OPSCOPE_CONSTANT_COUNT; i++)
-        parameter.constants[i] = step->constants[i];
-    OPSCOPE_TRY(opscope_cuda_enter(session));
-    const cuda_result_t result = session->driver.launch(
-        kernels[opscope_steps_before(op, grid->plan) + grid->step].function, (unsigned)grid->tasks,
-        1, 1, (unsigned)step->block_threads, 1, 1, (unsigned)step->shared_bytes, args->stream,
-        (void *[]){&parameter}, NULL);
-    opscope_cuda_leave(session);
-    return opscope_cuda_check(&session->driver, result, "launch a kernel");
+    return kernels[opscope_steps_before(op, grid->plan) + grid->step].function;
 }
 
 const opscope_executor opscope_cuda_executor = {.open = open_cuda,
                                                 .check_plan = check_cuda_plan,
-                                                .launch = launch_grid,
+                                                .launch = opscope_cuda_launch,
                                                 .close = close_cuda,
                                                 .load_kernels = load_kernels,
                                                 .unload_kernels = unload_kernels,

@@ -12,7 +12,8 @@ libopscope_la_LDFLAGS += -Wc,-fsanitize-undefined-trap-on-error
 endif
 runtime_sources = \
     runtime/bind.c runtime/checksum.c runtime/checksum.h runtime/cpu.c runtime/cpu.h runtime/cpu_executor.c \
-    runtime/cuda_driver.c runtime/cuda_driver.h runtime/cuda_executor.c runtime/cuda_executor.h runtime/failure.c \
+    runtime/cuda_driver.c runtime/cuda_driver.h runtime/cuda_executor.c runtime/cuda_executor.h \
+    runtime/cuda_launch.c runtime/stream_k.h runtime/failure.c \
     runtime/failure.h runtime/functions.c runtime/functions.h runtime/matmul.c runtime/model.h \
     runtime/library_file.c runtime/library_file.h runtime/open.c \
     runtime/open_plans.c runtime/open_plans.h runtime/operation.c runtime/panel_shape.h \

@@ -15,13 +15,49 @@ size_t opscope_plan_for(const opscope_op *op, size_t m) {
     return i;
 }
 
-static size_t plan_workspace(const opscope_plan *plan, size_t m) {
-    const size_t extra =
-        WORKSPACE_ALIGNMENT - 1 + (plan->target == OPSCOPE_CPU ? COUNTER_BYTES : 0);
+/* For verification, three blocks stream two tiles, so that the middle one has a part of each. */
+opscope_schedule opscope_schedule_step(const opscope_op *op, const opscope_step *step,
+                                       size_t tasks) {
+    const opscope_stream_k *stream_k = &step->stream_k;
+    const uint64_t multiprocessors = op->session->multiprocessors;
+    if (!(step->flags & OPSCOPE_STEP_PERSISTENT))
+        return (opscope_schedule){tasks, 0};
+    if (op->keeps_tiles_apart)
+        return opscope_split_tiles(stream_k, tasks, multiprocessors);
+    if (!op->splits_any_work)
+        return opscope_schedule_tiles(stream_k, tasks, multiprocessors);
+    const uint64_t streamed = stream_k->max_splits > 1 ? schedule_min(tasks, 2) : 0,
+                   most = opscope_max_streaming_blocks(stream_k, tasks, multiprocessors);
+    return (opscope_schedule){
+        schedule_min(schedule_min(most, 3), streamed ? streamed * stream_k->k_tiles : tasks),
+        streamed};
+}
+
+/* What follows the tokens' share of the workspace. Steps run in turn, so they all use the same. */
+static size_t fixed_workspace(const opscope_op *op, const opscope_plan *plan, size_t m) {
+    size_t largest = plan->target == OPSCOPE_CPU ? COUNTER_BYTES : 0;
+    for (size_t i = 0; i < plan->step_count; i++) {
+        const opscope_step *step = plan->steps[i];
+        if (!(step->flags & OPSCOPE_STEP_PERSISTENT))
+            continue;
+        const size_t size =
+            step->stream_k.bytes_per_block *
+            opscope_max_streaming_blocks(&step->stream_k, opscope_task_count(step, m),
+                                         op->session->multiprocessors);
+        largest = size > largest ? size : largest;
+    }
+    return largest;
+}
+
+static size_t plan_workspace(const opscope_op *op, const opscope_plan *plan, size_t m) {
     size_t size;
     if (__builtin_mul_overflow(opscope_divide_up(m, plan->row_multiple),
-                               plan->row_multiple * plan->workspace_per_row, &size) ||
-        (size && __builtin_add_overflow(size, extra, &size)))
+                               plan->row_multiple * plan->workspace_per_row, &size))
+        return SIZE_MAX;
+    if (!size && plan->target == OPSCOPE_CPU)
+        return 0;
+    if (__builtin_add_overflow(size, fixed_workspace(op, plan, m), &size) ||
+        (size && __builtin_add_overflow(size, WORKSPACE_ALIGNMENT - 1, &size)))
         return SIZE_MAX;
     return size;
 }
@@ -34,7 +70,8 @@ size_t opscope_workspace_size(const opscope_op *op, size_t m) {
     const size_t last = opscope_plan_for(op, m);
     size_t largest = 0;
     for (size_t i = 0; i <= last; i++) {
-        const size_t size = plan_workspace(op->plans[i], i < last ? op->plans[i]->largest_m : m);
+        const size_t size =
+            plan_workspace(op, op->plans[i], i < last ? op->plans[i]->largest_m : m);
         if (size > largest)
             largest = size;
     }
@@ -62,6 +99,12 @@ static opscope_view locate_slice(const opscope_op *op, opscope_slice slice,
     opscope_buffer start = args->workspace;
     start.offset += -position(op, start) % WORKSPACE_ALIGNMENT + slice.offset_per_row * padded_m;
     return (opscope_view){OPSCOPE_WORKSPACE, start, slice.stride};
+}
+
+static void *fixed_workspace_address(const opscope_op *op, const opscope_plan *plan,
+                                     const opscope_args *args) {
+    const opscope_slice end = {OPSCOPE_WORKSPACE, plan->workspace_per_row, 0};
+    return address(locate_slice(op, end, plan, args).start);
 }
 
 static bool is_aligned(const opscope_op *op, opscope_view view, size_t length, size_t m,
@@ -105,8 +148,7 @@ static void launch_share(const opscope_op *op, const opscope_grid *grid, const o
                                  NULL);
         return;
     }
-    const opscope_slice end = {OPSCOPE_WORKSPACE, plan->workspace_per_row, 0};
-    size_t *counters = (size_t *)address(locate_slice(op, end, plan, args).start);
+    size_t *counters = fixed_workspace_address(op, plan, args);
     if (!grid->is_first)
         share->barrier(share->barrier_context);
     else if (share->index == 0)
@@ -131,14 +173,15 @@ static opscope_status run_plan(const opscope_op *op, size_t number, const opscop
             continue;
         opscope_grid grid = {.plan = number,
                              .step = i,
-                             .tasks = opscope_divide_up(args->m, step->rows_per_task) *
-                                      step->column_tasks,
+                             .tasks = opscope_task_count(step, args->m),
                              .is_first = launched++ == 0,
                              .input = input,
                              .output = locate_slice(op, step->output, plan, args),
                              .addend = locate_slice(op, step->addend, plan, args)};
         if (!executor->has_handles)
             grid.launch = as_addresses(op, &grid, args);
+        if (step->flags & OPSCOPE_STEP_PERSISTENT)
+            grid.partial_sums = fixed_workspace_address(op, plan, args);
         if (share)
             launch_share(op, &grid, args, share);
         else
@@ -150,7 +193,7 @@ static opscope_status run_plan(const opscope_op *op, size_t number, const opscop
 static opscope_status check_arguments(const opscope_op *op, const opscope_plan *plan,
                                       const opscope_args *args) {
     if (!args->x.pointer || !args->y.pointer ||
-        (!args->workspace.pointer && plan->workspace_per_row))
+        (!args->workspace.pointer && plan_workspace(op, plan, args->m)))
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT, "x, y and the workspace must not be null");
     if (args->x_stride < op->k || args->y_stride < op->n)
         return OPSCOPE_FAIL(OPSCOPE_INVALID_ARGUMENT,

@@ -7,6 +7,7 @@
 
 #include "runtime/library_file.h"
 #include "runtime/session.h"
+#include "runtime/stream_k.h"
 #include "runtime/weights_file.h"
 
 struct opscope_model {
@@ -23,7 +24,8 @@ struct opscope_op {
     size_t plan_count;
     void *kernels; /* the executor's, from opscope_load_kernels */
     uint32_t threads;
-    bool splits_any_work; /* use threads however small the work; for verification */
+    bool splits_any_work;   /* cut the work unevenly, however small it is; for verification */
+    bool keeps_tiles_apart; /* no block of a GPU has two tiles, so a simulator can skip some */
     bool lacks_weights;
     size_t later_matrices; /* of a stack, after the first */
     const char *name, *format;
@@ -56,6 +58,14 @@ opscope_status opscope_bind_with(const opscope_model *model, const opscope_devic
 
 /* The index of the plan that serves this M. */
 size_t opscope_plan_for(const opscope_op *op, size_t m);
+
+static inline size_t opscope_task_count(const opscope_step *step, size_t m) {
+    return (m / step->rows_per_task + (m % step->rows_per_task != 0)) * step->column_tasks;
+}
+
+/* The blocks that run a GPU step's tasks. */
+opscope_schedule opscope_schedule_step(const opscope_op *op, const opscope_step *step,
+                                       size_t tasks);
 
 /* How many steps the plans before this one have. */
 static inline size_t opscope_steps_before(const opscope_op *op, size_t plan) {

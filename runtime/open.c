@@ -180,6 +180,6 @@ void opscope_close(opscope_model *model) {
 }
 
 _Static_assert(
-    OPSCOPE_TABLE_VERSION == 4 && sizeof(opscope_step) == 216 && sizeof(opscope_plan) == 96 &&
+    OPSCOPE_TABLE_VERSION == 4 && sizeof(opscope_step) == 304 && sizeof(opscope_plan) == 96 &&
         sizeof(opscope_module) == 32,
     "a table whose structs have grown needs a new version, and the old ones reading with care");

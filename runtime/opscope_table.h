@@ -26,6 +26,10 @@
 #define OPSCOPE_CPU_X86_64 32u
 #define OPSCOPE_CPU_AARCH64 64u
 
+/* On CUDA, opscope_plan.features is 86 for sm_86 or later. This bit, as in sm_90a, means that very
+ * architecture and no later one. */
+#define OPSCOPE_CUDA_EXACT_SM 0x10000u
+
 /* What every kernel's argument begins with. Strides count elements. */
 struct opscope_launch {
     const void *weights;
@@ -67,11 +71,15 @@ typedef void opscope_cpu_kernel(const struct opscope_launch *launch, int64_t fir
 
 enum { OPSCOPE_CONSTANT_COUNT = 6 };
 
-/* The one parameter of a CUDA kernel, which runs a task in each block of a one-dimensional grid.
- * The addresses are the device's. */
+/* The first parameter of a CUDA kernel, whose grid has one dimension. The addresses are the
+ * device's. */
 struct opscope_cuda_launch {
     struct opscope_launch call;
     uint64_t constants[OPSCOPE_CONSTANT_COUNT]; /* the step's */
+    /* With OPSCOPE_STEP_PERSISTENT. */
+    void *partial_sums;   /* bytes_per_block of workspace for each block */
+    uint64_t counter_tag; /* what no workspace holds by chance; its low byte is zero */
+    uint64_t streamed_tiles;
 };
 
 /* The indices of a Vulkan step's constants: COLS is K, ROWS is N and SPLITS is split-K. Its weights
@@ -115,6 +123,28 @@ typedef struct {
 /* The step is of an open plan, which serves any shape. Whatever depends on the shape is zero here,
  * and is worked out from the plan's `parts` when it is bound. */
 #define OPSCOPE_STEP_OPEN 16u
+/* On CUDA, a task is one block, unless the step is PERSISTENT. Its tasks are then tiles of Y, which
+ * the blocks share out by the step's `stream_k`. */
+#define OPSCOPE_STEP_PERSISTENT 32u
+/* The kernel's further parameters are a tensor map of its input for each of the step's `boxes`. */
+#define OPSCOPE_STEP_MAPS_INPUT 64u
+/* The kernel reads only weights until griddepcontrol.wait, so it may start before the previous one
+ * in its stream ends. */
+#define OPSCOPE_STEP_WAITS_FOR_INPUT 128u
+
+typedef struct {
+    uint64_t k_tiles;    /* a tile may be cut between any two */
+    uint64_t max_splits; /* how many blocks should share a tile, if the device has room */
+    uint64_t blocks_per_multiprocessor, bytes_per_block;
+} opscope_stream_k;
+
+/* A matrix of `matrix_bytes` from each token of the input, of which one copy takes `box_bytes` of
+ * rows_per_task tokens. A box of 128 bytes is swizzled, and one of 0 is not used. */
+typedef struct {
+    uint64_t first_byte, matrix_bytes, box_bytes;
+} opscope_box;
+
+enum { OPSCOPE_BOX_COUNT = 2 };
 
 /* One launch, of ceil(m / rows_per_task) * column_tasks independent tasks. The step that writes Y
  * also gets the caller's bias and accumulate flag. */
@@ -129,10 +159,13 @@ typedef struct {
     uint64_t constants[OPSCOPE_CONSTANT_COUNT]; /* the shape, for kernels that serve any */
     const opscope_module *module;               /* on a GPU, in place of cpu_kernel */
     const char *entry;                          /* the kernel's name in it */
-    /* Lets a simulator run a subset of the tiles. With T = ceil(m / rows_per_task), task i
-     * contributes only to tile number i / T / tile_splits along N; or to all, if tile_columns is 0.
-     * Otherwise tile_columns, the tile's N, is a power of two. */
+    /* Lets a simulator run a subset of the tiles. With T = ceil(m / rows_per_task), and m up to
+     * 2048, task i contributes only to tile number i / T / tile_splits along N; or to all, if
+     * tile_columns is 0. Otherwise tile_columns, the tile's N, is a power of two. */
     uint64_t tile_columns, tile_splits;
+    opscope_stream_k stream_k;
+    opscope_box boxes[OPSCOPE_BOX_COUNT];
+    uint64_t input_element_bytes; /* with OPSCOPE_STEP_MAPS_INPUT */
 } opscope_step;
 
 /* N and K of the weights, and the rank or the number of outlier columns. */
@@ -157,7 +190,7 @@ typedef struct {
     const char *arch;
     const char *name;
     uint32_t target, io_type;
-    uint64_t features; /* what the device must have; on CUDA, 86 for sm_86 or later */
+    uint64_t features; /* what the device must have */
     uint64_t largest_m;
     uint64_t row_multiple, workspace_per_row;
     uint64_t step_count;

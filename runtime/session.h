@@ -12,8 +12,9 @@ typedef struct opscope_executor opscope_executor;
 typedef struct {
     const opscope_executor *executor;
     uint64_t features;
-    uint32_t threads; /* on the CPU */
-    void *state;      /* the executor's */
+    uint32_t threads;         /* on the CPU */
+    uint32_t multiprocessors; /* on CUDA */
+    void *state;              /* the executor's */
 } opscope_session;
 
 /* Where an opscope_slice lies in one call. */
@@ -29,6 +30,7 @@ typedef struct {
     bool is_first; /* of the call's launches */
     opscope_view input, output, addend;
     struct opscope_cpu_launch launch; /* the views as addresses, unless the executor has handles */
+    void *partial_sums;               /* the workspace of a persistent step's blocks */
 } opscope_grid;
 
 struct opscope_executor {

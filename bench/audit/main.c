@@ -27,9 +27,11 @@ typedef struct {
 
 /* Of all a plan's steps, except where said. */
 typedef struct {
-    size_t registers, local_bytes, conflicts;
-    size_t blocks;     /* of the GEMM that has fewest */
-    double traffic;    /* sectors of the weights, over their size */
+    size_t registers, local_bytes, conflicts, launches;
+    bool could_be_one_launch; /* X is read as it is, and the format has one part */
+    bool is_serialized;       /* ptxas made a wgmma wait for the one before */
+    size_t blocks;            /* of the GEMM that has fewest */
+    double traffic;           /* sectors of the weights, over their size */
     double wide_share; /* bytes that 16-byte loads bring in one pass, over those of the codes */
     mainloop_t loop;   /* of the first GEMM */
 } findings_t;
@@ -60,18 +62,23 @@ static status_t read_counters(const problem_t *problem, const device_context_t *
     TRY(profile_plan(simulator, &loaded.op, plan, batch,
                      batch <= SMALL_BATCH ? SIZE_MAX : SAMPLED_BLOCKS, &profile));
     out->blocks = SIZE_MAX;
+    out->could_be_one_launch =
+        problem->io_type != OPSCOPE_F32 && problem->activations.kind == ACTIVATIONS_FLOAT &&
+        problem->format.structure == STRUCTURE_SINGLE && !problem->format.base.gathered;
     for (size_t i = 0; i < profile.step_count; i++) {
         const step_profile_t *step = &profile.steps[i];
         const double grid_scale =
             step->blocks ? (double)step->blocks / (double)step->counters.blocks : 0;
         out->registers = max_size(out->registers, step->resources.registers);
         out->local_bytes += step->resources.stack_bytes + step->resources.spill_store_bytes;
+        out->launches += step->blocks > 0;
+        out->is_serialized |= step->resources.serializes_wgmma;
         out->conflicts += step->counters.main_loop_bank_conflicts;
         out->traffic +=
             32 * grid_scale * (double)step->weight_traffic.sectors / (double)packed->size;
         if (!is_gemm(&plan->generated.descriptor, i))
             continue;
-        out->blocks = min_size(out->blocks, step->blocks);
+        out->blocks = min_size(out->blocks, step->grid_blocks);
         out->wide_share += grid_scale / (double)step->m_tiles *
                            (double)step->weight_traffic.wide_bytes / (double)code_bytes_of(problem);
     }
@@ -93,28 +100,38 @@ static status_t read_sass(const standalone_tuner_t *standalone, const library_pl
     return OK;
 }
 
-/* Where fp8 is not native it becomes f16, in our templates or in ptxas. */
-static const char *intended_opcode(const problem_family_t *family, const architecture_t *arch) {
-    if (arch->features < 80)
-        return "";
-    return family->instruction[0] == 'Q' && !has_native_fp8(arch) ? "HMMA.16816.F32"
-                                                                  : family->instruction;
+/* Where fp8 is not native it becomes f16, in our templates or in ptxas. wgmma's opcode has its N.
+ */
+static bool has_intended_opcode(const problem_family_t *family, const architecture_t *arch,
+                                const char *opcode) {
+    const char *mma = family->instruction;
+    if (has_wgmma(arch))
+        return opcode[0] == mma[0] && strncmp(opcode + 1, "GMMA", 4) == 0 &&
+               !strstr(opcode, ".SP") == !strstr(mma, ".SP") &&
+               !strstr(opcode, ".BF16") == !strstr(mma, ".BF16");
+    const bool is_lowered = mma[0] == 'Q' && !has_native_fp8(arch, false);
+    return strcmp(opcode, cuda_sm(arch) < 80 ? "" : is_lowered ? "HMMA.16816.F32" : mma) == 0;
 }
 
 static json_t *list_faults(const problem_family_t *family, const architecture_t *arch, size_t batch,
                            const findings_t *findings) {
     const bool is_small = batch <= SMALL_BATCH;
+    const size_t multiprocessors = arch->gpu->multiprocessors;
     const struct {
         bool holds;
         const char *fault;
-    } rules[] = {{findings->local_bytes == 0, "local memory"},
-                 {findings->conflicts == 0, "bank conflicts"},
-                 {findings->wide_share >= min_wide_share, "narrow loads"},
-                 {!is_small || findings->traffic <= max_traffic, "weights read again"},
-                 {!is_small || findings->blocks >= arch->gpu->multiprocessors, "idle SMs"},
-                 {batch < SMALL_BATCH ||
-                      strcmp(findings->loop.mma_opcode, intended_opcode(family, arch)) == 0,
-                  "another instruction"}};
+    } rules[] = {
+        {findings->local_bytes == 0, "local memory"},
+        {findings->conflicts == 0, "bank conflicts"},
+        {findings->wide_share >= min_wide_share, "narrow loads"},
+        {!is_small || findings->traffic <= max_traffic, "weights read again"},
+        {!is_small || findings->blocks >= multiprocessors ||
+             opscope_is_even_enough(findings->blocks, multiprocessors),
+         "idle SMs"},
+        {!is_small || findings->launches == 1 || !findings->could_be_one_launch, "a second launch"},
+        {!findings->is_serialized, "serialized wgmma"},
+        {batch < SMALL_BATCH || has_intended_opcode(family, arch, findings->loop.mma_opcode),
+         "another instruction"}};
     json_t *faults = json_array();
     for (size_t i = 0; i < COUNT_OF(rules); i++)
         if (!rules[i].holds)

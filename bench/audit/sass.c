@@ -48,7 +48,8 @@ static status_t read_instruction(const char *line, listing_t *code, mainloop_t *
     const bool is_certain = !is_predicated && !strchr(line, ',');
     TRY(GROW(code->instructions, code->count));
     code->instructions[code->count++] = (sass_instruction_t){
-        .is_mma = starts_with(opcode + 1, "MMA."),
+        .is_mma = starts_with(opcode + 1, "MMA.") ||
+                  (starts_with(opcode + 1, "GMMA.") && !strstr(line, " RZ, gdesc[URZ]")),
         .is_copy = starts_with(opcode, "LDGSTS"),
         .falls_through =
             !is_certain || !(jumps || starts_with(opcode, "EXIT") || starts_with(opcode, "BPT")),

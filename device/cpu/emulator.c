@@ -191,7 +191,7 @@ status_t emulator_open(device_context_t *device_context) {
     emulator_t *emulator;
     TRY(ALLOCATE(emulator, 1));
     emulator->program = device_context->device.driver;
-    device_context->session =
-        (opscope_session){&executor, device_context->device.features, 1, emulator};
+    device_context->session = (opscope_session){&executor, device_context->device.features,
+                                                .threads = 1, .state = emulator};
     return memory_file_create(NULL, 0, &emulator->memory);
 }

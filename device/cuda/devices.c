@@ -45,6 +45,7 @@ static status_t describe_device(const cuda_driver_t *driver, size_t number, devi
                       .cache_bytes = (size_t)properties.cache_bytes,
                       .shared_bytes = (size_t)properties.block_shared_bytes,
                       .number = number,
+                      .multiprocessors = is_simulated ? 0 : (unsigned)properties.multiprocessors,
                       .driver_version = (unsigned)driver->version,
                       .is_simulated = is_simulated,
                       .timeout_seconds = 5,
@@ -56,7 +57,13 @@ static status_t describe_device(const cuda_driver_t *driver, size_t number, devi
 status_t cuda_find_device(size_t number, size_t threads, device_t *out) {
     (void)threads;
     cuda_driver_t driver;
-    TRY(status_from_runtime(opscope_cuda_load(NULL, &driver)));
+    const status_t status = status_from_runtime(opscope_cuda_load(NULL, &driver));
+    if (status == SYSTEM_ERROR && !driver_simulator(&driver))
+        return FAIL(status,
+                    "%s. Repair the driver, or to do without the GPU, set "
+                    "LD_LIBRARY_PATH=$(opscope-run --simulator-folder)",
+                    opscope_last_error());
+    TRY(status);
     if (driver_simulator(&driver))
         return FAIL(UNAVAILABLE, "the CUDA driver is the PTX simulator");
     return describe_device(&driver, number, out);
@@ -86,15 +93,17 @@ status_t cuda_find_simulator(uint64_t features, device_t *out) {
     for (size_t number = 0; number < (size_t)driver.device_count; number++) {
         device_t device;
         TRY(describe_device(&driver, number, &device));
-        if (device.features >= features && device.features < out->features)
+        if (!opscope_cuda_runs(device.features, features))
+            continue;
+        if (device.features < out->features)
             *out = device;
-        if (device.features >= features && device.features / 10 == features / 10)
+        if (device.features / 10 == opscope_cuda_sm(features) / 10)
             min_shared = min_size(min_shared, device.shared_bytes);
     }
     if (!out->is_simulated)
         return FAIL(UNAVAILABLE,
                     "the simulator lists no device that runs sm_%" PRIu64 "; check PTXSIM_DEVICES",
-                    features);
+                    opscope_cuda_sm(features));
     /* The bundle's GPU is unknown, so its kernels must fit every GPU that their cubins run on. */
     out->shared_bytes = min_size(out->shared_bytes, min_shared);
     out->driver = library;

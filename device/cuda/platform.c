@@ -83,7 +83,7 @@ static status_t check_kernel(const device_context_t *device_context, cuda_result
 }
 
 static bool supports(const device_t *device, uint64_t features) {
-    return features <= device->features;
+    return opscope_cuda_runs(device->features, features);
 }
 
 static status_t open_cuda(device_context_t *device_context) {
@@ -199,21 +199,25 @@ status_t cuda_observe_call(const device_context_t *device_context, const opscope
 
 typedef struct {
     const tile_subset_t *subset;
-    const opscope_plan *plan;
+    opscope_op op;
     size_t m;
 } subset_call_t;
 
-static bool is_in_subset(void *context, size_t step, uint64_t block) {
+static bool is_in_subset(void *context, size_t number, uint64_t block) {
     const subset_call_t *call = context;
-    return tile_subset_needs_task(call->subset, call->plan->steps[step], call->m, block);
+    const opscope_step *step = call->op.plans[opscope_plan_for(&call->op, call->m)]->steps[number];
+    const size_t tasks = opscope_task_count(step, call->m),
+                 blocks_per_task = opscope_schedule_step(&call->op, step, tasks).blocks / tasks;
+    return tile_subset_needs_task(call->subset, step, call->m, block / blocks_per_task);
 }
 
 static status_t call(const device_context_t *device_context, const opscope_op *op,
                      const opscope_args *args, const tile_subset_t *subset) {
     if (!subset->tile_n)
         return call_and_wait(device_context, op, args);
-    subset_call_t subset_call = {subset, op->plans[opscope_plan_for(op, args->m)], args->m};
-    return cuda_observe_call(device_context, op, args,
+    subset_call_t subset_call = {subset, *op, args->m};
+    subset_call.op.keeps_tiles_apart = true;
+    return cuda_observe_call(device_context, &subset_call.op, args,
                              &(step_observer_t){is_in_subset, NULL, &subset_call});
 }
 
@@ -275,6 +279,10 @@ static const char *last_fault(const device_context_t *device_context) {
     return fault ? fault : "";
 }
 
+static bool ran_out_of_memory(void) {
+    return opscope_cuda_last_failure() == CUDA_OUT_OF_MEMORY;
+}
+
 const platform_t cuda_platform = {.target = OPSCOPE_CUDA,
                                   .has_own_memory = true,
                                   .find_device = cuda_find_device,
@@ -287,4 +295,5 @@ const platform_t cuda_platform = {.target = OPSCOPE_CUDA,
                                   .read = read_memory,
                                   .call = call,
                                   .time = time_calls,
-                                  .last_fault = last_fault};
+                                  .last_fault = last_fault,
+                                  .ran_out_of_memory = ran_out_of_memory};

@@ -8,55 +8,74 @@ static size_t padded_k(const cuda_kernel_t *kernel) {
     return kernel->layout.k_tiles * kernel->layout.tile_k;
 }
 
+static size_t packed_terms_bytes(const cuda_kernel_t *kernel) {
+    return padded_k(kernel) * operand_bytes(kernel->operands.x_type) * kernel->operands.x_terms;
+}
+
+static size_t packed_scales_bytes(const cuda_kernel_t *kernel) {
+    return has_x_scales(&kernel->activations) ? padded_k(kernel) / X_SCALE_K * sizeof(float) : 0;
+}
+
 /* The constants are in the order of templates/cuda/launch.cuh. */
 static opscope_step launch_of(const cuda_kernel_t *kernel, size_t threads, size_t block_m,
-                              size_t blocks_per_m_tile) {
+                              size_t tasks_per_m_tile) {
     const fragment_layout_t *layout = &kernel->layout;
     return (opscope_step){.block_threads = threads,
                           .rows_per_task = block_m,
-                          .column_tasks = blocks_per_m_tile,
-                          .constants = {kernel->shape.k, kernel->shape.n,
-                                        kernel->parameters[SPLIT_K], layout->channel_scales_at,
+                          .column_tasks = tasks_per_m_tile,
+                          .flags = cuda_sm(kernel->arch) >= 90 ? OPSCOPE_STEP_WAITS_FOR_INPUT : 0,
+                          .constants = {kernel->shape.k, kernel->shape.n, layout->channel_scales_at,
                                         layout->tables_at, layout->columns_at}};
 }
 
 static opscope_step pack_x_launch(const cuda_kernel_t *kernel) {
     opscope_step launch = launch_of(kernel, PACK_X_THREADS, pack_x_block_m(kernel),
                                     divide_up(padded_k(kernel), PACK_X_BLOCK_K));
-    launch.flags = kernel->x_packing == X_REALIGNED ? OPSCOPE_STEP_REALIGNS : 0;
+    launch.flags |= kernel->x_packing == X_REALIGNED ? OPSCOPE_STEP_REALIGNS : 0;
     launch.shared_bytes = pack_x_block_m(kernel) * PACK_X_THREADS / WARP_SIZE * sizeof(float);
     return launch;
 }
 
+/* X that may be read in place ends at K, and the copy engine pads it with zeros. */
+static void map_input(const cuda_kernel_t *kernel, opscope_step *launch) {
+    const size_t element_bytes = operand_bytes(kernel->operands.x_type),
+                 terms_bytes = packed_terms_bytes(kernel);
+    launch->flags |= OPSCOPE_STEP_MAPS_INPUT;
+    launch->input_element_bytes = element_bytes;
+    launch->boxes[0] = (opscope_box){.matrix_bytes = kernel->x_packing == X_REALIGNED
+                                                         ? kernel->shape.k * element_bytes
+                                                         : terms_bytes,
+                                     .box_bytes = WGMMA_PANEL_BYTES};
+    if (kernel->activations.block)
+        launch->boxes[1] =
+            (opscope_box){terms_bytes, packed_scales_bytes(kernel), WGMMA_SCALE_BYTES};
+}
+
 static opscope_step gemm_launch(const cuda_kernel_t *kernel) {
-    opscope_step launch =
-        launch_of(kernel, kernel->block_threads, kernel->block_m, blocks_per_m_tile(kernel));
+    opscope_step launch = launch_of(kernel, kernel->block_threads + kernel->producer_threads,
+                                    kernel->block_m, cuda_tile_count(kernel, 1));
     launch.shared_bytes = kernel->shared_bytes;
     launch.tile_columns = kernel->block_n_frags * FRAGMENT_N;
-    launch.tile_splits = kernel->parameters[SPLIT_K];
-    return launch;
-}
-
-static opscope_step reduce_launch(const cuda_kernel_t *kernel) {
-    opscope_step launch =
-        launch_of(kernel, REDUCE_THREADS, 1, divide_up(kernel->shape.n, REDUCE_BLOCK_N));
-    launch.tile_columns = REDUCE_BLOCK_N;
     launch.tile_splits = 1;
+    if (is_persistent(kernel)) {
+        launch.flags |= OPSCOPE_STEP_PERSISTENT;
+        launch.stream_k = cuda_stream_k(kernel);
+    }
+    if (kernel->operands.is_wgmma)
+        map_input(kernel, &launch);
     return launch;
 }
 
+/* The GEMM adds its own splits of K, so the plan has none to reduce. */
 static gpu_part_t describe_part(const cuda_kernel_t *kernel) {
-    const size_t x_size = operand_bytes(kernel->operands.x_type), k = padded_k(kernel);
-    const size_t scales = has_x_scales(&kernel->activations) ? k / X_SCALE_K : 0;
-    const size_t packed_x_bytes = k * x_size * kernel->operands.x_terms + scales * sizeof(float);
-    return (gpu_part_t){.n = kernel->shape.n,
-                        .split_k = kernel->parameters[SPLIT_K],
-                        .weight_bytes = kernel->layout.size,
-                        .packed_x_bytes = kernel->x_packing == X_IN_PLACE ? 0 : packed_x_bytes,
-                        .packed_x_element_bytes = x_size,
-                        .launches = {[STEP_PACK_X] = pack_x_launch(kernel),
-                                     [STEP_GEMM] = gemm_launch(kernel),
-                                     [STEP_REDUCE] = reduce_launch(kernel)}};
+    const size_t packed_x_bytes = packed_terms_bytes(kernel) + packed_scales_bytes(kernel);
+    return (gpu_part_t){
+        .n = kernel->shape.n,
+        .split_k = 1,
+        .weight_bytes = kernel->layout.size,
+        .packed_x_bytes = kernel->x_packing == X_IN_PLACE ? 0 : packed_x_bytes,
+        .packed_x_element_bytes = operand_bytes(kernel->operands.x_type),
+        .launches = {[STEP_PACK_X] = pack_x_launch(kernel), [STEP_GEMM] = gemm_launch(kernel)}};
 }
 
 /* One source holds all the kernels of a part. */

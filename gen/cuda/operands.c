@@ -23,7 +23,7 @@ bool is_fp8_product(const encoding_t *encoding, const activations_t *activations
 
 bool has_instruction(const architecture_t *arch, cuda_instruction_t instruction) {
     const unsigned min_sm = instruction == CUDA_CORES ? 0 : instruction == MMA_FP8 ? 89 : 80;
-    return arch->features >= min_sm;
+    return cuda_sm(arch) >= min_sm;
 }
 
 cuda_operands_t simt_operands(const encoding_t *encoding, const activations_t *activations,
@@ -71,40 +71,42 @@ static cuda_operands_t operands_16bit(const encoding_t *encoding, const activati
 }
 
 static bool is_usable(cuda_instruction_t instruction, const encoding_t *encoding,
-                      const architecture_t *arch, unsigned failed_selftests) {
+                      tensor_cores_t cores) {
     const unsigned mma_k = instruction == MMA_F16 || instruction == MMA_BF16
                                ? 16
                                : 32; /* columns that must share a scale */
-    return has_instruction(arch, instruction) && !(failed_selftests >> instruction & 1) &&
+    return (cores.is_wgmma ? has_wgmma(cores.arch) : has_instruction(cores.arch, instruction)) &&
+           !(cores.failed_selftests >> selftest_index(instruction, cores.is_wgmma) & 1) &&
            encoding->group % mma_k == 0;
 }
 
 cuda_operands_t tensor_core_operands(const encoding_t *encoding, const activations_t *activations,
-                                     opscope_type x_type, const architecture_t *arch,
-                                     unsigned failed_selftests) {
+                                     opscope_type x_type, tensor_cores_t cores) {
     if (activations->kind == ACTIVATIONS_INT8 && encoding->map == MAP_AFFINE && !encoding->sparse &&
-        is_usable(MMA_S8, encoding, arch, failed_selftests))
-        return (cuda_operands_t){MMA_S8, TYPE_S8, TYPE_S8, TYPE_F16, 1, 1};
-    if (is_fp8_product(encoding, activations) &&
-        is_usable(MMA_FP8, encoding, arch, failed_selftests))
+        is_usable(MMA_S8, encoding, cores))
+        return (cuda_operands_t){MMA_S8, TYPE_S8, TYPE_S8, TYPE_F16, 1, 1, cores.is_wgmma};
+    if (is_fp8_product(encoding, activations) && is_usable(MMA_FP8, encoding, cores))
         return (cuda_operands_t){
-            MMA_FP8, fp8_type(encoding), fp8_type(&activations->type), TYPE_F16, 1, 1};
-    const cuda_operands_t operands = operands_16bit(encoding, activations, x_type);
+            MMA_FP8, fp8_type(encoding), fp8_type(&activations->type), TYPE_F16, 1,
+            1,       cores.is_wgmma};
+    cuda_operands_t operands = operands_16bit(encoding, activations, x_type);
+    operands.is_wgmma = cores.is_wgmma;
     const bool holds_x = activations->kind != ACTIVATIONS_INT16 || operands.x_type == TYPE_F16;
-    return holds_x && is_usable(operands.instruction, encoding, arch, failed_selftests)
+    return holds_x && is_usable(operands.instruction, encoding, cores)
                ? operands
                : simt_operands(encoding, activations, x_type);
 }
 
-const char *instruction_name(cuda_instruction_t instruction) {
-    static const char *const names[] = {[MMA_F16] = "mma.f16",
-                                        [MMA_BF16] = "mma.bf16",
-                                        [MMA_SPARSE_F16] = "mma.sp.f16",
-                                        [MMA_SPARSE_BF16] = "mma.sp.bf16",
-                                        [MMA_S8] = "mma.s8",
-                                        [MMA_FP8] = "mma.fp8",
-                                        [CUDA_CORES] = "cores"};
-    return names[instruction];
+const char *instruction_name(cuda_instruction_t instruction, bool is_wgmma) {
+    static const char *const names[] = {[MMA_F16] = "wgmma.f16",
+                                        [MMA_BF16] = "wgmma.bf16",
+                                        [MMA_SPARSE_F16] = "wgmma.sp.f16",
+                                        [MMA_SPARSE_BF16] = "wgmma.sp.bf16",
+                                        [MMA_S8] = "wgmma.s8",
+                                        [MMA_FP8] = "wgmma.fp8"};
+    if (instruction == CUDA_CORES)
+        return "cores";
+    return names[instruction] + (is_wgmma ? 0 : sizeof "wg" - 1);
 }
 
 const char *operand_type_name(operand_type_t type) {

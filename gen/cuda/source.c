@@ -27,7 +27,8 @@ static void define_activations(const cuda_kernel_t *kernel, buffer_t *out) {
 }
 
 static void define_operands(const cuda_operands_t *operands, buffer_t *out) {
-    buffer_printf(out, "\n/* The operands of %s. */\n", instruction_name(operands->instruction));
+    buffer_printf(out, "\n/* The operands of %s. */\n",
+                  instruction_name(operands->instruction, operands->is_wgmma));
     define_type(out, "W_OPERAND_TYPE", operands->w_type);
     define_type(out, "PACKED_X_TYPE", operands->x_type);
     define_type(out, "DEQUANTIZE_TYPE", operands->dequantize_type);
@@ -51,10 +52,29 @@ static void define_tiling(const cuda_kernel_t *kernel, buffer_t *out) {
         define_number(out, "STAGES", parameters[STAGES]);
     }
     define_number(out, "SPLIT_K", parameters[SPLIT_K] > 1);
+    define_number(out, "PERSISTENT", is_persistent(kernel));
+    define_number(out, "BLOCKS_PER_SM", kernel->blocks_per_sm);
+    define_number(out, "BLOCK_WORKSPACE_BYTES", cuda_stream_k(kernel).bytes_per_block);
     define_number(out, "SHARED_BYTES", kernel->shared_bytes);
     define_number(out, "PACK_X_THREADS", PACK_X_THREADS);
     define_number(out, "PACK_X_BLOCK_M", pack_x_block_m(kernel));
-    define_number(out, "REDUCE_THREADS", REDUCE_THREADS);
+}
+
+/* asm numbers its operands: here the accumulators, and then the inputs of ptx_hopper.cuh. */
+static void define_wgmma(const cuda_kernel_t *kernel, buffer_t *out) {
+    const size_t sums = kernel->block_m / 2;
+    define_number(out, "PRODUCER_THREADS", kernel->producer_threads);
+    define_number(out, "PING_PONG", kernel->parameters[MAINLOOP] == WGMMA_PING_PONG);
+    buffer_printf(out, "#define WGMMA_SHAPE \"m64n%zu\"\n#define WGMMA_D \"", kernel->block_m);
+    for (size_t i = 0; i < sums; i++)
+        buffer_printf(out, "%s%%%zu", i ? ", " : " {", i);
+    buffer_printf(out, "}\"\n#define WGMMA_D_OPERANDS(as, d)");
+    for (size_t i = 0; i < sums; i++)
+        buffer_printf(out, "%s as(d[%zu])", i ? "," : "", i);
+    buffer_printf(out, "\n#define WGMMA_A_AND_B \", {%%%zu, %%%zu, %%%zu, %%%zu}, %%%zu\"\n", sums,
+                  sums + 1, sums + 2, sums + 3, sums + 4);
+    buffer_printf(out, "#define WGMMA_METADATA \", %%%zu, %%%zu\"\n", sums + 5, sums + 6);
+    buffer_printf(out, "#define WGMMA_ADDS \", %%%zu\"\n", sums + 7);
 }
 
 static const char *dequantize_template(const cuda_kernel_t *kernel) {
@@ -69,13 +89,15 @@ static const char *dequantize_template(const cuda_kernel_t *kernel) {
 static void append_templates(const cuda_kernel_t *kernel, const template_set_t *templates,
                              buffer_t *out) {
     const cuda_instruction_t instruction = kernel->operands.instruction;
-    const bool uses_tensor_cores = instruction != CUDA_CORES,
+    const bool uses_tensor_cores = instruction != CUDA_CORES, is_wgmma = kernel->operands.is_wgmma,
+               is_mma = uses_tensor_cores && !is_wgmma,
                is_8bit = instruction == MMA_S8 || instruction == MMA_FP8;
     const struct {
         bool is_needed;
         const char *name;
     } sequence[] = {
         {true, "cuda/ptx.cuh"},
+        {is_wgmma, "cuda/ptx_hopper.cuh"},
         {true, "cuda/numbers.cuh"},
         {true, "cuda/launch.cuh"},
         {true, "cuda/tile_scheduler.cuh"},
@@ -83,12 +105,17 @@ static void append_templates(const cuda_kernel_t *kernel, const template_set_t *
         {kernel->shape.encoding.map == MAP_TABLE, "cuda/dequantize/stored_lut.cuh"},
         {true, dequantize_template(kernel)},
         {true, "cuda/epilogue.cuh"},
+        {true, "cuda/split_k.cuh"},
         {kernel->x_packing != X_IN_PLACE, "cuda/pack_x.cuh"},
         {uses_tensor_cores, is_8bit ? "cuda/operands/8bit.cuh" : "cuda/operands/16bit.cuh"},
         {is_8bit, instruction == MMA_S8 ? "cuda/operands/int8.cuh" : "cuda/operands/fp8.cuh"},
-        {uses_tensor_cores, "cuda/mainloop/multistage.cuh"},
-        {true, uses_tensor_cores ? "cuda/mainloop/tensor_core.cuh" : "cuda/mainloop/simt.cuh"},
-        {kernel->parameters[SPLIT_K] > 1, "cuda/split_k_reduce.cuh"}};
+        {uses_tensor_cores, "cuda/mainloop/scale_blocks.cuh"},
+        {!is_wgmma, "cuda/mainloop/sliced_k.cuh"},
+        {!uses_tensor_cores, "cuda/mainloop/simt.cuh"},
+        {is_mma, "cuda/mainloop/multistage.cuh"},
+        {is_mma, "cuda/mainloop/mma.cuh"},
+        {is_wgmma, "cuda/mainloop/producer.cuh"},
+        {is_wgmma, "cuda/mainloop/wgmma.cuh"}};
     for (size_t i = 0; i < COUNT_OF(sequence); i++)
         if (sequence[i].is_needed)
             template_append(templates, sequence[i].name, out);
@@ -96,9 +123,7 @@ static void append_templates(const cuda_kernel_t *kernel, const template_set_t *
 
 static const struct {
     const char *macro, *suffix;
-} entry_points[] = {[STEP_PACK_X] = {"PACK_X", "pack_x"},
-                    [STEP_GEMM] = {"GEMM", "gemm"},
-                    [STEP_REDUCE] = {"REDUCE", "reduce"}};
+} entry_points[] = {[STEP_PACK_X] = {"PACK_X", "pack_x"}, [STEP_GEMM] = {"GEMM", "gemm"}};
 
 short_name_t cuda_symbol(const digest_t *source_digest, gpu_step_kind_t kind) {
     short_name_t symbol = {0};
@@ -113,6 +138,8 @@ status_t cuda_source(const cuda_kernel_t *kernel, const template_set_t *template
     define_activations(kernel, &body);
     define_operands(&kernel->operands, &body);
     define_tiling(kernel, &body);
+    if (kernel->operands.is_wgmma)
+        define_wgmma(kernel, &body);
     append_templates(kernel, templates, &body);
     TRY(buffer_status(&body));
     *source_digest = digest_of(body.data, body.size);
@@ -121,7 +148,7 @@ status_t cuda_source(const cuda_kernel_t *kernel, const template_set_t *template
                   "/* Generated by opscope-gen; free for any use.\n * Compile with nvcc -arch=%s "
                   "-std=c++17, and never --use_fast_math. */\n",
                   kernel->arch->name);
-    for (gpu_step_kind_t kind = 0; kind < STEP_KIND_COUNT; kind++)
+    for (gpu_step_kind_t kind = 0; kind < COUNT_OF(entry_points); kind++)
         buffer_printf(out, "#define %s %s\n", entry_points[kind].macro,
                       cuda_symbol(source_digest, kind).text);
     buffer_append(out, body.data, body.size);

@@ -5,17 +5,33 @@
 #include <math.h>
 #include <string.h>
 
-#include "gen/cuda/kernel.h"
+#include "gen/cuda/cost_model.h"
 
-static const knob_t knobs[CUDA_PARAMETER_COUNT] = {
+enum { MAX_SPLIT_K = 64 };
+
+/* For the mma and SIMT mainloops. */
+static const knob_t mma_knobs[CUDA_PARAMETER_COUNT] = {
     [WARP_N_FRAGS] = KNOB(1, 2, 4),
     [WARP_M] = KNOB(1, 2, 4, 8, 16, 32, 64, 128),
     [WARPS_N] = KNOB(1, 2, 4, 8),
     [WARPS_M] = KNOB(1, 2),
     [SLICE_K] = KNOB(1, 2, 4, 8, 16),
     [STAGES] = KNOB(0, 2, 3, 4, 6),
-    [SPLIT_K] = KNOB(1, 2, 3, 4, 6, 8, 16, 32, 64),
+    [SPLIT_K] = KNOB(1, 2, 3, 4, 6, 8, 16, 32, MAX_SPLIT_K),
     [UPCAST_FP8] = KNOB(0, 1),
+    [MAINLOOP] = KNOB(MMA_SYNC),
+};
+
+static const knob_t wgmma_knobs[CUDA_PARAMETER_COUNT] = {
+    [WARP_N_FRAGS] = KNOB(1, 2),
+    [WARP_M] = KNOB(8, 16, 32, 64, 96, 128, 192, 256),
+    [WARPS_N] = KNOB(4, 8, 16),
+    [WARPS_M] = KNOB(1),
+    [SLICE_K] = KNOB(1),
+    [STAGES] = KNOB(2, 3, 4, 6, 8),
+    [SPLIT_K] = KNOB(1, 2, 3, 4, 6, 8, 16, 32, MAX_SPLIT_K),
+    [UPCAST_FP8] = KNOB(0, 1),
+    [MAINLOOP] = KNOB(WGMMA, WGMMA_PING_PONG),
 };
 
 enum {
@@ -27,6 +43,8 @@ enum {
 
 static bool is_well_formed(const unsigned *parameters) {
     const unsigned slice_warps = parameters[WARPS_N] * parameters[WARPS_M];
+    if (parameters[MAINLOOP] != MMA_SYNC)
+        return parameters[MAINLOOP] == WGMMA || (slice_warps == 8 && parameters[WARP_M] >= 64);
     if (!parameters[STAGES] && (slice_warps > 1 || parameters[WARP_M] > MAX_SIMT_BATCH))
         return false;
     /* More than 8 warps leave each thread 128 registers, which is enough only for a small tile. */
@@ -35,13 +53,16 @@ static bool is_well_formed(const unsigned *parameters) {
            (parameters[WARPS_M] == 1 || parameters[WARP_M] >= 32);
 }
 
-/* No warp, stage or block is left with nothing to do. */
+/* No warp, stage or block is left with nothing to do, but that wgmma has a least tile. */
 static bool has_no_idle_work(const cuda_kernel_t *kernel, size_t batch) {
     const unsigned *parameters = kernel->parameters;
     const size_t k_ways = (size_t)parameters[SLICE_K] * parameters[SPLIT_K],
                  k_tiles = kernel->layout.k_tiles;
-    return kernel->block_n_frags < 2 * kernel->layout.n_frags && kernel->block_m < 2 * batch &&
-           k_ways <= k_tiles && parameters[STAGES] <= divide_up(k_tiles, k_ways) + 1;
+    const bool is_wgmma = kernel->operands.is_wgmma;
+    return (kernel->block_n_frags < 2 * kernel->layout.n_frags ||
+            (is_wgmma && kernel->block_n_frags == 4)) &&
+           (kernel->block_m < 2 * batch || (is_wgmma && kernel->block_m == 8)) &&
+           k_ways <= k_tiles && (is_wgmma || parameters[STAGES] <= divide_up(k_tiles, k_ways) + 1);
 }
 
 /* A warp must reuse what it loads. Dequantizing a weight costs as much as multiplying it by 32
@@ -56,34 +77,43 @@ static bool reuses_operands(const cuda_kernel_t *kernel, size_t batch) {
     if (is_dequantized && 2 * warp_m * operands->x_terms <= min_size(batch, 64))
         return false;
     return kernel->block_m >= min_size(batch, MAX_SMALL_BATCH) &&
-           (warp_m < 16 || kernel->parameters[WARP_N_FRAGS] > 1 || kernel->layout.n_frags < 64 ||
-            operands->w_terms > 1);
+           (operands->is_wgmma || warp_m < 16 || kernel->parameters[WARP_N_FRAGS] > 1 ||
+            kernel->layout.n_frags < 64 || operands->w_terms > 1);
 }
 
-/* A small batch must occupy every SM, if W has enough tiles. A large batch's plan also serves all
- * larger ones, where split-K costs much workspace and gains nothing. So it uses split-K only if 64
- * x 64 block tiles would be too few. */
+/* A split that the GPU has no room for would only repeat a smaller one's grid. */
+static bool uses_its_splits(const cuda_kernel_t *kernel, size_t batch) {
+    const size_t splits = kernel->parameters[SPLIT_K];
+    return splits <= 2 || cuda_tile_count(kernel, batch) * splits <
+                              2 * kernel->multiprocessors * kernel->blocks_per_sm;
+}
+
+/* A small batch must occupy the SMs, if W has enough tiles. A large batch's plan also serves all
+ * larger ones, whose last wave may be nearly empty, so with wgmma it always has stream-K. */
 static bool fills_device(const cuda_kernel_t *kernel, size_t batch) {
-    const size_t multiprocessors = kernel->arch->gpu->multiprocessors,
-                 n_frags = kernel->layout.n_frags;
-    if (batch > MAX_SMALL_BATCH)
-        return kernel->parameters[SPLIT_K] == 1 || batch < MIN_LARGE_BATCH ||
-               divide_up(n_frags, 4) * divide_up(batch, 64) < multiprocessors;
-    const size_t max_split_k =
-        min_size(kernel->layout.k_tiles, knobs[SPLIT_K].values[knobs[SPLIT_K].count - 1]);
-    return n_frags * max_split_k < 3 * multiprocessors / 2 ||
-           blocks_per_m_tile(kernel) >= multiprocessors;
+    const size_t multiprocessors = kernel->multiprocessors, k_tiles = kernel->layout.k_tiles;
+    if (batch >= MIN_LARGE_BATCH && kernel->operands.is_wgmma)
+        return kernel->parameters[SPLIT_K] > 1 || k_tiles == 1;
+    const size_t smallest_tiles =
+        divide_up(kernel->layout.n_frags, kernel->operands.is_wgmma ? 4 : 1);
+    const size_t blocks = cuda_schedule(kernel, batch).blocks;
+    return batch > MAX_SMALL_BATCH ||
+           smallest_tiles * min_size(k_tiles, MAX_SPLIT_K) < 3 * multiprocessors / 2 ||
+           blocks >= multiprocessors || opscope_is_even_enough(blocks, multiprocessors);
 }
 
 static short_name_t name_of(const cuda_kernel_t *kernel) {
     const unsigned *parameters = kernel->parameters;
     short_name_t name = {0};
-    name_append(&name, "%s-%zux%zu", instruction_name(kernel->operands.instruction),
+    name_append(&name, "%s-%zux%zu",
+                instruction_name(kernel->operands.instruction, kernel->operands.is_wgmma),
                 kernel->block_m, kernel->block_n_frags * FRAGMENT_N);
     if (parameters[WARPS_N] * parameters[WARPS_M] > 1)
         name_append(&name, "-w%ux%u", parameters[WARP_M], parameters[WARP_N_FRAGS] * FRAGMENT_N);
     if (parameters[SLICE_K] > 1)
         name_append(&name, "-teams%u", parameters[SLICE_K]);
+    if (parameters[MAINLOOP] == WGMMA_PING_PONG)
+        name_append(&name, "-pingpong");
     if (parameters[STAGES])
         name_append(&name, "-stages%u", parameters[STAGES]);
     if (parameters[SPLIT_K] > 1)
@@ -95,14 +125,14 @@ static short_name_t name_of(const cuda_kernel_t *kernel) {
 typedef struct {
     cuda_kernel_t kernel;
     size_t batch;
-    unsigned failed_selftests;
+    tensor_cores_t cores;
     unsigned heuristics; /* how many of fills_device and reuses_operands must hold */
 } enumeration_t;
 
 static bool is_worth_trying(const enumeration_t *enumeration, const cuda_kernel_t *kernel) {
     const cuda_instruction_t best =
         tensor_core_operands(&kernel->shape.encoding, &kernel->activations, kernel->x_type,
-                             kernel->arch, enumeration->failed_selftests)
+                             enumeration->cores)
             .instruction;
     const unsigned *parameters = kernel->parameters;
     if (parameters[STAGES] ? kernel->operands.instruction == CUDA_CORES
@@ -110,27 +140,32 @@ static bool is_worth_trying(const enumeration_t *enumeration, const cuda_kernel_
         return false;
     if (parameters[UPCAST_FP8] && (best != MMA_FP8 || !parameters[STAGES]))
         return false;
+    if (sums_integers_over_all_k(kernel) && kernel->shape.k > MAX_INTEGER_SUM_K)
+        return false;
     return has_no_idle_work(kernel, enumeration->batch) &&
+           uses_its_splits(kernel, enumeration->batch) &&
            (enumeration->heuristics < 1 || fills_device(kernel, enumeration->batch)) &&
            (enumeration->heuristics < 2 || reuses_operands(kernel, enumeration->batch));
 }
 
 static status_t add_tilings(const enumeration_t *enumeration, search_space_t *out) {
     cuda_kernel_t kernel = enumeration->kernel;
+    const knob_t *knobs = enumeration->cores.is_wgmma ? wgmma_knobs : mma_knobs;
     candidate_t candidate;
     const unsigned *parameters = candidate.parameters;
     for (unsigned index = 0; grid_candidate(knobs, CUDA_PARAMETER_COUNT, index, &candidate);
          index++) {
         if (!is_well_formed(parameters))
             continue;
-        cuda_apply_tiling(&kernel, parameters, enumeration->failed_selftests);
+        cuda_apply_tiling(&kernel, parameters, enumeration->cores.failed_selftests);
         candidate.cost = is_worth_trying(enumeration, &kernel)
                              ? cuda_cost_model(&kernel, enumeration->batch)
                              : INFINITY;
         if (isinf(candidate.cost))
             continue;
         candidate.tile_family = (unsigned)(kernel.block_m << 16 | kernel.block_n_frags << 8) |
-                                parameters[WARP_N_FRAGS] << 4 | kernel.operands.instruction;
+                                parameters[WARP_N_FRAGS] << 4 | kernel.operands.is_wgmma << 3 |
+                                kernel.operands.instruction;
         TRY(search_space_add(out, candidate, name_of(&kernel)));
     }
     return OK;
@@ -152,16 +187,38 @@ static void promote_upcast_fp8(search_space_t *space) {
 }
 
 /* Drops the heuristics one at a time until some tiling passes. */
-static status_t list_tilings(const problem_t *problem, size_t part_index, size_t batch,
-                             search_space_t *out) {
-    cuda_kernel_t kernels[MAX_PARTS];
-    cuda_untiled_kernels(problem, kernels);
-    enumeration_t enumeration = {kernels[part_index], batch, problem->failed_selftests,
-                                 .heuristics = 2};
+static status_t list_for_mainloop(enumeration_t enumeration, search_space_t *out) {
+    enumeration.heuristics = 2;
     TRY(add_tilings(&enumeration, out));
     while (out->count == 0 && enumeration.heuristics-- > 0)
         TRY(add_tilings(&enumeration, out));
     search_space_sort(out);
+    return OK;
+}
+
+/* A GPU races wgmma against mma, so the two lists take turns. Estimates could not decide between
+ * them, so with no GPU, sm_90a has wgmma wherever that applies. */
+static status_t list_tilings(const problem_t *problem, size_t part_index, size_t batch,
+                             search_space_t *out) {
+    cuda_kernel_t kernels[MAX_PARTS];
+    cuda_untiled_kernels(problem, kernels);
+    enumeration_t enumeration = {.kernel = kernels[part_index],
+                                 .batch = batch,
+                                 .cores = {problem->arch, true, problem->failed_selftests}};
+    SCOPED(search_space_free) search_space_t wgmma = {0};
+    SCOPED(search_space_free) search_space_t others = {0};
+    if (has_wgmma(problem->arch))
+        TRY(list_for_mainloop(enumeration, &wgmma));
+    enumeration.cores.is_wgmma = false;
+    if (problem->multiprocessors || wgmma.count == 0)
+        TRY(list_for_mainloop(enumeration, &others));
+    for (size_t i = 0; i < 2 * max_size(wgmma.count, others.count); i++) {
+        const search_space_t *list = i % 2 ? &others : &wgmma;
+        if (i / 2 >= list->count)
+            continue;
+        TRY(GROW(out->candidates, out->count));
+        out->candidates[out->count++] = list->candidates[i / 2];
+    }
     promote_upcast_fp8(out);
     out->count = min_size(out->count, MAX_CANDIDATES);
     return OK;

@@ -2,9 +2,9 @@
  *
  *     input -> PACK_X -> packed X -> GEMM -> partial sums -> REDUCE -> result
  *
- * PACK_X is left out if the GEMM can read its input in place, and REDUCE unless K is split. A
- * target describes each part's launches. The builder picks those that are needed, lays out the
- * workspace, and connects their buffers. */
+ * PACK_X is left out if the GEMM can read its input in place, and REDUCE unless K is split and
+ * the GEMM does not add the splits itself. A target describes each part's launches. The builder
+ * picks those that are needed, lays out the workspace, and connects their buffers. */
 #ifndef GEN_GPU_PLAN_H
 #define GEN_GPU_PLAN_H
 

@@ -25,10 +25,12 @@ static uint32_t number_before(const char *text, const char *label) {
 
 /* ptxas -v names each kernel, and then lists its resources. */
 static void read_log(const char *log, buffer_t *records) {
+    const bool serializes = strstr(log, "wgmma.mma_async instructions are serialized");
     static const char opening[] = "Compiling entry function '";
     while ((log = strstr(log, opening))) {
         log += strlen(opening);
-        kernel_record_t record = {.resources = {number_before(log, " registers"),
+        kernel_record_t record = {.resources = {(uint16_t)number_before(log, " registers"),
+                                                serializes,
                                                 number_before(log, " bytes stack frame"),
                                                 number_before(log, " bytes spill stores"),
                                                 number_before(log, " bytes spill loads")}};

@@ -8,7 +8,8 @@
 
 /* For each thread. */
 typedef struct {
-    uint32_t registers;
+    uint16_t registers;
+    uint16_t serializes_wgmma; /* ptxas could not keep several in flight */
     uint32_t stack_bytes, spill_store_bytes, spill_load_bytes;
 } kernel_resources_t;
 

@@ -60,11 +60,16 @@ static uint32_t sort_instructions(const kernel_t *kernel, const graph_t *flow) {
     return count;
 }
 
+/* Inner loops come first. One around a mainloop, such as that over a block's tiles, is not one. */
 static void mark_if_main_loop(const kernel_t *kernel, const graph_t *flow, uint32_t first,
                               uint32_t last) {
     bool is_main = false;
-    for (uint32_t rank = first; rank <= last && !is_main; rank++)
-        is_main = kernel->code[flow->by_rank[rank]].multiplies_and_adds;
+    for (uint32_t rank = first; rank <= last; rank++) {
+        const instruction_t *insn = &kernel->code[flow->by_rank[rank]];
+        if (insn->in_main_loop && !kernel->code[flow->by_rank[first]].in_main_loop)
+            return;
+        is_main |= insn->multiplies_and_adds;
+    }
     for (uint32_t rank = first; rank <= last && is_main; rank++)
         kernel->code[flow->by_rank[rank]].in_main_loop = true;
 }

@@ -10,8 +10,11 @@ struct Launch {
     u8 *output;
     const float *addend, *bias; /* either may be null */
     i64 m, input_stride, output_stride, accumulate;
-    alignas(8) int k, n, k_splits; /* the low halves of 64-bit constants */
-    i64 channel_scales_at, tables_at, columns_at;
+    alignas(8) int k, n; /* the low halves of 64-bit constants */
+    i64 channel_scales_at, tables_at, columns_at, unused_constant;
+    u8 *partial_sums;
+    u64 counter_tag;
+    alignas(8) u32 streamed_tiles;
 };
 
 INLINE int n_frag_count(const Launch &launch) {

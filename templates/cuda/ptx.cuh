@@ -1,4 +1,4 @@
-/* Types, and wrappers for all the inline PTX. Fragment layouts use the PTX manual's coordinates,
+/* Types, and wrappers for inline PTX. Fragment layouts use the PTX manual's coordinates,
  * lane = 4 g + t, where g is its groupID and t its threadID_in_group. */
 
 typedef unsigned char u8;
@@ -47,7 +47,7 @@ INLINE int lane_id() {
     return threadIdx.x % 32;
 }
 
-extern __shared__ __align__(128) u8 shared_memory[];
+extern __shared__ __align__(1024) u8 shared_memory[];
 
 /* Addresses in shared memory take 32 bits. */
 INLINE u32 shared_address(int offset) {
@@ -67,6 +67,10 @@ INLINE u32 keep_in_register(u32 value) {
 /* Forces the compiler to compute a value here, and no later. */
 INLINE void fence_operand(float &value) {
     asm volatile("" : "+f"(value));
+}
+
+template <typename Word> INLINE void fence_operand(Word &value) {
+    asm volatile("" : "+r"(value));
 }
 
 /* Ends a basic block, and so ptxas's scheduling region, with a branch that it cannot prove is never
@@ -170,6 +174,46 @@ INLINE void cp_async_commit() {
 /* Waits until at most `pending` of this thread's newest commit groups are in flight. */
 template <int pending> INLINE void cp_async_wait() {
     asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
+}
+
+/* Atomics on a word of global memory. */
+
+INLINE u64 load_relaxed(const u64 *word) {
+    u64 value;
+    asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
+    return value;
+}
+
+INLINE void compare_and_swap(u64 *word, u64 expected, u64 value) {
+    asm volatile("atom.relaxed.gpu.global.cas.b64 %0, [%1], %0, %2;"
+                 : "+l"(expected)
+                 : "l"(word), "l"(value)
+                 : "memory");
+}
+
+/* Returns the old value. The thread then sees whatever earlier callers had seen. */
+INLINE u64 increment_and_synchronize(u64 *word) {
+    u64 old;
+    asm volatile("atom.acq_rel.gpu.global.add.u64 %0, [%1], 1;" : "=l"(old) : "l"(word) : "memory");
+    return old;
+}
+
+/* Programmatic dependent launch, from sm_90 on. */
+
+INLINE void let_next_grid_start() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+INLINE void wait_for_earlier_grid() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+INLINE void prefetch_to_l2(const u8 *address, u32 bytes) {
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
 }
 
 /* Loads 4, 2 or 1 words at once. From C++, the compiler may cut such a load in two. */

@@ -15,7 +15,7 @@ static status_t check_space(const problem_t *problem, size_t batch) {
         const cuda_kernel_t *part = &kernels[i];
         const cuda_instruction_t best =
             tensor_core_operands(&part->shape.encoding, &part->activations, part->x_type,
-                                 part->arch, 0)
+                                 (tensor_cores_t){.arch = part->arch})
                 .instruction;
         if (batch >= 16 && best != CUDA_CORES && part->operands.instruction == CUDA_CORES)
             return FAIL(CHECK_FAILED, "part %zu is left on CUDA cores", i);
@@ -33,7 +33,7 @@ static status_t check_problems(void *context, size_t first, size_t last) {
             const size_t *shape = shapes[(i + j) % COUNT_OF(shapes)];
             problem.n = shape[0];
             problem.k = shape[1];
-            problem.arch = &cuda_architectures[(i / 7 + j) % 7];
+            problem.arch = &cuda_architectures[(i / 7 + j) % 8];
             short_name_t name = format_storage_name(&problem.format);
             name_append(&name, " at %zu x %zu, M = %zu, on %s", shape[0], shape[1], batches[j],
                         problem.arch->name);

@@ -85,6 +85,8 @@ static bool read_record(const tuner_t *tuner, digest_t key, search_record_t *out
     out->reference_seconds = reference_seconds;
     out->was_contended = json_is_true(json_object_get(stored, "contended"));
     out->completed = stored_effort(stored);
+    out->multiprocessors = (unsigned)json_integer_value(
+        json_object_get(json_object_get(stored, "subject"), "processors"));
     snprintf(out->measured_on, sizeof out->measured_on, "%s", json_text_of(stored, "measured_on"));
     return true;
 }
@@ -101,8 +103,8 @@ void record_load_for_this_device(const tuner_t *tuner, search_record_t *record) 
     read_record(tuner, record->key, record);
 }
 
-/* A measurement is shared only if its architecture is the best that the device runs, and it does
- * not replace one that had more effort. */
+/* A measurement is shared only if its architecture is the best that the device runs, or that one's
+ * base, and it does not replace one that had more effort. */
 static bool is_worth_sharing(const tuner_t *tuner, const search_record_t *record) {
     const platform_t *platform = tuner->target->platform;
     if (!record->measured_on[0] || !platform->find_simulator)
@@ -112,7 +114,8 @@ static bool is_worth_sharing(const tuner_t *tuner, const search_record_t *record
         best++;
     json_auto_t *shared =
         cache_get_json(tuner->tools->store, CACHED_SEARCH, record->any_device_key);
-    return best == tuner->arch && record->completed >= stored_effort(shared);
+    return (best == tuner->arch || best->base == tuner->arch) &&
+           record->completed >= stored_effort(shared);
 }
 
 static void save_for_format_family(cache_t *store, const search_record_t *record) {

@@ -30,8 +30,9 @@ typedef struct {
     json_t *trials;    /* candidate name to microseconds, or to why it was rejected */
     json_t *finalists; /* names, the winner first */
     double seconds, reference_seconds;
-    bool was_contended;    /* as in timing_t */
-    char measured_on[128]; /* the device; empty if the seconds are estimates */
+    bool was_contended;       /* as in timing_t */
+    unsigned multiprocessors; /* of the device, which its search space depends on */
+    char measured_on[128];    /* the device; empty if the seconds are estimates */
 } search_record_t;
 
 /* Add to a key what results on this device, and from these tools, depend on. */

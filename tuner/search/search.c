@@ -70,15 +70,19 @@ static status_t search_begin(const tuner_t *tuner, const problem_t *problem, siz
                              search_t *search) {
     search->untuned = tuner->target->generator->untuned(problem);
     record_load(tuner, problem, batch, &search->record);
-    TRY(tuner->target->generator->search_space(problem, batch, &search->space));
-    if (!is_measured_elsewhere(tuner, &search->record))
-        return OK;
-    /* A bundle made with no GPU must fit every GPU of its architecture; one GPU's winner may not.
-     */
-    TRY(drop_oversized(tuner, problem, &search->space));
-    if (!find_candidate(search, record_finalist(&search->record, 0)))
+    if (is_measured_elsewhere(tuner, &search->record)) {
+        /* A bundle made with no GPU must fit every GPU of its architecture; one GPU's winner may
+         * not. */
+        problem_t as_measured = *problem;
+        as_measured.multiprocessors = search->record.multiprocessors;
+        TRY(tuner->target->generator->search_space(&as_measured, batch, &search->space));
+        TRY(drop_oversized(tuner, problem, &search->space));
+        if (find_candidate(search, record_finalist(&search->record, 0)))
+            return OK;
+        search_space_free(&search->space);
         record_load_for_this_device(tuner, &search->record);
-    return OK;
+    }
+    return tuner->target->generator->search_space(problem, batch, &search->space);
 }
 
 effort_t effort_within_deadline(const search_limits_t *limits) {
@@ -270,8 +274,8 @@ static search_budget_t warm_start(search_t *search, effort_t effort, bool ignore
 status_t search_run(tuner_t *tuner, const problem_t *problem, size_t batch,
                     const search_limits_t *limits, bool ignores_cache, search_result_t *out) {
     *out = (search_result_t){0};
-    SCOPED(search_free) search_t search = {
-        .round = {.tuner = tuner, .problem = problem, .batch = batch}};
+    SCOPED(search_free)
+    search_t search = {.round = {.tuner = tuner, .problem = problem, .batch = batch}};
     TRY(search_begin(tuner, problem, batch, &search));
     TRY(drop_oversized(tuner, problem, &search.space));
     record_resume(tuner, &search.record);

@@ -16,6 +16,7 @@ static const double sector_bytes = 32, l1_bytes_per_cycle = 128;
 
 /* Round figures, assumed for every GPU. */
 static const double launch_seconds = 2e-6, memory_latency = 6e-7;
+static const double fix_up_seconds = 1.5e-6;   /* to store partial sums, count them and read them */
 static const double cycles_between_issues = 3; /* of one warp's dependent instructions */
 static const double spill_bytes_that_double = 256;
 
@@ -69,11 +70,11 @@ static double global_bytes(const step_profile_t *step) {
 }
 
 /* The grid ends when its busiest multiprocessor does. */
-static void limit_by_units(const step_profile_t *step, const gpu_traits_t *gpu, size_t max_blocks,
+static void limit_by_units(const step_profile_t *step, const gpu_traits_t *gpu, double max_blocks,
                            step_estimate_t *out) {
     const size_t block_warps = divide_up(step->block_threads, WARP);
-    const double warps = (double)(min_size(max_blocks, out->resident_blocks) * block_warps);
-    const double cycle = (double)max_blocks / gpu->clock_hertz;
+    const double warps = fmin(ceil(max_blocks), (double)out->resident_blocks) * (double)block_warps;
+    const double cycle = max_blocks / gpu->clock_hertz;
     /* Each scheduler has units of its own, which idle if it has no warp. */
     const double busy_share = fmin(warps / schedulers, 1);
     out->limits[LIMIT_TENSOR] = cycle * tensor_cycles(step, gpu) / busy_share;
@@ -104,8 +105,8 @@ step_estimate_t estimate_step(const step_profile_t *step, const gpu_traits_t *gp
     if (step->blocks == 0)
         return (step_estimate_t){0};
     step_estimate_t out = {.resident_blocks = resident_blocks(step, gpu)};
-    const size_t max_blocks = divide_up(step->blocks, gpu->multiprocessors);
-    out.waves = divide_up(max_blocks, out.resident_blocks);
+    const double max_blocks = step->busiest_share * (double)step->blocks;
+    out.waves = divide_up((size_t)fmax(round(max_blocks), 1), out.resident_blocks);
     limit_by_units(step, gpu, max_blocks, &out);
     limit_by_memory(step, gpu, &out);
     /* Limits overlap, though never perfectly. The 4-norm is near the largest, and still prefers
@@ -113,7 +114,7 @@ step_estimate_t estimate_step(const step_profile_t *step, const gpu_traits_t *gp
     double sum = 0;
     for (size_t i = 0; i < LIMIT_COUNT; i++)
         sum += pow(out.limits[i], 4);
-    out.seconds = launch_seconds + pow(sum, 0.25);
+    out.seconds = launch_seconds + pow(sum, 0.25) + (step->cuts_tiles ? fix_up_seconds : 0);
     return out;
 }
 

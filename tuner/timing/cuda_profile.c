@@ -20,12 +20,20 @@ static void record_counters(void *context, size_t step, const ptxsim_counters_t 
 
 static status_t profile_step(const device_context_t *simulator, const opscope_op *op,
                              const opscope_args *args, size_t number, size_t max_blocks,
-                             step_profile_t *out) {
+                             size_t multiprocessors, step_profile_t *out) {
     const opscope_step *step = op->plans[0]->steps[number];
     const size_t io_elements = (step->input.buffer == OPSCOPE_X ? op->k : 0) +
                                (step->output.buffer == OPSCOPE_Y ? op->n : 0);
     out->m_tiles = divide_up(args->m, step->rows_per_task);
-    out->blocks = out->m_tiles * step->column_tasks;
+    const size_t tasks = opscope_task_count(step, args->m);
+    const opscope_schedule schedule =
+        step->flags & OPSCOPE_STEP_PERSISTENT
+            ? opscope_schedule_tiles(&step->stream_k, tasks, multiprocessors)
+            : (opscope_schedule){tasks, 0};
+    out->blocks = opscope_schedule_step(op, step, tasks).blocks;
+    out->grid_blocks = schedule.blocks;
+    out->busiest_share = opscope_busiest_share(schedule, tasks, multiprocessors);
+    out->cuts_tiles = schedule.streamed_tiles;
     out->block_threads = step->block_threads;
     out->shared_bytes = step->shared_bytes;
     out->io_bytes = args->m * io_elements * opscope_type_size((opscope_type)op->plans[0]->io_type);
@@ -58,11 +66,14 @@ status_t profile_plan(const device_context_t *simulator, const opscope_op *op,
                               &workspace));
     const opscope_args args = device_call_args(simulator, m, &x, &y, &workspace);
 
+    opscope_op tile_by_tile = *op;
+    tile_by_tile.keeps_tiles_apart = true;
     *out = (plan_profile_t){.step_count = descriptor->step_count};
     for (size_t i = 0; i < out->step_count; i++) {
         TRY(cuda_object_resources(&plan->objects[descriptor->units[i]], descriptor->symbols[i],
                                   &out->steps[i].resources));
-        TRY(profile_step(simulator, op, &args, i, max_blocks, &out->steps[i]));
+        TRY(profile_step(simulator, &tile_by_tile, &args, i, max_blocks,
+                         plan->arch->gpu->multiprocessors, &out->steps[i]));
     }
     return OK;
 }

@@ -69,8 +69,7 @@ INLINE TileLoader make_tile_loader(const Launch &launch, const BlockTile &block)
     const u8 *first_token = launch.input + block.first_token * token_stride(launch);
     const bool is_full = block.first_n_frag + BLOCK_N_FRAGS <= n_frags && block.m == BLOCK_M;
     const u32 full_k_tiles = min(block.end_k_tile, launch.k / BLOCK_K) - block.first_k_tile;
-    return {launch.weights + ((i64)k_tile * n_frags + block.first_n_frag) * W_TILE_BYTES +
-                first_weight_byte(),
+    return {w_tiles_of(launch, block, k_tile) + first_weight_byte(),
             first_token + token * token_stride(launch) + (i64)k_tile * TOKEN_BYTES + 16 * chunk,
             first_token + thread_in_slice() * token_stride(launch) + x_scales_at(launch) +
                 k_tile * TOKEN_SCALE_BYTES,
@@ -150,8 +149,8 @@ INLINE void load_stage(const Launch &launch, const BlockTile &block, TileLoader 
         copy_k_tile<false>(launch, loader, stage, {});
     } else if (iteration < iteration_count(block)) {
         const int k_tile = block.first_k_tile + iteration * SLICE_K + slice_index();
-        const int n_frags = min(n_frag_count(launch) - block.first_n_frag, BLOCK_N_FRAGS);
-        const Extent extent = {n_frags * W_TILE_BYTES, block.m, launch.k - k_tile * BLOCK_K};
+        const Extent extent = {n_frags_of(launch, block) * W_TILE_BYTES, block.m,
+                               launch.k - k_tile * BLOCK_K};
         copy_k_tile<true>(launch, loader, stage, k_tile < block.end_k_tile ? extent : Extent{});
     }
     cp_async_commit();

@@ -1,4 +1,4 @@
-/* The GEMM kernel on CUDA cores (SIMT), in f32. It serves as the GEMV for small M, and wherever no
+/* The mainloop on CUDA cores (SIMT), in f32. It serves as the GEMV for small M, and wherever no
  * tensor-core instruction applies.
  *
  * Each warp is one slice of sliced-K: it takes every SLICE_K-th k-tile, for all BLOCK_N channels.
@@ -99,8 +99,7 @@ INLINE void accumulators_to_shared(const Launch &launch, const BlockTile &block,
     }
 }
 
-KERNEL void __launch_bounds__(BLOCK_THREADS) GEMM(const Launch launch) {
-    const BlockTile block = schedule_block_tile(launch);
+INLINE void multiply_tile(const Launch &launch, const BlockTile &block) {
     const int slice = threadIdx.x / 32, n_frags = n_frag_count(launch);
     float *shared_x = (float *)(shared_memory + SHARED_LUT_BYTES) + slice * BLOCK_M * BLOCK_K;
     Scaling channel_scalings[BLOCK_N_FRAGS];
@@ -141,5 +140,4 @@ KERNEL void __launch_bounds__(BLOCK_THREADS) GEMM(const Launch launch) {
     UNROLL
     for (int i = 0; i < BLOCK_N_FRAGS; i++)
         accumulators_to_shared(launch, block, i, channel_scalings[i], accumulators[i]);
-    block_epilogue(launch, block);
 }

@@ -9,8 +9,12 @@ INLINE PartialSums initial_partial_sums() {
     return {};
 }
 
-INLINE void mma_step(PartialSums &partial, const FragmentA &weights, const u32 *x, int, int) {
-    mma(W_OPERAND_TYPE, PACKED_X_TYPE, partial.sums, weights.words, x);
+INLINE void mma_step(PartialSums &partial, const FragmentA &weights, int, const u32 *x, int) {
+    mma(W_OPERAND_TYPE, PACKED_X_TYPE, partial.sums, weights.terms[0], x);
+}
+
+INLINE PartialSums as_partial_sums(const float sums[4], const float *) {
+    return {{sums[0], sums[1], sums[2], sums[3]}};
 }
 
 INLINE float scaled_sum(const PartialSums &partial, int i, float scale, int) {

@@ -16,11 +16,21 @@ INLINE PartialSums initial_partial_sums() {
     return partial;
 }
 
-INLINE void mma_step(PartialSums &partial, const FragmentA &weights, const u32 *x, int, int) {
-    mma_int8(partial.sums, weights.words, x);
-    const u32 ones[4] = {0x01010101, 0x01010101, 0x01010101, 0x01010101};
-    if (OFFSETS)
+INLINE void mma_step(PartialSums &partial, const FragmentA &weights, int, const u32 *x, int) {
+    mma_int8(partial.sums, weights.terms[0], x);
+    const u32 ones[4] = {OPERAND_ONES, OPERAND_ONES, OPERAND_ONES, OPERAND_ONES};
+    if (NEEDS_X_SUMS)
         mma_int8(partial.x_sums, ones, x);
+}
+
+INLINE PartialSums as_partial_sums(const int sums[4], const int x_sums[4]) {
+    PartialSums partial = {};
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        partial.sums[i] = sums[i] + __float_as_int(ROUNDING_MAGIC);
+        partial.x_sums[i] = NEEDS_X_SUMS ? x_sums[i] : 0;
+    }
+    return partial;
 }
 
 INLINE float scaled_sum(const PartialSums &partial, int i, float scale, int zero) {

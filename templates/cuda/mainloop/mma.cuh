@@ -1,20 +1,15 @@
-/* The GEMM kernel on tensor cores. The operands are swapped: W is mma's A, in fragments of 16
+/* The mainloop on mma. The operands are swapped: W is mma's A, in fragments of 16
  * channels, and X is its B, in fragments of 8 tokens, so M is padded only to 8.
  *
  *     block tile   BLOCK_M x BLOCK_N x BLOCK_K   SLICE_K slices of WARPS_M x WARPS_N warps
  *     warp tile    WARP_M x WARP_N x WARP_K      WARP_M_FRAGS x WARP_N_FRAGS accumulator fragments
- *     mma          8 x 16 x MMA_K
- *
- * Weights enter mma unscaled, so that they stay exact. A scale block is a range of K over which no
- * scale of W or X changes. Its partial sums start from zero, and are scaled in f32 as they are
- * added to the accumulators. */
+ *     mma          8 x 16 x MMA_K */
 
 #define WARP_N_FRAGS (WARP_N / 16)
 constexpr int WARP_M_FRAGS = divide_up(WARP_M, 8);
 
-constexpr bool HAS_SCALE_BLOCKS = SCALES_IN_MAINLOOP || X_BLOCK_K || size_of(PACKED_X_TYPE) == 1;
-constexpr int SCALE_BLOCK_K =
-    static_min(BLOCK_K, static_min(GROUP_K ? GROUP_K : BLOCK_K, X_BLOCK_K ? X_BLOCK_K : BLOCK_K));
+constexpr bool HAS_SCALE_BLOCKS =
+    IS_SCALED_ALONG_K || NEEDS_F32_ACCURACY || size_of(PACKED_X_TYPE) == 1;
 
 /* A warp dequantizes WARP_K columns of its weights at once, then multiplies them by each fragment
  * of X in turn. WARP_K is a whole number of scale blocks, and of ldmatrix loads of 64 bytes a
@@ -106,19 +101,6 @@ INLINE WFragments dequantize_w_fragments(WeightTile w_tile, const u8 *tile_bytes
     return w;
 }
 
-INLINE void accumulate_scale_block(float accumulators[4], const PartialSums &partial,
-                                   const Scaling &scaling, const float x_scales[2]) {
-    UNROLL
-    for (int i = 0; i < 4; i++) {
-        const int n_half = i / 2;
-        float sum = scaled_sum(partial, i, SCALES_IN_MAINLOOP ? scaling.scales[n_half] : 1,
-                               scaling.zeros[n_half]);
-        if (OFFSETS == FLOAT_OFFSETS)
-            sum += scaling.offsets[n_half] * x_sum(partial, i);
-        accumulators[i] += sum * x_scales[i % 2];
-    }
-}
-
 INLINE void warp_mma(float accumulators[4], const PartialSums &initial_partial, const WFragments &w,
                      const XFragments &x, int k) {
     UNROLL
@@ -126,14 +108,11 @@ INLINE void warp_mma(float accumulators[4], const PartialSums &initial_partial, 
         PartialSums partial = initial_partial;
         if (!HAS_SCALE_BLOCKS)
             memcpy(partial.sums, accumulators, sizeof partial.sums);
-        UNROLL
-        for (int step = scale_block * SCALE_BLOCK_STEPS;
-             step < (scale_block + 1) * SCALE_BLOCK_STEPS; step++) {
-            UNROLL
-            for (int term = 0; term < X_TERMS; term++)
-                mma_step(partial, w.steps[step], x.words[term] + step * X_STEP_REGISTERS, term,
-                         k / MMA_K + step);
-        }
+        for_each_product<SCALE_BLOCK_STEPS>([&](int i, int w_term, int x_term) {
+            const int step = scale_block * SCALE_BLOCK_STEPS + i;
+            mma_step(partial, w.steps[step], w_term, x.words[x_term] + step * X_STEP_REGISTERS,
+                     k / MMA_K + step);
+        });
 
         if (HAS_SCALE_BLOCKS)
             accumulate_scale_block(accumulators, partial, w.scalings[scale_block],
@@ -188,14 +167,6 @@ INLINE void multiply_k_tile(const Launch &launch, const BlockTile &block, WarpTi
     }
 }
 
-/* X's scale, if it has one for each token. */
-INLINE float token_scale(const Launch &launch, const BlockTile &block, int token) {
-    if (!X_QUANTIZATION || X_BLOCK_K)
-        return 1;
-    const i64 start = (block.first_token + min(token, block.m - 1)) * launch.input_stride;
-    return *(const float *)(launch.input + start * size_of(PACKED_X_TYPE) + x_scales_at(launch));
-}
-
 INLINE void accumulators_to_shared(const Launch &launch, const BlockTile &block,
                                    const WarpTile &warp) {
     UNROLL
@@ -215,9 +186,7 @@ INLINE void accumulators_to_shared(const Launch &launch, const BlockTile &block,
     }
 }
 
-KERNEL void __launch_bounds__(BLOCK_THREADS, 1) GEMM(const Launch launch) {
-    const BlockTile block = schedule_block_tile(launch);
-
+INLINE void multiply_tile(const Launch &launch, const BlockTile &block) {
     /* The prologue fills all stages but one. */
     TileLoader loader = make_tile_loader(launch, block);
     NO_UNROLL
@@ -245,5 +214,4 @@ KERNEL void __launch_bounds__(BLOCK_THREADS, 1) GEMM(const Launch launch) {
     cp_async_wait<0>();
     __syncthreads(); /* the epilogue reuses the stages' shared memory */
     accumulators_to_shared(launch, block, warp);
-    block_epilogue(launch, block);
 }
