@@ -95,12 +95,8 @@ INLINE void wgmma_wait_all() {
 
 /* Describes rows of 128 bytes that TMA has swizzled, in groups of eight that are 1024 bytes apart.
  * Adding b / 16 moves its start on by b bytes. */
-INLINE u32 descriptor_start(u32 address) {
-    return address / 16 | 1 << 16;
-}
-
-INLINE u64 swizzled_descriptor(u32 start) {
-    return (u64)1 << 62 | (u64)(1024 / 16) << 32 | start;
+INLINE u64 swizzled_descriptor(u32 address) {
+    return (u64)1 << 62 | (u64)(1024 / 16) << 32 | (1 << 16 | address / 16);
 }
 
 /* wgmma adds A B to a 64 x BLOCK_M accumulator, or overwrites it. Each of the warpgroup's four

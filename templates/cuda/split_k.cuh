@@ -63,15 +63,42 @@ INLINE bool is_last_to_arrive(const Launch &launch, u64 *counter, u32 arrivals) 
     return __shfl_sync(FULL_MASK, is_last, 0);
 }
 
+/* Adds the partial sums of blocks `first` to `end` - 1, for four channels of `batch` tokens that
+ * are `token_step` apart. They are loaded together, as each load is a round trip to L2. */
+template <int batch, int token_step>
+INLINE void reduce_quads(const Launch &launch, const BlockTile &block, u32 first, u32 end,
+                         int token, int channel) {
+    const int m = 16 * block.first_n_frag + channel < launch.n ? block.m : 0;
+    float4 sums[batch] = {};
+#pragma unroll(8 / batch)
+    for (u32 other = first; other < end; other++) {
+        UNROLL
+        for (int i = 0; i < batch; i++)
+            if (token + i * token_step < m)
+                sums[i] =
+                    add_float4(sums[i], __ldcg(partial_sums(launch, other, other == first,
+                                                            token + i * token_step, channel)));
+    }
+    UNROLL
+    for (int i = 0; i < batch; i++)
+        if (token + i * token_step < m)
+            epilogue(OUTPUT_TYPE, launch, block.first_token + token + i * token_step,
+                     16 * block.first_n_frag + channel, sums[i]);
+}
+
 /* Whole warps call this once they have stored their sums. Of the quads of channels from
  * `first_channel`, as [token][quad], each thread has stored number `thread` and then every
- * `threads`-th. It loads several at once, as each load is a round trip to L2. */
+ * `threads`-th.
+ *
+ * Every lane goes round the loop as often as the others. If they could part here, ptxas would use
+ * no uniform registers in the mainloop. */
 template <int quads_per_token, int threads>
 INLINE void finish_partial_tile(const Launch &launch, const BlockTile &block, int first_channel,
-                                int thread) {
-    constexpr int batch = static_min(divide_up(BLOCK_M * quads_per_token, threads), 4);
-    const int quads = block.m * quads_per_token;
-    if (!is_partial(launch, block) || thread - lane_id() >= quads)
+                                u32 thread) {
+    static_assert(threads % quads_per_token == 0, "a thread keeps to the same channels");
+    constexpr int token_step = threads / quads_per_token,
+                  batch = static_min(divide_up(BLOCK_M, token_step), 4);
+    if (!is_partial(launch, block) || (int)(thread / 32 * 32) >= block.m * quads_per_token)
         return;
     const u32 first_unit = block.index * k_tile_count(launch),
               first = block_of_unit(launch, first_unit),
@@ -79,29 +106,8 @@ INLINE void finish_partial_tile(const Launch &launch, const BlockTile &block, in
     u64 *counter = (u64 *)block_workspace(launch, first) + threadIdx.x / 32;
     if (!is_last_to_arrive(launch, counter, end - first))
         return;
-
     NO_UNROLL
-    for (; thread < quads; thread += batch * threads) {
-        const int token = (u32)thread / quads_per_token,
-                  channel = first_channel + (u32)thread % quads_per_token * 4;
-        constexpr int token_step = threads / quads_per_token;
-        static_assert(threads % quads_per_token == 0, "a thread keeps to the same channels");
-        if (16 * block.first_n_frag + channel >= launch.n)
-            return;
-        float4 sums[batch] = {};
-#pragma unroll(8 / batch)
-        for (u32 other = first; other < end; other++) {
-            UNROLL
-            for (int i = 0; i < batch; i++)
-                if (token + i * token_step < block.m)
-                    sums[i] =
-                        add_float4(sums[i], __ldcg(partial_sums(launch, other, other == first,
-                                                                token + i * token_step, channel)));
-        }
-        UNROLL
-        for (int i = 0; i < batch; i++)
-            if (token + i * token_step < block.m)
-                epilogue(OUTPUT_TYPE, launch, block.first_token + token + i * token_step,
-                         16 * block.first_n_frag + channel, sums[i]);
-    }
+    for (int token = 0; token < block.m; token += batch * token_step)
+        reduce_quads<batch, token_step>(launch, block, first, end, token + thread / quads_per_token,
+                                        first_channel + thread % quads_per_token * 4);
 }

@@ -27,31 +27,37 @@ constexpr int PIPELINE_END = BARRIERS_AT + STAGES * 2 * sizeof(u64);
 /* A position in the ring. The parity flips each time that it wraps. */
 struct Stage {
     u32 index, parity;
+    u32 base;             /* the address of shared memory */
+    u64 first_descriptor; /* of X in stage 0 */
 };
+
+INLINE Stage first_stage(u32 base) {
+    return {0, 0, base, swizzled_descriptor(base + X_STAGES_AT)};
+}
 
 INLINE void advance(Stage &stage) {
     if (++stage.index == STAGES)
-        stage = {0, stage.parity ^ 1};
+        stage.index = 0, stage.parity ^= 1;
 }
 
-INLINE u32 full_barrier(u32 stage) {
-    return shared_address(BARRIERS_AT) + stage * 2 * sizeof(u64);
+INLINE u32 full_barrier(const Stage &stage) {
+    return stage.base + BARRIERS_AT + stage.index * 2 * sizeof(u64);
 }
 
-INLINE u32 empty_barrier(u32 stage) {
+INLINE u32 empty_barrier(const Stage &stage) {
     return full_barrier(stage) + sizeof(u64);
 }
 
 INLINE u32 x_address(const Stage &stage) {
-    return shared_address(X_STAGES_AT) + stage.index * X_STAGE_BYTES;
+    return stage.base + X_STAGES_AT + stage.index * X_STAGE_BYTES;
 }
 
 INLINE u32 x_scales_address(const Stage &stage) {
-    return shared_address(SCALE_STAGES_AT) + stage.index * SCALE_STAGE_BYTES;
+    return stage.base + SCALE_STAGES_AT + stage.index * SCALE_STAGE_BYTES;
 }
 
 INLINE u32 weights_address(const Stage &stage) {
-    return shared_address(W_STAGES_AT) + stage.index * W_STAGE_BYTES;
+    return stage.base + W_STAGES_AT + stage.index * W_STAGE_BYTES;
 }
 
 /* The kernel's parameters after the first. */
@@ -61,9 +67,11 @@ struct InputMaps {
 
 /* The whole block calls this, before a barrier. */
 INLINE void begin_pipeline(const InputMaps &maps) {
-    if (threadIdx.x < STAGES) {
-        mbarrier_init(full_barrier(threadIdx.x), 1);
-        mbarrier_init(empty_barrier(threadIdx.x), CONSUMER_WARPS);
+    Stage stage = first_stage(shared_address(0));
+    stage.index = threadIdx.x;
+    if (stage.index < STAGES) {
+        mbarrier_init(full_barrier(stage), 1);
+        mbarrier_init(empty_barrier(stage), CONSUMER_WARPS);
         fence_async_proxy();
     }
     if (threadIdx.x == BLOCK_THREADS)
@@ -72,10 +80,9 @@ INLINE void begin_pipeline(const InputMaps &maps) {
 
 INLINE void fill_stage(const Launch &launch, const InputMaps &maps, const BlockTile &block,
                        int k_tile, const Stage &stage) {
-    const u32 full = full_barrier(stage.index),
-              weight_bytes = n_frags_of(launch, block) * W_TILE_BYTES;
+    const u32 full = full_barrier(stage), weight_bytes = n_frags_of(launch, block) * W_TILE_BYTES;
     const int token = (int)block.first_token;
-    mbarrier_wait(empty_barrier(stage.index), stage.parity ^ 1);
+    mbarrier_wait(empty_barrier(stage), stage.parity ^ 1);
     mbarrier_arrive_expecting(full, weight_bytes + X_STAGE_BYTES + SCALE_STAGE_BYTES);
     bulk_copy(weights_address(stage), w_tiles_of(launch, block, k_tile), weight_bytes, full);
     UNROLL
@@ -91,7 +98,7 @@ INLINE void fill_stage(const Launch &launch, const InputMaps &maps, const BlockT
 
 INLINE void produce(const Launch &launch, const InputMaps &maps) {
     TileScheduler scheduler = make_tile_scheduler(launch);
-    Stage stage = {};
+    Stage stage = first_stage(shared_address(0));
     NO_UNROLL
     do {
         const BlockTile block = take_tile(launch, scheduler);

@@ -23,6 +23,11 @@ template <> struct AccumulatorType<false> { typedef WgmmaSum Type; };
 constexpr int SCALE_BLOCK_STEPS = SCALE_BLOCK_K / MMA_K;
 constexpr int BATCH_STEPS = static_min(SCALE_BLOCK_STEPS, 4);
 
+/* ptxas would start on a scale block before it has promoted the last, and then spill. A second wait
+ * for the stage passes at once, and ends its scheduling region. scheduling_fence() cannot serve:
+ * its trap holds the kernel to the registers that it was launched with. */
+constexpr bool HIGH_REGISTER_PRESSURE = (WARP_N_FRAGS + 2 + NEEDS_X_SUMS) * SUM_COUNT >= 192;
+
 enum { LUT_BARRIER = 1, FIRST_TURN_BARRIER };
 
 struct WarpTile {
@@ -32,9 +37,10 @@ struct WarpTile {
     AccumulatorType<HAS_SCALE_BLOCKS>::Type accumulators[WARP_N_FRAGS][SUM_COUNT];
 };
 
-/* The shuffle shows ptxas that it is uniform, so descriptors can stay in uniform registers. */
-INLINE u32 warp_index() {
-    return __shfl_sync(FULL_MASK, threadIdx.x / 32, 0);
+/* Lane 0's value. ptxas then keeps it in a uniform register, as descriptors must be, and does not
+ * compute it again in each iteration. */
+INLINE u32 as_uniform(u32 value) {
+    return __shfl_sync(FULL_MASK, value, 0);
 }
 
 /* Fragments past N repeat the last one, and their results are dropped. */
@@ -69,8 +75,8 @@ template <typename Value, int count> INLINE void fence_operands(Value (&values)[
 INLINE u64 x_descriptor(const Stage &stage, int x_term, int step) {
     const int byte = step * MMA_K * size_of(PACKED_X_TYPE),
               panel = x_term * TERM_PANELS + byte / PANEL_ROW_BYTES;
-    return swizzled_descriptor(descriptor_start(x_address(stage)) +
-                               (panel * PANEL_BYTES + byte % PANEL_ROW_BYTES) / 16);
+    return stage.first_descriptor + (u64)stage.index * (X_STAGE_BYTES / 16) +
+           (panel * PANEL_BYTES + byte % PANEL_ROW_BYTES) / 16;
 }
 
 /* Where one fragment of W meets one scale block, and what that yields. */
@@ -143,8 +149,8 @@ INLINE void promote(float accumulators[SUM_COUNT], const Product &product, int k
 }
 
 template <typename Accumulators>
-INLINE void multiply_fragment(Accumulators &accumulators, WeightTile w_tile, u32 address,
-                              bool is_first, int k_tile, const Stage &stage, u32 warpgroup) {
+INLINE void multiply_fragment(Accumulators &accumulators, WeightTile w_tile, u32 address, int i,
+                              int k_tile, const Stage &stage, u32 warpgroup) {
     UNROLL
     for (int k = 0; k < BLOCK_K; k += SCALE_BLOCK_K) {
         w_tile.scaling = load_scaling_at(shared_pointer(address), k, w_tile.scaling);
@@ -154,9 +160,12 @@ INLINE void multiply_fragment(Accumulators &accumulators, WeightTile w_tile, u32
             issue_scale_block(product, warpgroup);
             finish_issued(warpgroup);
             promote(accumulators, product, k_tile * BLOCK_K % 128 + k);
+            if (HIGH_REGISTER_PRESSURE && (k + SCALE_BLOCK_K < BLOCK_K || i + 1 < WARP_N_FRAGS)) {
+                fence_operands(accumulators);
+                mbarrier_wait(full_barrier(stage), stage.parity);
+            }
         } else {
-            issue_scale_block({w_tile, stage, k / MMA_K, is_first, accumulators, x_sums},
-                              warpgroup);
+            issue_scale_block({w_tile, stage, k / MMA_K, i == 0, accumulators, x_sums}, warpgroup);
         }
     }
 }
@@ -169,7 +178,7 @@ INLINE void multiply_k_tile(const Launch &launch, const BlockTile &block, WarpTi
         multiply_fragment(warp.accumulators[i],
                           {launch, block.first_n_frag + n_frag, n_frag, load_codes(address),
                            warp.channel_scalings[i]},
-                          address, i == 0, k_tile, stage, warpgroup);
+                          address, i, k_tile, stage, warpgroup);
     }
     if (!HAS_SCALE_BLOCKS)
         finish_issued(warpgroup);
@@ -246,7 +255,7 @@ INLINE void refill_shared_lut(const Launch &launch, const BlockTile &block) {
 INLINE void consume(const Launch &launch, u32 warp_index) {
     const u32 warpgroup = warp_index / 4;
     TileScheduler scheduler = make_tile_scheduler(launch);
-    Stage stage = {};
+    Stage stage = first_stage(as_uniform(shared_address(0) + lane_id()));
     if (warpgroup == 1)
         pass_turn(warpgroup);
     NO_UNROLL
@@ -259,11 +268,11 @@ INLINE void consume(const Launch &launch, u32 warp_index) {
             fence_operands(warp.accumulators[i]);
         NO_UNROLL
         for (int k_tile = block.first_k_tile; k_tile < block.end_k_tile; k_tile++, advance(stage)) {
-            mbarrier_wait(full_barrier(stage.index), stage.parity);
+            mbarrier_wait(full_barrier(stage), stage.parity);
             multiply_k_tile(launch, block, warp, k_tile, stage, warpgroup);
             __syncwarp();
-            if (lane_id() == 0)
-                mbarrier_arrive(empty_barrier(stage.index));
+            if (is_elected())
+                mbarrier_arrive(empty_barrier(stage));
         }
         UNROLL
         for (int i = 0; !HAS_SCALE_BLOCKS && i < WARP_N_FRAGS; i++)
@@ -289,7 +298,7 @@ KERNEL void __launch_bounds__(BLOCK_THREADS + PRODUCER_THREADS, BLOCKS_PER_SM)
 #endif
     __syncthreads();
     begin_gemm(launch);
-    const u32 warp = warp_index();
+    const u32 warp = as_uniform(threadIdx.x / 32);
     if (warp >= CONSUMER_WARPS) {
         if (MOVES_REGISTERS)
             lower_register_limit<24>();
