@@ -7,6 +7,7 @@
 #include "bundle/source_names.h"
 #include "config.h"
 #include "jit/cpu/clang.h"
+#include "jit/cpu/data_compiler.h"
 #include "jit/cpu/linker.h"
 #include "runtime/library_file.h"
 #include "runtime/model.h"
@@ -150,13 +151,13 @@ status_t library_require_programs(const architecture_t *first_arch) {
     path_t found;
     for (link_tool_t tool = LINKER; tool <= ARCHIVER; tool++)
         TRY(link_tool_find(tool, !is_for_host, &found));
+    /* A CPU library's first kernel shows whether clang works; a GPU's compiles C only at the end.
+     */
     compiler_info_t compiler;
-    TRY(clang_identify(&compiler));
-    /* A CPU library's first kernel shows whether clang works; a GPU's needs it only at the end. */
-    return first_arch->cpu ? OK : clang_try();
+    return first_arch->cpu ? clang_identify(&compiler) : data_compiler_try();
 }
 
-/* Compiles a table or a module, which are only data, and so go through clang for every target. */
+/* Compiles a table or a module. */
 static status_t compile_data(toolchain_t *tools, const cpu_family_t *family, const buffer_t *source,
                              buffer_t *object) {
     /* With its header in front, the text alone determines the object. */
@@ -164,14 +165,14 @@ static status_t compile_data(toolchain_t *tools, const cpu_family_t *family, con
     template_append(embedded_headers, "include/opscope_table.h", &full_source);
     buffer_append(&full_source, source->data, source->size);
     TRY(buffer_status(&full_source));
-    compiler_info_t compiler;
-    TRY(clang_identify(&compiler));
-    const digest_t key = digest_with(digest_with_text(compiler.identity, family->triple),
-                                     full_source.data, full_source.size);
+    digest_t compiler;
+    TRY(data_compiler_identify(&compiler));
+    const digest_t key =
+        digest_with(digest_with_text(compiler, family->triple), full_source.data, full_source.size);
     if (cache_get(tools->store, CACHED_OBJECT, key, object))
         return OK;
     tools->compilations++;
-    TRY(clang_compile_plainly(&full_source, family, object));
+    TRY(data_compiler_run(&full_source, family, object));
     cache_put(tools->store, CACHED_OBJECT, key, object);
     return OK;
 }

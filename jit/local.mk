@@ -5,6 +5,7 @@ libtools_a_SOURCES += \
     jit/cpu/backend.c \
     jit/cpu/clang.c jit/cpu/clang.h \
     jit/cpu/contract.c jit/cpu/contract.h \
+    jit/cpu/data_compiler.c jit/cpu/data_compiler.h \
     jit/cpu/guest.c jit/cpu/guest.h \
     jit/cpu/libraries.c jit/cpu/libraries.h \
     jit/cpu/linker.c jit/cpu/linker.h \
