@@ -23,7 +23,7 @@ LONG_MODULES = {
     *("cuda_kernels", "cuda_kit", "end_to_end", "faults", "fuzz", "growth", "linking", "memory"),
     *("limits", "ulimit"),  # whose caps cannot be held there
     *("models", "mutation", "pitfalls", "probes", "ptxsim_cutlass", "python", "recipes"),
-    *("guides", "swap", "swap_checks", "swap_names", "cuda_types"),
+    *("guides", "swap", "swap_checks", "swap_names", "cuda_types", "kit_race"),
     *("vulkan", "vulkan_faults", "vulkan_kernels"),
 }
 

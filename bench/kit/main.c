@@ -1,12 +1,12 @@
-/* opscope-kit: every check and measurement that needs a real GPU, in one command. */
+/* opscope-kit: runs the self-tests, and verifies every format on a GPU. */
 #include <math.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "bench/kit/benchmark.h"
 #include "bench/kit/correctness.h"
 #include "bench/kit/families.h"
+#include "cli/option_values.h"
 #include "cli/program.h"
 #include "config.h"
 #include "runtime/cuda_executor.h"
@@ -15,17 +15,17 @@
 #include "tuner/timing/kernel_report.h"
 #include "tuner/worker/loaded_plan.h"
 
-/* Nothing new is begun after this, which leaves a minute of eight to finish in. */
-static const double working_seconds = 420;
-
 typedef struct {
-    const char *target, *arch, *output, *template_folder, *families;
+    const char *target, *arch, *output, *template_folder;
     size_t device;
     correctness_options_t correctness;
-    raw_layout_t shape;
-    batch_list_t batches;
+    double time_limit;
     bool skips_speeds;
 } arguments_t;
+
+static status_t parse_time_limit(const char *text, void *seconds) {
+    return parse_real_number(text, seconds);
+}
 
 static status_t parse_share(const char *text, void *into) {
     correctness_options_t *out = into;
@@ -48,27 +48,26 @@ static status_t read_arguments(int argc, char **argv, arguments_t *out) {
         {"device", 0, "N", "which GPU (0)", .parse = parse_device, &out->device},
         {"arch", 0, "ARCH", "what to compile for (the GPU's; with none, sm_89)",
          .text = &out->arch},
-        {"family", 0, "GLOB", "only these families, and no other formats", .text = &out->families},
+        {"family", 0, "GLOB", "only these families, and no other formats",
+         .text = &out->correctness.families},
         {"share", 0, "I/N", "verify only this share of the formats (1/1; with no GPU, 1/8)",
          .parse = parse_share, &out->correctness},
-        {"shape", 0, "RxC", "the matrix to tune for (4096x4096; with no GPU, 256x512)",
-         .parse = parse_shape, &out->shape},
-        {"batch", 0, "LIST", "the sizes of M to tune for (1,16,512; with no GPU, 16)",
-         .parse = parse_batches, &out->batches},
-        {"no-speeds", 0, NULL, "stop after verifying", .set = &out->skips_speeds},
+        {"time-limit", 0, "SECONDS", "begin no kernel after this; those left out fail the run",
+         .parse = parse_time_limit, &out->time_limit},
+        {"no-speeds", 0, NULL, "has no effect, since nothing is timed", .set = &out->skips_speeds},
         {"template-dir", 0, "DIR", "templates to use in place of the built-in ones",
          .text = &out->template_folder},
         {0}};
     const program_t program = {
         "opscope-kit",
         "Usage: opscope-kit [OPTION]...\n"
-        "Runs the self-tests, verifies every format on the GPU, and tunes and times each family.\n"
-        "On CUDA it compares with the simulator and cuBLAS. With no GPU it does less, on the\n"
-        "simulator or on a software Vulkan driver.",
+        "Runs the self-tests, and verifies every format on the GPU. On CUDA it compares the\n"
+        "outputs with the simulator's. With no GPU it does less, on the simulator or on a\n"
+        "software Vulkan driver.",
         options, 0};
     operands_t rest;
     TRY(parse_arguments(&program, argc, argv, &rest));
-    return require_family(out->families);
+    return require_family(out->correctness.families);
 }
 
 /* NULL for the CPU, whose compiler the kit does without. */
@@ -153,69 +152,34 @@ static status_t report_loaded_form(const standalone_tuner_t *standalone, json_t 
     return OK;
 }
 
-static status_t run_stages(const arguments_t *arguments, standalone_tuner_t *standalone,
+static status_t run_checks(const arguments_t *arguments, standalone_tuner_t *standalone,
                            json_t *report, size_t *failures) {
     const bool is_reduced =
         standalone->tuner.device.is_simulated || standalone->tuner.device.is_software;
     correctness_options_t correctness = arguments->correctness;
-    correctness.families = arguments->families;
     if (!correctness.shares)
-        correctness.shares = is_reduced && !arguments->families ? 8 : 1;
-    benchmark_options_t speeds = {arguments->families, arguments->shape.rows, arguments->shape.cols,
-                                  arguments->batches, arguments->output};
-    if (!speeds.n) {
-        speeds.n = is_reduced ? 256 : 4096;
-        speeds.k = is_reduced ? 512 : 4096;
-    }
-    if (!speeds.batches.count)
-        speeds.batches = is_reduced ? (batch_list_t){1, {16}} : (batch_list_t){3, {1, 16, 512}};
-    if (is_reduced) {
-        speeds.families = arguments->families ? arguments->families : "*int4-g128";
-        standalone->limits.effort = EFFORT_QUICK;
-    }
+        correctness.shares = is_reduced && !correctness.families ? 8 : 1;
     TRY(report_selftests(standalone, report, failures));
-    TRY(save_report(report, arguments->output));
     TRY(check_correctness(standalone, &correctness, report, failures));
-    TRY(save_report(report, arguments->output));
-    if (standalone->tuner.target == &cuda_target)
-        TRY(report_loaded_form(standalone, report));
-    return arguments->skips_speeds ? OK : run_benchmark(standalone, &speeds, report, failures);
+    return standalone->tuner.target == &cuda_target ? report_loaded_form(standalone, report) : OK;
 }
 
-static void summarize(const json_t *report, buffer_t *out) {
-    buffer_printf(out, "%s, %s: %.0f kernels tried on synthetic weights.\n",
-                  json_text_of(report, "device"), json_text_of(report, "arch"),
-                  json_number_of(json_object_get(report, "formats"), "tried"));
-    size_t i;
-    const json_t *item;
-    json_array_foreach(json_object_get(json_object_get(report, "speeds"), "kernels"), i, item) {
-        if (json_object_get(item, "error"))
-            continue;
-        buffer_printf(out, "%-20s M = %-4.0f %-44s", json_text_of(item, "family"),
-                      json_number_of(item, "batch"), json_text_of(item, "kernel"));
-        if (isnan(json_number_of(item, "microseconds")))
-            buffer_printf(out, " not timed");
-        else
-            buffer_printf(out, " %9.1f us", json_number_of(item, "microseconds"));
-        if (!isnan(json_number_of(item, "share_of_bandwidth")))
-            buffer_printf(out, " %4.0f%% of bandwidth",
-                          100 * json_number_of(item, "share_of_bandwidth"));
-        if (!isnan(json_number_of(item, "times_cublas")))
-            buffer_printf(out, " %5.2fx cuBLAS f16", json_number_of(item, "times_cublas"));
-        buffer_printf(out, "\n");
-    }
+static status_t save_report(const json_t *report, const char *name) {
+    SCOPED(buffer_free) buffer_t text = {0};
+    TRY(json_append(report, &text));
+    return file_write(name, text.data, text.size);
 }
 
 static status_t run(int argc, char **argv, bool as_json) {
     const double start = clock_seconds();
-    arguments_t arguments = {.output = "opscope-kit.json"};
+    arguments_t arguments = {.output = "opscope-kit.json", .time_limit = INFINITY};
     TRY(read_arguments(argc, argv, &arguments));
     SCOPED(standalone_tuner_close) standalone_tuner_t standalone = {0};
     const target_t *target;
     TRY(choose_target(&arguments, &target));
     TRY(standalone_tuner_open(target, compiler_of(target), arguments.template_folder, &standalone));
     TRY(choose_device(&arguments, &standalone));
-    standalone.limits.deadline = start + working_seconds;
+    standalone.limits.deadline = start + arguments.time_limit;
     const device_t *device = &standalone.tuner.device;
     json_auto_t *report = json_pack(
         "{s:i, s:s, s:o, s:s, s:s, s:i, s:s}", "version", REPORT_VERSION, "kit", PACKAGE_VERSION,
@@ -225,22 +189,23 @@ static status_t run(int argc, char **argv, bool as_json) {
 
     /* GPU time is expensive, so the report is saved even if the run fails. */
     size_t failures = 0;
-    const status_t status = run_stages(&arguments, &standalone, report, &failures);
+    const status_t status = run_checks(&arguments, &standalone, report, &failures);
     if (status != OK)
         json_object_set_new(report, "error", json_from_text(failure_message()));
     json_object_set_new(report, "passed", json_boolean(status == OK && failures == 0));
     json_object_set_new(report, "seconds", json_real(clock_seconds() - start));
     TRY(save_report(report, arguments.output));
     SCOPED(buffer_free) buffer_t text = {0};
-    summarize(report, &text);
-    buffer_printf(&text, "Wrote %s.\n", arguments.output);
+    buffer_printf(&text, "%s, %s: %.0f kernels tried on synthetic weights.\nWrote %s.\n",
+                  device->name, standalone.tuner.arch->name,
+                  json_number_of(json_object_get(report, "formats"), "tried"), arguments.output);
     if (!as_json)
         TRY(print_text(&text));
     if (status != OK)
         return FAIL(status, "%s", json_text_of(report, "error"));
     if (failures)
-        return FAIL(CHECK_FAILED, "%zu kernels or self-tests did not pass; see %s", failures,
-                    arguments.output);
+        return FAIL(CHECK_FAILED, "%zu kernels or self-tests failed or were cut off; see %s",
+                    failures, arguments.output);
     return as_json ? print_json(report) : OK;
 }
 

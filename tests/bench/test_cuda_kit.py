@@ -3,13 +3,26 @@
 import json
 import os
 import re
+import sys
 import tarfile
 from pathlib import Path
 
 import pytest
-from support.helpers import BUILD, SOURCE, report, run, tool
+from support.gpus import configured, driver, needs_cuda
+from support.helpers import BUILD, SOURCE, gaussian, report, run, snapshot, tool, write_bin
+from support.lavapipe import lavapipe
 
-TINY = ("--family", "int4-g128", "--shape", "64x256", "--batch", "2", "--share", "1/2")
+# It runs the program, and racecheck finds a hazard in any product of 2:4 weights.
+SANITIZER = """#!/bin/sh
+tool=$2 status=$4
+shift 4
+"$@" || exit
+if [ $tool = racecheck ] && grep -q sparse24 w.opscope/manifest.json; then
+    echo "========= RACECHECK SUMMARY: 1 hazard displayed (1 error, 0 warnings)"
+    exit $status
+fi
+echo "========= ERROR SUMMARY: 0 errors"
+"""
 
 
 def plant(name, old, new):
@@ -21,44 +34,95 @@ def plant(name, old, new):
     return "--template-dir", "planted"
 
 
-@pytest.mark.full
-def test_the_archive_is_small_and_runs_anywhere():
-    run("make", "-s", "-C", BUILD, "gpu-kit")
+def build_exclusive_gpu(folder):
+    """The simulator, posing as a GPU that allows one context at a time."""
+    folder.mkdir(exist_ok=True)
+    renamed = ("cuDevicePrimaryCtxRetain=real_retain", "cuDevicePrimaryCtxRelease_v2=real_release")
+    run("objcopy", *(f"--redefine-sym={one}" for one in renamed), BUILD / "libptxsim.a", "sim.a")
+    inputs = (
+        SOURCE / "tests/bench/exclusive_gpu.c",
+        "-Wl,--whole-archive,sim.a,--no-whole-archive",
+    )
+    exports = f"-Wl,-Bsymbolic,--version-script,{SOURCE / 'tests/ptxsim/as-gpu.map'}"
+    run("cc", "-shared", "-fPIC", *inputs, exports, "-lm", "-o", folder / "libcuda.so.1")
+    return {"EXCLUSIVE_LOG": str(Path("contexts").resolve()), "PTXSIM_DEVICES": "sm_80"}
+
+
+def contexts():
+    return set(Path("contexts").read_text().split())
+
+
+def unpack_archive():
+    run("make", "-s", "-C", BUILD, "gpu-kit", f"PYTHON={sys.executable}")
     archive = BUILD / "opscope-gpu-kit.tar.gz"
     assert archive.stat().st_size < 40e6
     with tarfile.open(archive) as files:
         files.extractall("moved here")
-    kit = Path("moved here/opscope-gpu-kit")
-    for binary in (kit / "opscope-kit", kit / "ptxsim/libcuda.so.1"):
-        needed = re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", binary).stdout)
-        assert all(re.match(r"libc\.so|libm\.so|ld-linux", name) for name in needed), needed
-
-    run(kit / "opscope-kit", *TINY)
-    result = json.loads(Path("opscope-kit.json").read_text())
-    assert result["passed"]
-    assert result["verified"] == "simulator"
-    assert {gate["outcome"] for gate in result["gates"]} == {"passed"}
-    assert result["speeds"]["read_gbps"] is None
-    assert [kernel["microseconds"] for kernel in result["speeds"]["kernels"]] == [None]
+    kit = Path("moved here/opscope-gpu-kit").resolve()
+    loaded = run("ldd", *kit.glob("opscope-*")).stdout
+    outside = set(re.findall(rf"(\S+)\.so\S* => (?!{re.escape(str(kit))})", loaded))
+    assert outside <= {"libc", "libm", "libdl", "librt", "libpthread"}
+    return kit
 
 
 @pytest.mark.full
-def test_the_hardware_path_on_a_simulator_that_poses_as_a_gpu():
-    toolkit = Path(os.environ["NVCC"]).resolve().parent.parent
-    posing = BUILD / "ptxsim-as-gpu"
-    source = SOURCE / "tests/bench/mock_cublas.c"
-    flags = ("-shared", "-fPIC", "-isystem", toolkit / "include")
-    run("cc", *flags, source, posing / "libcuda.so.1", "-o", "libcublas.so.13")
-    settings = {**os.environ, "LD_LIBRARY_PATH": f"{posing}:{Path.cwd()}"}
-    result = report("kit", *TINY, env=settings)
-    assert (result["verified"], result["arch"]) == ("device", "sm_80")
-    assert result["loaded"] == "ptx"
+def test_the_archive_rehearses_with_no_clang_and_one_context_at_a_time():
+    kit = unpack_archive()
+    Path("compute-sanitizer").write_text(SANITIZER)
+    Path("compute-sanitizer").chmod(0o755)
+    variables = lavapipe() | build_exclusive_gpu(kit / "ptxsim-as-gpu")
+    variables |= {
+        "OPSCOPE_CLANG": "/nowhere/clang",
+        "PYTHON": sys.executable,
+        "PATH": f"{Path.cwd()}:{os.environ['PATH']}",
+        "CUDA_HOME": str(Path(configured("NVCC")).resolve().parents[1]),
+    }
+    stage = (kit / "gpu-kit", "first", "--rehearse", "--only", "cuda/*", "--only", "vulkan/*")
+    assert "simulated: 1 passed" in run(*stage, "--seconds", 70, env=variables, status=75).stdout
+
+    Path("first").rename("carried")
+    globs = ("cuda/*", "vulkan/*", "product/[cev]*", "*/ternary/*", "product/*/sparse24-int4*")
+    stage = (kit / "gpu-kit", "carried", "--rehearse", *(f"--only={glob}" for glob in globs))
+    assert "cuda/fixtures" not in run(*stage, env=variables, status=1).stdout
+    assert set(snapshot("carried")) == {"fixtures.npz", "log.txt", "results.json"}
+    saved = json.loads(Path("carried/results.json").read_text())
+    tasks = {name: one for name, one in saved["tasks"].items() if name not in saved["pending"]}
+    assert (len(tasks), saved["passed"], saved["simulated"]) == (9, False, True)
+    (hazard,) = [task["reason"] for task in tasks.values() if task["status"] != "passed"]
+    assert "racecheck ended with status 99: RACECHECK SUMMARY: 1 hazard" in hazard
+    assert contexts() == {"opened"}
+
+    opened = "import opscope; print(opscope.__file__)"
+    variables["PYTHONPATH"] = str(kit / "python")
+    assert str(kit) in run(sys.executable, "-c", opened, env=variables).stdout
+
+
+@pytest.mark.full
+def test_threads_and_tuners_take_turns_with_a_gpu():
+    variables = driver(Path("exclusive").resolve(), **build_exclusive_gpu(Path("exclusive")))
+    result = report("kit", "--family", "*int4-g128", env=variables)  # more than one thread's share
+    assert (result["verified"], result["arch"], result["loaded"]) == ("device", "sm_80", "ptx")
+    assert (result["passed"], result["formats"]["tried"]) == (True, 6)
     assert result["gates"][-1]["outcome"] == "not applicable"
     assert result["simulator"]["identical"] == result["simulator"]["outputs"] > 1000
-    assert result["speeds"]["cublas"] == {"version": 130000}
-    (kernel,) = result["speeds"]["kernels"]
-    assert kernel["tried"] > 5
-    assert min(kernel[field] for field in ("times_cublas", "share_of_bandwidth")) > 0
+
+    options = ("--target", "cuda", "--arch", "sm_80,sm_75", "--batch", "2", "--effort", "quick")
+    tool("gen", write_bin("w.bin", gaussian(32, 256)), *options, env=variables)
+    assert contexts() == {"opened"}
+
+    # The same run fails while another process has a context.
+    held = ("flock", "contexts", BUILD / "opscope-run", "w.opscope", "--verify")
+    assert "(46)" in run(*held, env=variables, status=4).stderr
+    assert contexts() == {"opened", "refused"}
+
+
+@needs_cuda
+def test_kernels_that_the_deadline_cuts_off_are_listed_and_fail_the_run():
+    tool("kit", "--arch", "sm_75", "--family", "lut4*", "--time-limit", "0", status=1)
+    result = json.loads(Path("opscope-kit.json").read_text())
+    assert (result["passed"], result["formats"]["tried"]) == (False, 0)
+    families = [check["family"] for check in result["formats"]["cut_off"]]
+    assert families == ["lut4"] * 3 + ["lut4-g64.exact"] * 3 + ["lut4-row"] * 3
 
 
 @pytest.mark.full
@@ -89,7 +153,7 @@ def test_the_hardware_path_on_a_simulator_that_poses_as_a_gpu():
     ],
 )
 def test_the_kit_reports_a_planted_fault(family, name, old, new, message):
-    options = ("--no-speeds", "--family", family, "--share", "1/2")
+    options = ("--family", family, "--share", "1/2")
     done = tool("kit", *options, *plant(name, old, new), status=1)
     result = json.loads(Path("opscope-kit.json").read_text())
     assert not result["passed"]

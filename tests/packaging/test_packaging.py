@@ -1,9 +1,11 @@
 """What an installed copy needs and offers: its libraries, manual pages and completion."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
+from support.gpus import ONE_KERNEL, needs_cuda
 from support.helpers import BRIEF, BUILD, SOURCE, gaussian, run, tool, write_bin
 
 CONFIG = dict(re.findall(r'#define (\w+) "?(.*?)"?\n', (BUILD / "config.h").read_text()))
@@ -28,6 +30,28 @@ def test_an_unusable_library_names_its_package(library, package, monkeypatch):
     write_bin("w.bin", gaussian(8, 32))
     complaint = tool("gen", "--tensor", "w.bin", *BRIEF, status=3).stderr
     assert f"apt install {package}{CONFIG['LLVM_MAJOR_VERSION']}" in complaint
+
+
+@pytest.mark.cold
+@needs_cuda
+def test_a_gpu_s_bundle_needs_a_c_compiler_and_nothing_of_llvm(monkeypatch):
+    for library in ("LIBCLANG_SONAME", "LLVM_SONAME"):
+        run("cc", "-shared", "-xc", "/dev/null", "-o", CONFIG[library])
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(Path.cwd()))
+    monkeypatch.setenv("OPSCOPE_CLANG", "/nowhere/clang")
+    write_bin("w.bin", gaussian(8, 32))
+    assert "install clang" in tool("gen", "w.bin", "--target", "cpu", status=3).stderr
+    tool("gen", "w.bin", *ONE_KERNEL)
+    assert "verified on the simulator" in tool("run", "w.opscope", "--verify").stdout
+
+    for name in ("ld", "objcopy", "ar"):
+        Path(name).symlink_to(shutil.which(name))
+    monkeypatch.setenv("PATH", str(Path.cwd()))
+    again = ("gen", "w.bin", *ONE_KERNEL, "-o", "again")
+    assert "neither clang nor cc" in tool(*again, status=3).stderr
+    Path("cc").write_text("#!/bin/sh\n")
+    Path("cc").chmod(0o755)
+    assert "cc is not a working C compiler" in tool(*again, status=3).stderr
 
 
 def test_the_debian_package_has_this_version():

@@ -182,9 +182,8 @@ def test_the_gpu_kit():
     if not (BUILD / "opscope-kit").exists():
         pytest.skip("the GPU kit is built only with the CUDA target")
     options = ("--target", "vulkan", "--family", "f16", "--share", "1/2")
-    result = report("kit", *options, "--shape", "64x256", "--batch", "1", env=lavapipe())
+    result = report("kit", *options, env=lavapipe())
     assert (result["passed"], result["verified"], result["formats"]["tried"]) == (True, "device", 1)
-    assert result["speeds"]["kernels"][0]["untuned_microseconds"] > 0
     tool("kit", *options, env=no_driver(), status=3)
 
 

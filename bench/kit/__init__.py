@@ -1,0 +1,1 @@
+"""The GPU kit's driver, which docs/internals/gpu-kit.md describes."""
