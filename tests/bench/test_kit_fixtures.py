@@ -39,8 +39,8 @@ def test_the_simulator_matches_every_recorded_gpu():
 
 
 def test_a_replay_finds_one_wrong_bit_and_a_wrong_layout():
-    assert fixtures("record", "posed.npz", PTXSIM_DEVICES="sm_89") == {}
-    none = {instruction.name: 0 for instruction in instructions_of(89)}
+    assert fixtures("record", "posed.npz", PTXSIM_DEVICES="sm_90") == {}
+    none = {instruction.name: 0 for instruction in instructions_of(90)}
     assert differences("posed.npz") == none
 
     arrays = dict(np.load("posed.npz"))
