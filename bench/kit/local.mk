@@ -6,11 +6,15 @@ EXTRA_DIST += bench/kit/README.md bench/kit/assemble.sh bench/kit/gpu-kit $(srcd
     tests/bench/fixtures
 
 if WITH_CUDA
-check_PROGRAMS += opscope-audit opscope-kit
+check_PROGRAMS += opscope-audit opscope-kit opscope-fit made-up-trials
 opscope_audit_SOURCES = $(rig_sources) bench/audit/sass.c bench/audit/sass.h bench/audit/main.c
 opscope_audit_LDADD = $(RUN_LIBS)
 opscope_kit_SOURCES = $(rig_sources) bench/kit/main.c bench/kit/correctness.c bench/kit/correctness.h
 opscope_kit_LDADD = $(GEN_LIBS)
+opscope_fit_SOURCES = $(rig_sources) bench/kit/fit_main.c bench/kit/fit.c bench/kit/fit.h
+opscope_fit_LDADD = $(RUN_LIBS)
+made_up_trials_SOURCES = tests/bench/made_up_trials.c
+made_up_trials_LDADD = $(RUN_LIBS)
 
 ## The kit's programs are linked again, to find their libraries in lib/ beside them. Unlike a
 ## RUNPATH, an RPATH also serves those libraries' own. A newer glslang brings cooperative matrices.
@@ -39,6 +43,10 @@ CLEANFILES += $(kit_programs)
 gpu-kit: $(kit_programs) ptxsim/libcuda.so.1 ptxsim-as-gpu/libcuda.so.1
 	$(AM_V_GEN)PYTHON="$(PYTHON)" STRIP="$(STRIP)" $(SHELL) $(srcdir)/bench/kit/assemble.sh \
 	    "$(abs_srcdir)" "$(kit_library_folder)" opscope-gpu-kit.tar.gz
+
+gpu-kit-publish: opscope-fit
+	@test -n "$(RESULTS)" || { echo "$@ needs RESULTS=FOLDER" >&2; exit 2; }
+	PYTHONPATH="$(srcdir)/bench" $(PYTHON) -B -m kit.publish "$(RESULTS)" --source "$(srcdir)" --fit opscope-fit
 
 cuda-audit: opscope-audit ptxsim/libcuda.so.1
 	NVDISASM="$(NVDISASM)" ./opscope-audit $(AUDIT_FLAGS)

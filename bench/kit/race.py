@@ -81,7 +81,7 @@ def main() -> None:
     torch.set_grad_enabled(False)
     weights = torch.from_numpy(np.load("decoded.npy")).to("cpu" if options.simulator else "cuda")
     with options.records.open("a", buffering=1) as records:
-        machine = {"torch": torch.__version__} | (timing.bandwidths() if weights.is_cuda else {})
+        machine = {"torch": torch.__version__} | (timing.describe_gpu() if weights.is_cuda else {})
         print(json.dumps(machine), file=records)
         for name in options.entrants:
             signal.alarm(ENTRANT_SECONDS)

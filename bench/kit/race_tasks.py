@@ -30,12 +30,8 @@ def slow_peers(results: Results) -> set[str]:
     """One that autotunes for minutes would otherwise take the time of every later cell."""
     timeouts = Counter(
         name
-        for outcome in results.tasks.values()
-        for name in {
-            time["entrant"]
-            for time in outcome.details.get("times", [])
-            if time.get("failure") == TIMED_OUT
-        }
+        for cell in results.races()
+        for name in {time["entrant"] for time in cell["times"] if time.get("failure") == TIMED_OUT}
     )
     return {name for name, count in timeouts.items() if count >= MAX_TIMEOUTS} - {OURS}
 

@@ -47,6 +47,10 @@ class Results:
     def named(self, status: Status) -> list[str]:
         return [name for name, outcome in self.tasks.items() if outcome.status == status]
 
+    def races(self) -> list[Json]:
+        """The details of each cell that was tuned."""
+        return [outcome.details for outcome in self.tasks.values() if "times" in outcome.details]
+
     @property
     def label(self) -> str:
         return f"{self.card}, simulated" if self.simulated else self.card

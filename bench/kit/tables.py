@@ -26,10 +26,6 @@ class Row:
     microseconds: dict[str, float]  # by entrant
 
 
-def races(results: Results) -> list[Json]:
-    return [outcome.details for outcome in results.tasks.values() if "times" in outcome.details]
-
-
 def rows_of(race: Json) -> Iterator[Row]:
     for search in race["report"]["searches"]:
         timed = {
@@ -95,16 +91,16 @@ def gaps(results: Results) -> Iterable[str]:
     for status in ("failed", "unavailable", "pending"):
         if names := results.named(status):
             yield f"- Tasks, {status}: {', '.join(f'`{name}`' for name in names)}.\n"
-    times = [time for race in races(results) for time in race["times"] if "failure" in time]
+    times = [time for race in results.races() for time in race["times"] if "failure" in time]
     for name, reason in dict.fromkeys((time["entrant"], time["failure"]) for time in times):
         yield f"- `{name}` has no time in some cells: {reason}\n"
 
 
 def render(results: Results) -> str:
-    rows = [row for race in races(results) for row in rows_of(race)]
+    rows = [row for race in results.races() for row in rows_of(race)]
     if not rows:
         raise KitError("no race has finished, so there is nothing to publish")
-    machines = [race["machine"] for race in races(results) if "machine" in race]
+    machines = [race["machine"] for race in results.races() if "machine" in race]
     read, copy = (
         statistics.median(machine[name] for machine in machines)
         for name in ("read_bandwidth", "copy_bandwidth")

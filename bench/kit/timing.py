@@ -44,11 +44,12 @@ def time_calls(
     return statistics.median(replay_seconds(graph) for _ in range(replays)) / len(calls), y
 
 
-def bandwidths() -> dict[str, float]:
-    """Bytes a second: of a sum, which only reads, and of a copy, counting reads and writes."""
+def describe_gpu() -> dict[str, float]:
+    """The bandwidths are bytes a second: of a sum, and of a copy with reads and writes counted."""
     noise = torch.randn(BANDWIDTH_BYTES // 4, device="cuda")  # some memory compresses zeros
     target = torch.empty_like(noise)
     return {
+        "multiprocessors": torch.cuda.get_device_properties(0).multi_processor_count,
         "read_bandwidth": BANDWIDTH_BYTES / time_calls([torch.sum], noise, 2)[0],
         "copy_bandwidth": 2 * BANDWIDTH_BYTES / time_calls([target.copy_], noise, 2)[0],
     }
