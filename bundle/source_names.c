@@ -8,12 +8,14 @@
 
 enum { MAX_FIELD_LENGTH = 56, HASH_DIGITS = 12 };
 
-/* Which of `user`'s units has the same source as that unit of `plan`, or MAX_UNITS if none does. A
- * base architecture's plans share the sources that use none of its extensions. */
+/* Which of `user`'s units has the same source as that unit of `plan`, or MAX_UNITS if none does. On
+ * a CPU, a base architecture's plans share the sources that use none of its extensions. A GPU's
+ * module is compiled for one architecture, whatever it uses. */
 static size_t find_same_source(const library_plan_t *user, const library_plan_t *plan,
                                size_t unit) {
     const char *digest = plan->generated.source_digests[unit].hex;
-    const bool compiles_alike = user->arch == plan->arch || user->arch->base == plan->arch;
+    const bool compiles_alike =
+        user->arch == plan->arch || (plan->arch->cpu && user->arch->base == plan->arch);
     for (size_t i = 0; compiles_alike && i < user->generated.unit_count; i++)
         if (strcmp(user->generated.source_digests[i].hex, digest) == 0)
             return i;

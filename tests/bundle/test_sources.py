@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.gpus import needs_cuda
-from support.helpers import BUILD, gaussian, report, run, tool
+from support.helpers import BUILD, gaussian, generate, report, run, tool
 from support.lavapipe import needs_vulkan, no_driver
 
 UNTUNED = ("--time-limit", "0", "--require-verified", "none")
@@ -86,3 +86,14 @@ def test_a_gpu_source_that_serves_two_shapes_is_written_once(target, arch, exten
 def test_an_open_plan_names_no_shape():
     source, *_ = kernel_sources(BUILD / "builtin-kernels", "portable-int8+outliers_anyshape_*")
     assert "format int8+outliers,columns=*, any N and K, " in heading_of(source)
+
+
+@needs_cuda
+def test_a_kernel_that_sm_90a_and_sm_90_share_is_compiled_for_each():
+    options = ("--target", "cuda", "--arch", "sm_90a", "--format", "sparse24-int4-g16")
+    assert generate(gaussian(16, 128), *options)["kernels"][0]["kernel"].startswith("cores")
+    targets = {
+        re.search(r"\.target (\w+)", ptx.read_text())[1] for ptx in Path().glob("w.*/src/*.ptx")
+    }
+    assert targets == {"sm_90a", "sm_90"}
+    tool("run", "w.opscope", "--verify", "--arch", "sm_90")
