@@ -21,7 +21,9 @@ LOGGED_CHARACTERS = 20_000  # of each stream
 
 
 def last_words(done: Finished) -> str:
-    lines = (done.stderr.strip() or done.stdout.strip()).splitlines()
+    """Our programs begin each further line of a message with a bar."""
+    text = done.stderr.strip() or done.stdout.strip()
+    lines = [line for line in text.splitlines() if not line.startswith("| ")]
     return lines[-1] if lines else "it printed nothing"
 
 

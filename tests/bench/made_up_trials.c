@@ -6,7 +6,7 @@
 #include "device/target.h"
 #include "gen/cuda/cost_model.h"
 
-enum { STRIDE = 9 }; /* through a space, which is sorted by cost */
+enum { STRIDE = 3 }; /* through a space, which is sorted by cost */
 
 static status_t add_search(const problem_t *problem, size_t batch, const double *weights,
                            json_t *searches) {

@@ -129,10 +129,10 @@ def test_kernels_that_the_deadline_cuts_off_are_listed_and_fail_the_run():
 @pytest.mark.parametrize(
     ("family", "name", "old", "new", "message"),
     [
-        ("int4", "mainloop/tensor_core.cuh", "slice_barrier();", "", "race"),
+        ("int4", "mainloop/mma.cuh", "slice_barrier();", "", "race"),
         (
             "int4",
-            "mainloop/tensor_core.cuh",
+            "mainloop/mma.cuh",
             "cp_async_wait<STAGES - 2>",
             "cp_async_wait<STAGES>",
             "cp.async",

@@ -84,14 +84,14 @@ def test_the_fit_finds_known_weights_and_keeps_other_cards():
     save("First GPU", "sm_80")
     assert run_publish() == 0
     first = fitted_weights("sm_80")
-    save("Second GPU", "sm_90")
+    save("Second GPU", "sm_90a")
     assert run_publish() == 0
     once = snapshot("source")
     assert run_publish() == 0
     assert snapshot("source") == once
 
     assert fitted_weights("sm_80") == first == pytest.approx(KNOWN_WEIGHTS, rel=0.05)
-    assert fitted_weights("sm_90") == pytest.approx(KNOWN_WEIGHTS, rel=0.05)
+    assert fitted_weights("sm_90a") == pytest.approx(KNOWN_WEIGHTS, rel=0.05)
     assert re.findall("## (.*) GPU", published(publish.PAGE)) == ["Second", "First"]
     flags = ("-fsyntax-only", "-Wall", "-Werror", "-D_GNU_SOURCE", "-I", SOURCE, "-I", BUILD)
     run("cc", *flags, Path("source", publish.COST_WEIGHTS))
