@@ -6,6 +6,7 @@
 enum {
     OVERLAPS_EARLIER_GRID = 6, /* CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION */
     FIRST_DRIVER_TO_CAPTURE_OVERLAP = 12030,
+    BAND_TOKENS = 2048, /* of X, which stay in L2 while they meet all of N */
     SWIZZLE_BYTES = 128,
     SWIZZLE_128B = 3, /* a CUtensorMapSwizzle */
     PROMOTE_128B = 2  /* a CUtensorMapL2promotion */
@@ -25,6 +26,13 @@ static cuda_result_t map_input(const cuda_driver_t *driver, const opscope_step *
         every_element, 0, box->box_bytes == SWIZZLE_BYTES ? SWIZZLE_128B : 0, PROMOTE_128B, 0);
 }
 
+/* Verification has few tokens, so there bands are narrow. */
+static uint64_t band_m_tiles(const opscope_op *op, const opscope_step *step) {
+    return op->splits_any_work && !op->keeps_tiles_apart
+               ? 2
+               : (BAND_TOKENS + step->rows_per_task - 1) / step->rows_per_task;
+}
+
 opscope_status opscope_cuda_launch(const opscope_op *op, const opscope_grid *grid,
                                    const opscope_args *args) {
     const cuda_session_t *session = op->session->state;
@@ -36,6 +44,7 @@ opscope_status opscope_cuda_launch(const opscope_op *op, const opscope_grid *gri
             "%zu rows of X need more blocks than a grid holds; pass fewer at a time", args->m);
     const opscope_schedule schedule = opscope_schedule_step(op, step, grid->tasks);
     struct opscope_cuda_launch parameter = {.call = grid->launch.call,
+                                            .band_m_tiles = band_m_tiles(op, step),
                                             .partial_sums = grid->partial_sums,
                                             .counter_tag = session->counter_tag,
                                             .streamed_tiles = schedule.streamed_tiles};

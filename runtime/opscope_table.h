@@ -76,6 +76,7 @@ enum { OPSCOPE_CONSTANT_COUNT = 6 };
 struct opscope_cuda_launch {
     struct opscope_launch call;
     uint64_t constants[OPSCOPE_CONSTANT_COUNT]; /* the step's */
+    uint64_t band_m_tiles; /* so many tiles along M meet all of N before the next do */
     /* With OPSCOPE_STEP_PERSISTENT. */
     void *partial_sums;   /* bytes_per_block of workspace for each block */
     uint64_t counter_tag; /* what no workspace holds by chance; its low byte is zero */

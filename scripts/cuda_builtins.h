@@ -4,27 +4,25 @@
 #define __device__ __attribute__((device))
 #define __global__ __attribute__((global))
 #define __shared__ __attribute__((shared))
+#define __grid_constant__
 #define __forceinline__ inline
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
 
-template <typename T> struct two {
-    T x, y;
-};
-template <typename T> struct four {
-    T x, y, z, w;
-};
+template <typename T> struct two { T x, y; };
+template <typename T> struct four { T x, y, z, w; };
 using int2 = two<int>;
 using uint2 = two<unsigned>;
 using float2 = two<float>;
 using uint4 = four<unsigned>;
 using float4 = four<float>;
 
-extern const __device__ two<unsigned> threadIdx, blockIdx;
+extern const __device__ two<unsigned> threadIdx, blockIdx, gridDim;
 
 template <typename T> __device__ T min(T a, T b);
 template <typename T> __device__ T max(T a, T b);
 template <typename T> __device__ T __ldg(const T *address);
+template <typename T> __device__ T __ldcg(const T *address);
 template <typename T> __device__ T __shfl_sync(unsigned lanes, T value, int from, int width = 32);
 template <typename T> __device__ T __shfl_xor_sync(unsigned lanes, T value, int distance);
 __device__ void __syncwarp();

@@ -111,6 +111,8 @@ int4-g32z int8 sm_89
 sparse24-lut4 float sm_89
 fp8-e4m3 fp8 sm_89
 lut4-row float sm_75
+sparse24-lut4-row float sm_90a
+int4-g32z int8 sm_90a
 END
     build/opscope-probe --synth gaussian --shape 16x4096 -o "$work/long.bin" >/dev/null
     build/opscope-gen --tensor "$work/long.bin" --format f32 --target cuda --arch sm_89 --batch 16 \
@@ -183,6 +185,6 @@ flags="-std=gnu11 -D_GNU_SOURCE -DPKGLIBDIR=__FILE__ -Wno-psabi -I. -Ibuild -I$w
     # CUDA's indices are unsigned and ours are not, and no kernel uses all of its templates.
     sources '*.cu' "$work/cuda" | tidy "$lenient,-bugprone-narrowing*" $warnings -Wno-sign-conversion \
         -Wno-unused-function -Wno-unused-const-variable -Wno-unknown-cuda-version -x cuda -std=c++17 \
-        --cuda-device-only --cuda-gpu-arch=sm_89 -nocudainc -nocudalib -include scripts/cuda_builtins.h
+        --cuda-device-only --cuda-gpu-arch=sm_90a -nocudainc -nocudalib -include scripts/cuda_builtins.h
 }
 echo "lint.sh: clean"

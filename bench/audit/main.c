@@ -10,7 +10,7 @@
 #include "cli/option_values.h"
 #include "cli/program.h"
 #include "device/cuda/devices.h"
-#include "gen/cuda/operands.h"
+#include "gen/cuda/kernel.h"
 #include "tuner/timing/cuda_profile.h"
 #include "tuner/timing/kernel_report.h"
 #include "tuner/worker/loaded_plan.h"
@@ -30,8 +30,9 @@ typedef struct {
     size_t registers, local_bytes, conflicts, launches;
     bool could_be_one_launch; /* X is read as it is, and the format has one part */
     bool is_serialized;       /* ptxas made a wgmma wait for the one before */
-    size_t blocks;            /* of the GEMM that has fewest */
-    double traffic;           /* sectors of the weights, over their size */
+    bool leaves_sms_idle;
+    size_t blocks;     /* of the GEMM that has fewest */
+    double traffic;    /* sectors of the weights, over their size */
     double wide_share; /* bytes that 16-byte loads bring in one pass, over those of the codes */
     mainloop_t loop;   /* of the first GEMM */
 } findings_t;
@@ -85,6 +86,14 @@ static status_t read_counters(const problem_t *problem, const device_context_t *
     return OK;
 }
 
+static bool leaves_sms_idle(const problem_t *problem, const candidate_t *candidate, size_t batch) {
+    cuda_kernel_t kernels[MAX_PARTS];
+    for (size_t i = cuda_kernels(problem, candidate, kernels); i-- > 0;)
+        if (!fills_device(&kernels[i], batch))
+            return true;
+    return false;
+}
+
 static status_t read_sass(const standalone_tuner_t *standalone, const library_plan_t *plan,
                           findings_t *out) {
     const opscope_module module = cuda_object_module(&plan->objects[0]);
@@ -116,7 +125,6 @@ static bool has_intended_opcode(const problem_family_t *family, const architectu
 static json_t *list_faults(const problem_family_t *family, const architecture_t *arch, size_t batch,
                            const findings_t *findings) {
     const bool is_small = batch <= SMALL_BATCH;
-    const size_t multiprocessors = arch->gpu->multiprocessors;
     const struct {
         bool holds;
         const char *fault;
@@ -125,9 +133,7 @@ static json_t *list_faults(const problem_family_t *family, const architecture_t 
         {findings->conflicts == 0, "bank conflicts"},
         {findings->wide_share >= min_wide_share, "narrow loads"},
         {!is_small || findings->traffic <= max_traffic, "weights read again"},
-        {!is_small || findings->blocks >= multiprocessors ||
-             opscope_is_even_enough(findings->blocks, multiprocessors),
-         "idle SMs"},
+        {!is_small || !findings->leaves_sms_idle, "idle SMs"},
         {!is_small || findings->launches == 1 || !findings->could_be_one_launch, "a second launch"},
         {!findings->is_serialized, "serialized wgmma"},
         {batch < SMALL_BATCH || has_intended_opcode(family, arch, findings->loop.mma_opcode),
@@ -161,6 +167,7 @@ static status_t audit_family(standalone_tuner_t *standalone, const device_contex
         TRY(standalone_tuner_search(standalone, &problem, &fixture, batch, &result, &plan));
         TRY(read_counters(&problem, simulator, &fixture, &plan, batch, &findings));
         TRY(read_sass(standalone, &plan, &findings));
+        findings.leaves_sms_idle = leaves_sms_idle(&problem, &result.winner, batch);
         json_t *row = describe_loop(&findings.loop);
         json_object_update_new(
             row,
@@ -218,10 +225,10 @@ static void write_row(const json_t *row, buffer_t *out) {
         buffer_printf(out, "%7.3f %6.0f ", traffic, json_number_of(row, "blocks"));
     }
     if (mma > 0)
-        buffer_printf(out, "%-24s %7.2f  ", json_text_of(row, "opcode"),
+        buffer_printf(out, "%-29s %7.2f  ", json_text_of(row, "opcode"),
                       json_number_of(row, "instructions") / mma);
     else
-        buffer_printf(out, "%-24s %7s  ", "none", "-");
+        buffer_printf(out, "%-29s %7s  ", "none", "-");
     buffer_printf(out, "%s", json_text_of(row, "kernel"));
     size_t i;
     const json_t *fault;
@@ -266,7 +273,7 @@ static status_t run(int argc, char **argv, bool as_json, size_t *faults) {
                       "%s, %zu x %zu. Counters are simulated; nothing was timed.\n"
                       "family                M regs local conflicts 16-byte traffic blocks ",
                       arguments.arch, arguments.shape.rows, arguments.shape.cols);
-    buffer_printf(&text, "%-24s per mma  kernel\n", "instruction");
+    buffer_printf(&text, "%-29s per mma  kernel\n", "instruction");
     size_t i;
     const json_t *row;
     json_array_foreach(rows, i, row) {

@@ -20,7 +20,6 @@ typedef struct {
     size_t device;
     correctness_options_t correctness;
     double time_limit;
-    bool skips_speeds;
 } arguments_t;
 
 static status_t parse_time_limit(const char *text, void *seconds) {
@@ -54,7 +53,6 @@ static status_t read_arguments(int argc, char **argv, arguments_t *out) {
          .parse = parse_share, &out->correctness},
         {"time-limit", 0, "SECONDS", "begin no kernel after this; those left out fail the run",
          .parse = parse_time_limit, &out->time_limit},
-        {"no-speeds", 0, NULL, "has no effect, since nothing is timed", .set = &out->skips_speeds},
         {"template-dir", 0, "DIR", "templates to use in place of the built-in ones",
          .text = &out->template_folder},
         {0}};

@@ -31,34 +31,40 @@ def slow_peers(results: Results) -> set[str]:
     timeouts = Counter(
         name
         for cell in results.races()
-        for name in {time["entrant"] for time in cell["times"] if time.get("failure") == TIMED_OUT}
+        for name in {
+            time["implementation"] for time in cell["times"] if time.get("failure") == TIMED_OUT
+        }
     )
     return {name for name, count in timeouts.items() if count >= MAX_TIMEOUTS} - {OURS}
 
 
 def failed(name: str, batches: set[int], reason: str) -> list[Json]:
-    return [{"entrant": name, "batch": batch, "failure": reason} for batch in sorted(batches)]
+    return [
+        {"implementation": name, "batch": batch, "failure": reason} for batch in sorted(batches)
+    ]
 
 
-def race(cell: Cell, entrants: list[str], runner: Runner, details: Json) -> None:
-    """If the race's process dies, the entrant that was running fails, and the rest start again."""
+def race(cell: Cell, implementations: list[str], runner: Runner, details: Json) -> None:
+    """If the race's process dies, the implementation that was running fails, and the rest start again."""
     times, records = details["times"], runner.work / "records.jsonl"
     simulator = ("--simulator", runner.program("run")) if runner.is_rehearsal else ()
 
     def missing(name: str) -> set[int]:
-        return set(cell.batches) - {time["batch"] for time in times if time["entrant"] == name}
+        return set(cell.batches) - {
+            time["batch"] for time in times if time["implementation"] == name
+        }
 
-    while entrants := [name for name in entrants if missing(name)]:
+    while implementations := [name for name in implementations if missing(name)]:
         records.write_text("")
         try:
-            done = runner.attempt(*module("race"), str(cell), records, *entrants, *simulator)
+            done = runner.attempt(*module("race"), str(cell), records, *implementations, *simulator)
         finally:
             for record in map(json.loads, records.read_text().splitlines()):
-                if "entrant" in record:
+                if "implementation" in record:
                     times.append(record)
                 else:
                     details.setdefault("machine", record)
-        if culprit := next(filter(missing, entrants), None):
+        if culprit := next(filter(missing, implementations), None):
             crash = f"its process ended with status {done.returncode}: {last_words(done)}"
             reason = TIMED_OUT if done.returncode == -signal.SIGALRM else crash
             times += failed(culprit, missing(culprit), reason)
@@ -68,12 +74,12 @@ def tune_and_race(cell: Cell, results: Results, runner: Runner, details: Json) -
     options = ("--target", "cuda", *cell.case.options, "--batch", cell.batch_list)
     report = generate(runner, cell.n, cell.k, *options, "--time-limit", tuning_seconds(cell))
     details |= {"cell": str(cell), "report": report, "times": []}
-    entrants = [OURS, CUBLAS, *cell.case.peers]
-    for name in slow_peers(results).intersection(entrants):
+    implementations = [OURS, CUBLAS, *cell.case.peers]
+    for name in slow_peers(results).intersection(implementations):
         details["times"] += failed(name, set(cell.batches), "it ran out of time in earlier cells")
-    race(cell, entrants, runner, details)
+    race(cell, implementations, runner, details)
     for time in details["times"]:
-        if time["entrant"] == OURS and "failure" in time:
+        if time["implementation"] == OURS and "failure" in time:
             raise KitError(f"at M = {time['batch']}: {time['failure']}")
     require_no_rejections(report)
 

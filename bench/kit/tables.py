@@ -23,13 +23,13 @@ class Row:
     batch: int
     search: Json
     weight_bytes: int
-    microseconds: dict[str, float]  # by entrant
+    microseconds: dict[str, float]  # by implementation
 
 
 def rows_of(race: Json) -> Iterator[Row]:
     for search in race["report"]["searches"]:
         timed = {
-            time["entrant"]: time
+            time["implementation"]: time
             for time in race["times"]
             if time["batch"] == search["batch"] and "microseconds" in time
         }
@@ -92,7 +92,7 @@ def gaps(results: Results) -> Iterable[str]:
         if names := results.named(status):
             yield f"- Tasks, {status}: {', '.join(f'`{name}`' for name in names)}.\n"
     times = [time for race in results.races() for time in race["times"] if "failure" in time]
-    for name, reason in dict.fromkeys((time["entrant"], time["failure"]) for time in times):
+    for name, reason in dict.fromkeys((time["implementation"], time["failure"]) for time in times):
         yield f"- `{name}` has no time in some cells: {reason}\n"
 
 

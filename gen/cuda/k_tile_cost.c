@@ -145,8 +145,10 @@ static k_tile_cost_t wgmma_cost(const cuda_kernel_t *kernel) {
                       wgmmas * b_bytes * (1 + kernel->shape.encoding.sparse) / 128 / 4,
         .stall_cycles = wgmma_wait_cycles * fmax(blocks * counts.n_frags, 1),
         .registers = counts.n_frags * sums + (blocks > 0) * sums * (1 + has_x_sums) + fragments +
-                     (blocks > 1 ? counts.w_words : 0) + 8 * has_x_sums +
-                     (kernel->activations.block || kernel->lut_bytes ? 32 : 16)};
+                     (blocks > 1 ? counts.w_words + 4 * blocks : 0) + 8 * has_x_sums +
+                     (kernel->activations.block || kernel->lut_bytes ? 32
+                      : blocks > 0                                   ? 16
+                                                                     : 24)};
 }
 
 k_tile_cost_t k_tile_cost_of(const cuda_kernel_t *kernel) {

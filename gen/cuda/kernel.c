@@ -112,10 +112,10 @@ static void set_occupancy(cuda_kernel_t *kernel) {
     kernel->producer_threads = kernel->operands.is_wgmma ? WARP_SIZE : 0;
     kernel->resident_blocks = blocks_that_fit(kernel, registers);
     kernel->blocks_per_sm = blocks_that_fit(kernel, registers * 5 / 4 + 24);
-    if (kernel->operands.is_wgmma && kernel->block_threads == 2 * WARPGROUP_THREADS &&
-        kernel->blocks_per_sm == 0) {
+    if (kernel->operands.is_wgmma && kernel->blocks_per_sm == 0) {
         kernel->producer_threads = WARPGROUP_THREADS;
-        kernel->resident_blocks = registers <= CONSUMER_REGISTERS && blocks_that_fit(kernel, 1);
+        kernel->resident_blocks = kernel->block_threads == 2 * WARPGROUP_THREADS &&
+                                  registers <= CONSUMER_REGISTERS && blocks_that_fit(kernel, 1);
     }
     kernel->blocks_per_sm = is_persistent(kernel) ? max_size(kernel->blocks_per_sm, 1) : 1;
     if (is_persistent(kernel))
@@ -143,6 +143,12 @@ void cuda_apply_tiling(cuda_kernel_t *kernel, const unsigned parameters[CUDA_PAR
     kernel->stage_bytes = stage_bytes(kernel);
     kernel->shared_bytes = shared_bytes(kernel);
     set_occupancy(kernel);
+}
+
+bool fills_device(const cuda_kernel_t *kernel, size_t m) {
+    const size_t blocks = cuda_schedule(kernel, m).blocks;
+    return blocks >= kernel->multiprocessors ||
+           opscope_is_even_enough(blocks, kernel->multiprocessors);
 }
 
 opscope_stream_k cuda_stream_k(const cuda_kernel_t *kernel) {

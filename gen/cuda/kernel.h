@@ -22,6 +22,8 @@ enum {
     CUDA_PARAMETER_COUNT
 };
 
+enum { MAX_SPLIT_K = 64 };
+
 /* Values of MAINLOOP. */
 enum { MMA_SYNC, WGMMA, WGMMA_PING_PONG };
 
@@ -86,6 +88,8 @@ static inline size_t cuda_tile_count(const cuda_kernel_t *kernel, size_t m) {
 opscope_stream_k cuda_stream_k(const cuda_kernel_t *kernel);
 /* The grid of a call with this M, on the GPU that the kernel is for. */
 opscope_schedule cuda_schedule(const cuda_kernel_t *kernel, size_t m);
+/* Whether that grid occupies nearly every SM. */
+bool fills_device(const cuda_kernel_t *kernel, size_t m);
 
 /* Writes the source, and the digest that names its entry points. Neither depends on N or K. */
 status_t cuda_source(const cuda_kernel_t *kernel, const template_set_t *templates, buffer_t *out,

@@ -7,8 +7,6 @@
 
 #include "gen/cuda/cost_model.h"
 
-enum { MAX_SPLIT_K = 64 };
-
 /* For the mma and SIMT mainloops. */
 static const knob_t mma_knobs[CUDA_PARAMETER_COUNT] = {
     [WARP_N_FRAGS] = KNOB(1, 2, 4),
@@ -81,25 +79,31 @@ static bool reuses_operands(const cuda_kernel_t *kernel, size_t batch) {
             kernel->layout.n_frags < 64 || operands->w_terms > 1);
 }
 
-/* A split that the GPU has no room for would only repeat a smaller one's grid. */
+/* A split that the GPU has no room for would only repeat the next smaller one's grid. */
 static bool uses_its_splits(const cuda_kernel_t *kernel, size_t batch) {
-    const size_t splits = kernel->parameters[SPLIT_K];
-    return splits <= 2 || cuda_tile_count(kernel, batch) * splits <
-                              2 * kernel->multiprocessors * kernel->blocks_per_sm;
+    const unsigned *splits = mma_knobs[SPLIT_K].values;
+    if (kernel->parameters[SPLIT_K] <= 2)
+        return true;
+    while (splits[1] < kernel->parameters[SPLIT_K])
+        splits++;
+    cuda_kernel_t smaller = *kernel;
+    smaller.parameters[SPLIT_K] = *splits;
+    return cuda_schedule(&smaller, batch).blocks < cuda_schedule(kernel, batch).blocks;
+}
+
+static bool can_fill_device(const cuda_kernel_t *kernel) {
+    const size_t smallest_tiles =
+        divide_up(kernel->layout.n_frags, kernel->operands.is_wgmma ? 4 : 1);
+    return smallest_tiles * min_size(kernel->layout.k_tiles, MAX_SPLIT_K) >=
+           3 * kernel->multiprocessors / 2;
 }
 
 /* A small batch must occupy the SMs, if W has enough tiles. A large batch's plan also serves all
  * larger ones, whose last wave may be nearly empty, so with wgmma it always has stream-K. */
-static bool fills_device(const cuda_kernel_t *kernel, size_t batch) {
-    const size_t multiprocessors = kernel->multiprocessors, k_tiles = kernel->layout.k_tiles;
+static bool spreads_work(const cuda_kernel_t *kernel, size_t batch) {
     if (batch >= MIN_LARGE_BATCH && kernel->operands.is_wgmma)
-        return kernel->parameters[SPLIT_K] > 1 || k_tiles == 1;
-    const size_t smallest_tiles =
-        divide_up(kernel->layout.n_frags, kernel->operands.is_wgmma ? 4 : 1);
-    const size_t blocks = cuda_schedule(kernel, batch).blocks;
-    return batch > MAX_SMALL_BATCH ||
-           smallest_tiles * min_size(k_tiles, MAX_SPLIT_K) < 3 * multiprocessors / 2 ||
-           blocks >= multiprocessors || opscope_is_even_enough(blocks, multiprocessors);
+        return kernel->parameters[SPLIT_K] > 1 || kernel->layout.k_tiles == 1;
+    return batch > MAX_SMALL_BATCH || !can_fill_device(kernel) || fills_device(kernel, batch);
 }
 
 static short_name_t name_of(const cuda_kernel_t *kernel) {
@@ -126,7 +130,7 @@ typedef struct {
     cuda_kernel_t kernel;
     size_t batch;
     tensor_cores_t cores;
-    unsigned heuristics; /* how many of fills_device and reuses_operands must hold */
+    unsigned heuristics; /* how many of spreads_work and reuses_operands must hold */
 } enumeration_t;
 
 static bool is_worth_trying(const enumeration_t *enumeration, const cuda_kernel_t *kernel) {
@@ -144,7 +148,7 @@ static bool is_worth_trying(const enumeration_t *enumeration, const cuda_kernel_
         return false;
     return has_no_idle_work(kernel, enumeration->batch) &&
            uses_its_splits(kernel, enumeration->batch) &&
-           (enumeration->heuristics < 1 || fills_device(kernel, enumeration->batch)) &&
+           (enumeration->heuristics < 1 || spreads_work(kernel, enumeration->batch)) &&
            (enumeration->heuristics < 2 || reuses_operands(kernel, enumeration->batch));
 }
 
@@ -212,8 +216,10 @@ static status_t list_tilings(const problem_t *problem, size_t part_index, size_t
     enumeration.cores.is_wgmma = false;
     if (problem->multiprocessors || wgmma.count == 0)
         TRY(list_for_mainloop(enumeration, &others));
+    const bool wgmma_leads =
+        !others.count || (wgmma.count && wgmma.candidates->cost <= others.candidates->cost);
     for (size_t i = 0; i < 2 * max_size(wgmma.count, others.count); i++) {
-        const search_space_t *list = i % 2 ? &others : &wgmma;
+        const search_space_t *list = i % 2 == wgmma_leads ? &others : &wgmma;
         if (i / 2 >= list->count)
             continue;
         TRY(GROW(out->candidates, out->count));

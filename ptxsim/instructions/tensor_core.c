@@ -10,6 +10,7 @@
 #include "ptxsim/instructions/layout.h"
 
 enum { ORDERED_NIBBLES = 0x7310, DISTINCT_NIBBLES = 0x7bde }; /* a bit for each legal one */
+enum { ZERO_PENALTY = 400 }; /* puts a product of zero below all others, and within f64's range */
 enum { MIN_F32_EXPONENT = -126, F32_FRACTION_BITS = 23, F64_FRACTION_BITS = 52, F64_BIAS = 1023 };
 
 /* Unrolled, the loop would not be vectorized. */
@@ -23,7 +24,8 @@ typedef struct {
 } operand_tables_t;
 
 static operand_tables_t tables_by_size[2]; /* of halves, and of bytes */
-static uint8_t c_index[FRAGMENT_WORDS][WARP_SIZE], b_rows[MAX_STORED_K][16];
+static uint8_t c_index[FRAGMENT_WORDS][WARP_SIZE], b_rows[MAX_STORED_K][16],
+    dense_b_rows[MAX_STORED_K];
 
 static void tabulate_operands(operand_tables_t *tables, unsigned per_word) {
     for (unsigned index = 0; index < FRAGMENT_WORDS * per_word * WARP_SIZE; index++) {
@@ -47,6 +49,7 @@ static void tabulate(void) {
         }
     }
     for (unsigned column = 0; column < MAX_STORED_K; column++) {
+        dense_b_rows[column] = (uint8_t)column;
         for (unsigned nibble = 0; nibble < 16; nibble++)
             b_rows[column][nibble] = (uint8_t)expanded_column(column, nibble);
     }
@@ -103,10 +106,22 @@ INLINE int32_t min_exponent_of(value_type_t type) {
     return type.kind == TYPE_BF16 ? MIN_F32_EXPONENT : type.kind == TYPE_E4M3 ? -6 : -14;
 }
 
-/* Subnormals are not normalized, so they have their type's least exponent. */
+/* Subnormals are not normalized, so they have their type's least exponent. A product of zero is
+ * taken to play no part in the alignment. */
 INLINE int32_t exponent_of(float value, int32_t min_exponent) {
-    const int32_t exponent = (int32_t)(f32_bits(value) >> F32_FRACTION_BITS & 0xff) - 127;
-    return value == 0 ? MIN_F32_EXPONENT : exponent > min_exponent ? exponent : min_exponent;
+    const int32_t magnitude = (int32_t)(f32_bits(value) & INT32_MAX),
+                  exponent = (magnitude >> F32_FRACTION_BITS) - 127;
+    return (exponent > min_exponent ? exponent : min_exponent) - (magnitude == 0) * ZERO_PENALTY;
+}
+
+/* `count` is a multiple of 16. */
+INLINE void split_elements(const float *restrict elements, size_t count, value_type_t type,
+                           double *restrict values, int32_t *restrict exponents) {
+    const int32_t min_exponent = min_exponent_of(type);
+    for (size_t index = 0; index < count / 16 * 16; index++) {
+        values[index] = elements[index];
+        exponents[index] = exponent_of(elements[index], min_exponent);
+    }
 }
 
 /* CUTLASS pads with a nibble of 0, which is harmless beside zeros. */
@@ -131,20 +146,18 @@ VECTORIZED void arrange_a(const warp_t *warp, const fragment_t *elements, elemen
                           const warp_reg_t *metadata, matrix_a_t *out) {
     const instruction_t *insn = warp->current;
     const operand_tables_t *tables = &tables_by_size[insn->matrix.a.bits == 8];
-    const int32_t min_exponent = min_exponent_of(insn->matrix.a);
-    const unsigned width = stored_k(insn);
-    for (unsigned row = 0; row < MMA_M; row++) {
-        for (unsigned first = 0; first < width; first += 16) {
-            float values[16];
-            for (unsigned k = 0; k < 16; k++)
-                values[k] = elements->values[order == FROM_MEMORY ? row * width + first + k
-                                                                  : tables->a[row][first + k]];
-            for (size_t k = 0; k < 16; k++) {
-                out->values[row][first + k] = values[k];
-                out->exponents[row][first + k] = exponent_of(values[k], min_exponent);
-                out->b_rows[row][first + k] = (uint8_t)(first + k);
-            }
-        }
+    const size_t width = stored_k(insn);
+    float rows[MMA_M][MAX_STORED_K];
+    for (size_t row = 0; row < MMA_M; row++) {
+        if (order == FROM_MEMORY)
+            memcpy(rows[row], elements->values + row * width, width * sizeof(float));
+        else
+            for (size_t k = 0; k < width; k++)
+                rows[row][k] = elements->values[tables->a[row][k]];
+    }
+    for (size_t row = 0; row < MMA_M; row++) {
+        split_elements(rows[row], width, insn->matrix.a, out->values[row], out->exponents[row]);
+        memcpy(out->b_rows[row], dense_b_rows, sizeof dense_b_rows);
     }
     if (insn->matrix.sparse)
         expand_metadata(warp, metadata, out);
@@ -154,50 +167,62 @@ VECTORIZED void arrange_b(const warp_t *warp, const fragment_t *elements, elemen
                           matrix_b_t *out) {
     const instruction_t *insn = warp->current;
     const operand_tables_t *tables = &tables_by_size[insn->matrix.b.bits == 8];
-    const int32_t min_exponent = min_exponent_of(insn->matrix.b);
-    const unsigned height = dense_k(insn);
-    for (unsigned k = 0; k < height; k++) {
-        float values[MMA_N];
-        for (unsigned column = 0; column < MMA_N; column++)
-            values[column] =
+    const size_t height = dense_k(insn);
+    float rows[MAX_K * MMA_N];
+    for (size_t k = 0; k < height; k++)
+        for (size_t column = 0; column < MMA_N; column++)
+            rows[k * MMA_N + column] =
                 elements->values[order == FROM_MEMORY ? column * height + k : tables->b[k][column]];
-        EACH_COLUMN(column) {
-            out->values[k][column] = values[column];
-            out->exponents[k][column] = exponent_of(values[column], min_exponent);
-        }
-    }
+    split_elements(rows, height * MMA_N, insn->matrix.b, (double *)out->values,
+                   (int32_t *)out->exponents);
 }
 
 INLINE double power_of_two(int32_t exponent) {
     return f64_value((uint64_t)(exponent + F64_BIAS) << F64_FRACTION_BITS);
 }
 
+/* Half a row of B or of the sums. The compiler keeps these in registers, as it would not arrays. */
+typedef double half_row_t __attribute__((vector_size(MMA_N / 2 * sizeof(double)), may_alias));
+
+typedef int32_t exponent_row_t __attribute__((vector_size(MMA_N * sizeof(int32_t)), may_alias));
+
+INLINE void keep_larger(exponent_row_t *largest, const exponent_row_t *others) {
+    const exponent_row_t is_larger = *others > *largest;
+    *largest = (*others & is_larger) | (*largest & ~is_larger);
+}
+
+INLINE void add_truncated(half_row_t *sums, const half_row_t *terms) {
+    *sums += (half_row_t){trunc((*terms)[0]), trunc((*terms)[1]), trunc((*terms)[2]),
+                          trunc((*terms)[3])};
+}
+
 /* One step, for one row of A. Every value in it is exact in f64. */
-INLINE void add_run(const instruction_t *insn, const matrix_a_t *a, const matrix_b_t *b,
-                    unsigned row, unsigned first, uint32_t accumulators[MMA_N]) {
-    const unsigned end = first + insn->matrix.run_length;
-    const int32_t bits = insn->matrix.fraction_bits;
+INLINE void add_run(const matrix_a_t *a, const matrix_b_t *b, unsigned row, size_t first,
+                    size_t length, int32_t bits, uint32_t accumulators[MMA_N]) {
     const uint64_t result_mask =
         UINT64_MAX << (F64_FRACTION_BITS - (bits < F32_FRACTION_BITS ? bits : F32_FRACTION_BITS));
-    int32_t largest[MMA_N];
-    double scales[MMA_N], sums[MMA_N];
+    _Alignas(exponent_row_t) int32_t largest[MMA_N];
+    _Alignas(half_row_t) double scales[MMA_N], sums[MMA_N];
     EACH_COLUMN(column)
     largest[column] = exponent_of(f32_value(accumulators[column]), MIN_F32_EXPONENT);
-    for (unsigned k = first; k < end; k++) {
-        const int32_t *exponents = b->exponents[a->b_rows[row][k]];
-        EACH_COLUMN(column) {
-            const int32_t exponent = a->exponents[row][k] + exponents[column];
-            largest[column] = exponent > largest[column] ? exponent : largest[column];
-        }
+#pragma GCC unroll 32
+    for (size_t k = first; k < first + length; k++) {
+        const exponent_row_t exponents =
+            a->exponents[row][k] + *(const exponent_row_t *)b->exponents[a->b_rows[row][k]];
+        keep_larger((exponent_row_t *)largest, &exponents);
     }
     EACH_COLUMN(column) {
         scales[column] = power_of_two(bits - largest[column]);
         sums[column] = trunc(f32_value(accumulators[column]) * scales[column]);
     }
-    for (unsigned k = first; k < end; k++) {
-        const double *values = b->values[a->b_rows[row][k]];
-        EACH_COLUMN(column)
-        sums[column] += trunc(a->values[row][k] * values[column] * scales[column]);
+#pragma GCC unroll 32
+    for (size_t k = first; k < first + length; k++) {
+        const half_row_t *values = (const half_row_t *)b->values[a->b_rows[row][k]];
+        for (size_t half = 0; half < 2; half++) {
+            const half_row_t terms =
+                a->values[row][k] * values[half] * ((half_row_t *)scales)[half];
+            add_truncated((half_row_t *)sums + half, &terms);
+        }
     }
     EACH_COLUMN(column) {
         const double sum = sums[column] * power_of_two(largest[column] - bits);
@@ -205,13 +230,23 @@ INLINE void add_run(const instruction_t *insn, const matrix_a_t *a, const matrix
     }
 }
 
+INLINE void add_runs(const instruction_t *insn, const matrix_a_t *a, const matrix_b_t *b,
+                     size_t length, uint32_t *accumulators) {
+    const int32_t bits = insn->matrix.fraction_bits;
+    for (size_t k = 0, end = stored_k(insn); k < end; k += length)
+        for (unsigned row = 0; row < MMA_M; row++)
+            add_run(a, b, row, k, length, bits, accumulators + (size_t)row * MMA_N);
+}
+
 INLINE void add_integers(const instruction_t *insn, const matrix_a_t *a, const matrix_b_t *b,
                          unsigned row, uint32_t accumulators[MMA_N]) {
     const int64_t limit = insn->matrix.saturates ? INT32_MAX : INT64_MAX;
-    double sums[MMA_N] = {0};
+    _Alignas(half_row_t) double sums[MMA_N] = {0};
+#pragma GCC unroll 32
     for (unsigned k = 0; k < MAX_STORED_K; k++) {
-        const double *values = b->values[a->b_rows[row][k]];
-        EACH_COLUMN(column) sums[column] += a->values[row][k] * values[column];
+        const half_row_t *values = (const half_row_t *)b->values[a->b_rows[row][k]];
+        for (size_t half = 0; half < 2; half++)
+            ((half_row_t *)sums)[half] += a->values[row][k] * values[half];
     }
     EACH_COLUMN(column) {
         const int64_t sum = (int64_t)(int32_t)accumulators[column] + (int32_t)sums[column];
@@ -226,11 +261,16 @@ VECTORIZED void multiply_and_add(const warp_t *warp, const matrix_a_t *a, const 
     uint32_t c[MMA_M * MMA_N];
     for (unsigned word = 0; word < FRAGMENT_WORDS; word++)
         EACH_LANE(lane) c[c_index[word][lane]] = accumulators[word].lane[lane];
-    for (unsigned row = 0; is_integer && row < MMA_M; row++)
-        add_integers(insn, a, b, row, c + (size_t)row * MMA_N);
-    for (unsigned k = 0; !is_integer && k < stored_k(insn); k += insn->matrix.run_length)
+    if (is_integer) {
         for (unsigned row = 0; row < MMA_M; row++)
-            add_run(insn, a, b, row, k, c + (size_t)row * MMA_N);
+            add_integers(insn, a, b, row, c + (size_t)row * MMA_N);
+    } else if (insn->matrix.run_length == 8) { /* as a constant, so that its loops unroll */
+        add_runs(insn, a, b, 8, c);
+    } else if (insn->matrix.run_length == 16) {
+        add_runs(insn, a, b, 16, c);
+    } else {
+        add_runs(insn, a, b, 32, c);
+    }
     for (unsigned word = 0; word < FRAGMENT_WORDS; word++)
         EACH_LANE(lane) accumulators[word].lane[lane] = c[c_index[word][lane]];
 

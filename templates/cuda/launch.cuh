@@ -12,6 +12,7 @@ struct Launch {
     i64 m, input_stride, output_stride, accumulate;
     alignas(8) int k, n; /* the low halves of 64-bit constants */
     i64 channel_scales_at, tables_at, columns_at, unused_constant;
+    alignas(8) u32 band_m_tiles;
     u8 *partial_sums;
     u64 counter_tag;
     alignas(8) u32 streamed_tiles;

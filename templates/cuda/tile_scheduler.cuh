@@ -34,9 +34,9 @@ INLINE u32 n_tile_count(const Launch &launch) {
 }
 
 /* M varies fastest, so that blocks that read the same weights run together and share them in L2.
- * Beyond 2048 tokens X would not stay there, so those of one band meet all of N first. */
+ * Too many tokens would not stay there, so those of one band meet all of N first. */
 INLINE BlockTile tile_at(const Launch &launch, u32 index) {
-    constexpr u32 band_m_tiles = divide_up(2048, BLOCK_M);
+    const u32 band_m_tiles = launch.band_m_tiles;
     const u32 m_tiles = m_tile_count(launch), band_tiles = band_m_tiles * n_tile_count(launch);
     const u32 band = m_tiles > band_m_tiles ? index / band_tiles : 0;
     const u32 in_band = index - band * band_tiles,

@@ -8,8 +8,8 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from support.gpus import configured, driver, needs_cuda
-from support.helpers import BUILD, SOURCE, gaussian, report, run, snapshot, tool, write_bin
+from support.gpus import build_altered_gpu, configured, driver, needs_cuda, plant_cuda
+from support.helpers import BUILD, gaussian, report, run, snapshot, tool, write_bin
 from support.lavapipe import lavapipe
 
 # It runs the program, and racecheck finds a hazard in any product of 2:4 weights.
@@ -25,26 +25,13 @@ echo "========= ERROR SUMMARY: 0 errors"
 """
 
 
-def plant(name, old, new):
-    text = (SOURCE / "templates/cuda" / name).read_text()
-    assert text.count(old) == 1
-    planted = Path("planted/cuda") / name
-    planted.parent.mkdir(parents=True, exist_ok=True)
-    planted.write_text(text.replace(old, new))
-    return "--template-dir", "planted"
-
-
 def build_exclusive_gpu(folder):
     """The simulator, posing as a GPU that allows one context at a time."""
-    folder.mkdir(exist_ok=True)
-    renamed = ("cuDevicePrimaryCtxRetain=real_retain", "cuDevicePrimaryCtxRelease_v2=real_release")
-    run("objcopy", *(f"--redefine-sym={one}" for one in renamed), BUILD / "libptxsim.a", "sim.a")
-    inputs = (
-        SOURCE / "tests/bench/exclusive_gpu.c",
-        "-Wl,--whole-archive,sim.a,--no-whole-archive",
-    )
-    exports = f"-Wl,-Bsymbolic,--version-script,{SOURCE / 'tests/ptxsim/as-gpu.map'}"
-    run("cc", "-shared", "-fPIC", *inputs, exports, "-lm", "-o", folder / "libcuda.so.1")
+    replaced = {
+        "cuDevicePrimaryCtxRetain": "real_retain",
+        "cuDevicePrimaryCtxRelease_v2": "real_release",
+    }
+    build_altered_gpu(folder, "tests/bench/exclusive_gpu.c", replaced)
     return {"EXCLUSIVE_LOG": str(Path("contexts").resolve()), "PTXSIM_DEVICES": "sm_80"}
 
 
@@ -154,7 +141,7 @@ def test_kernels_that_the_deadline_cuts_off_are_listed_and_fail_the_run():
 )
 def test_the_kit_reports_a_planted_fault(family, name, old, new, message):
     options = ("--family", family, "--share", "1/2")
-    done = tool("kit", *options, *plant(name, old, new), status=1)
+    done = tool("kit", *options, *plant_cuda(name, old, new), status=1)
     result = json.loads(Path("opscope-kit.json").read_text())
     assert not result["passed"]
     assert message in done.stderr
@@ -175,7 +162,7 @@ def test_int4_winners_pass_the_audit():
 
 @pytest.mark.full
 def test_the_audit_finds_bank_conflicts_and_idle_multiprocessors():
-    unswizzled = plant("mainloop/multistage.cuh", "(chunk ^ token % 8)", "chunk")
+    unswizzled = plant_cuda("mainloop/multistage.cuh", "(chunk ^ token % 8)", "chunk")
     options = ("--family", "f16", "--shape", "64x256", "--batch", "16", "--effort", "quick")
     output = tool("audit", *options, *unswizzled, status=1).stdout
     assert "FAULT: bank conflicts  FAULT: idle SMs" in output

@@ -30,8 +30,13 @@ def made_up_searches(arch):
     return json.loads(run(BUILD / "made-up-trials", arch, *KNOWN_WEIGHTS).stdout)
 
 
-def timed(entrant, batch, microseconds):
-    return {"entrant": entrant, "batch": batch, "microseconds": microseconds, "weight_bytes": 34e6}
+def timed(implementation, batch, microseconds):
+    return {
+        "implementation": implementation,
+        "batch": batch,
+        "microseconds": microseconds,
+        "weight_bytes": 34e6,
+    }
 
 
 def race(searches, times):
@@ -43,7 +48,7 @@ def save(card="Made-up GPU", arch="sm_90", simulated=False):
     searches = made_up_searches(arch)
     times = [timed("opscope", 1, 19), timed("opscope", 16, 25), timed("opscope", 512, 100)]
     times += [timed("cuBLAS f16", 512, 80), timed("Humming", 1, 21.5)]
-    times += [{"entrant": "GemLite", "batch": 1, "failure": "it is not installed"}]
+    times += [{"implementation": "GemLite", "batch": 1, "failure": "it is not installed"}]
     tasks = {"race/a": race(searches[3:], times), "race/b": race(searches[:3], [])}
     Path("results").mkdir(exist_ok=True)
     Results(card, simulated, tasks | {"vulkan/2": Outcome()}).save(Path("results"))

@@ -60,7 +60,7 @@ def test_a_peer_that_is_wrong_or_crashes_is_recorded_and_stops_nothing(monkeypat
     assert (saved["simulated"], saved["passed"]) == (True, False)  # the other tasks are pending
     details = saved["tasks"][f"race/{cell}"]["details"]
     assert [len(search["candidates"]) > 1 for search in details["report"]["searches"]] == [True] * 2
-    times = {(time["entrant"], time["batch"]): time for time in details["times"]}
+    times = {(time["implementation"], time["batch"]): time for time in details["times"]}
     assert not any("microseconds" in time for time in times.values())
     right = {key for key, time in times.items() if time.get("error", 1) < 1e-3}
     assert right == {
@@ -89,15 +89,17 @@ def torch():
 def test_the_peers_that_also_run_on_a_cpu(torch, name, peer):
     race = importlib.import_module("kit.race")
     cell, weights = parse_cell(f"{name}/128x256/24"), torch.from_numpy(gaussian(128, 256))
-    (record,) = race.race_entrant(peer, cell, weights, None)
+    (record,) = race.race_implementation(peer, cell, weights, None)
     assert cell.case.tolerance / 4 < record["error"] < cell.case.tolerance
 
 
 def test_int4pack_gets_the_shapes_and_types_that_it_takes(torch):
-    entrant = importlib.import_module("kit.entrants").int4pack(torch.empty(64, 256, device="meta"))
-    y = entrant.load()(entrant.convert(torch.empty(3, 256, device="meta").half()))
+    implementation = importlib.import_module("kit.implementations").int4pack(
+        torch.empty(64, 256, device="meta")
+    )
+    y = implementation.load()(implementation.convert(torch.empty(3, 256, device="meta").half()))
     assert (y.shape, y.dtype) == ((3, 64), torch.bfloat16)
-    assert entrant.weight_bytes == 64 * 256 // 2 + 64 * 2 * 4
+    assert implementation.weight_bytes == 64 * 256 // 2 + 64 * 2 * 4
 
 
 class MockCuda:
@@ -159,7 +161,7 @@ def test_a_timed_output_is_checked_too(torch, monkeypatch):
     )
     monkeypatch.setattr(race, "timing", timing)
     weights = torch.from_numpy(gaussian(16, 128)).as_subclass(OnGpu)
-    records = race.race_entrant("cuBLAS f16", parse_cell("int8/16x128/1,2"), weights, None)
+    records = race.race_implementation("cuBLAS f16", parse_cell("int8/16x128/1,2"), weights, None)
     first = next(records)
     assert (first["microseconds"], first["copies"]) == (2, 3)
     with pytest.raises(results.KitError, match="its output is wrong"):
@@ -171,20 +173,20 @@ import numpy as np, pytest, torch
 from kit import cases, race, results, tensor_checks
 
 weights, cell = np.load("decoded.npy"), cases.parse_cell("int4-g128/32x256/3")
-(record,) = race.race_entrant("opscope", cell, torch.from_numpy(weights), None)
+(record,) = race.race_implementation("opscope", cell, torch.from_numpy(weights), None)
 assert record["error"] < 1e-5
 tensor_checks.main("w.opscope", "decoded.npy", "cpu")
 
 weights[7] = 0
 np.save("decoded.npy", weights)
-(record,) = race.race_entrant("opscope", cell, torch.from_numpy(weights), None)
+(record,) = race.race_implementation("opscope", cell, torch.from_numpy(weights), None)
 assert "its output is wrong" in record["failure"]
 with pytest.raises(results.KitError, match="its output is wrong"):
     tensor_checks.main("w.opscope", "decoded.npy", "cpu")
 """
 
 
-def test_our_entrant_and_the_checks_of_tensors_on_a_cpu_bundle(tmp_path, monkeypatch):
+def test_our_implementation_and_the_checks_of_tensors_on_a_cpu_bundle(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", f"{SOURCE / 'bench'}:{install_package(tmp_path)}")
     generate(gaussian(32, 256), "--format", "int4-g128", "--activations", "float")
     decode()

@@ -205,8 +205,8 @@ def test_a_measurement_replaces_an_estimate_and_is_never_replaced():
 
 @pytest.mark.full
 def test_a_measured_winner_that_smaller_gpus_cannot_hold_is_not_shipped_for_them():
-    write_bin("w.bin", gaussian(256, 2048))
-    command = ("gen", "--tensor", "w.bin", *ONE_KERNEL, "--format", "f32", "--batch", "64")
+    write_bin("w.bin", gaussian(1024, 2048))
+    command = ("gen", "--tensor", "w.bin", *ONE_KERNEL, "--format", "int8", "--batch", "64")
     report(*command, env=driver(POSING_AS_GPU, PTXSIM_DEVICES="sm_80"))
     smaller = driver(STAND_IN, PTXSIM_DEVICES="sm_86")
     assert "shared memory" in tool("run", "w.opscope", "--verify", status=3, env=smaller).stderr

@@ -36,13 +36,13 @@ static CUdeviceptr filled(size_t count, float value) {
     return address;
 }
 
-/* Each call adds to Y, so that Y tells how many have run. */
+/* Each call adds to Y, so that Y tells how many have run. The workspace is not clear. */
 static product_t prepare(const opscope_op *op) {
     product_t out = {op, {.size = sizeof out.info}, {.size = sizeof out.args, .m = M}};
     REQUIRE(!opscope_describe(op, M, &out.info));
     out.args.x.handle = filled(M * out.info.cols, 1);
     out.args.y.handle = filled(M * out.info.rows, 0);
-    out.args.workspace.handle = filled(opscope_workspace_size(op, M) / sizeof(float) + 1, 0);
+    out.args.workspace.handle = filled(opscope_workspace_size(op, M) / sizeof(float) + 1, 3);
     out.args.accumulate = 1;
     REQUIRE(!cuStreamCreate((CUstream *)&out.args.stream, CU_STREAM_NON_BLOCKING));
     REQUIRE(!cuCtxSynchronize());

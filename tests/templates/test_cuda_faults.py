@@ -4,9 +4,8 @@ import json
 from pathlib import Path
 
 import pytest
-from support.gpus import POSING_AS_GPU, STAND_IN, driver, kernels, needs_cuda
+from support.gpus import POSING_AS_GPU, STAND_IN, driver, kernels, needs_cuda, plant_cuda
 from support.helpers import (
-    SOURCE,
     decode,
     error,
     gaussian,
@@ -30,6 +29,7 @@ OPTIONS = (
     "--effort",
     "quick",
 )
+SLICED_K = "mainloop/sliced_k.cuh"
 BLOCK_EPILOGUE = "INLINE void block_epilogue(const Launch &launch, const BlockTile &block) {\n"
 Y_END = "launch.output + ((launch.m - 1) * launch.output_stride + launch.n) * 2"
 
@@ -47,13 +47,6 @@ FAULTS = {
         "did not finish",
     ),
 }
-
-
-def plant(template, old, new):
-    text = (SOURCE / "templates/cuda" / template).read_text()
-    assert text.count(old) == 1
-    Path("templates/cuda").mkdir(parents=True)
-    Path("templates/cuda", template).write_text(text.replace(old, new))
 
 
 def tiling(*options):
@@ -83,8 +76,8 @@ def check_the_winner(done, message):
 def test_a_faulty_candidate_is_rejected_and_another_wins(fault, folder):
     write_bin("w.bin", gaussian(40, 128))
     code, *messages = FAULTS[fault]
-    plant(
-        "epilogue.cuh",
+    plant_cuda(
+        SLICED_K,
         BLOCK_EPILOGUE,
         f"{BLOCK_EPILOGUE}if ({tiling(*OPTIONS)}) {{ __syncthreads(); {code} }}\n",
     )
@@ -104,8 +97,8 @@ def test_a_fault_that_only_the_real_shape_has_is_caught_in_its_last_tile():
     write_bin("w.bin", gaussian(4100, 1024))
     options = (*OPTIONS, "--format", "int8")
     code = f"if (block.first_n_frag + BLOCK_N_FRAGS > 256) {FAULTS['wrong result'][0]}"
-    plant(
-        "epilogue.cuh",
+    plant_cuda(
+        SLICED_K,
         BLOCK_EPILOGUE,
         f"{BLOCK_EPILOGUE}if ({tiling(*options)}) {{ __syncthreads(); {code} }}\n",
     )
@@ -128,7 +121,7 @@ def test_an_instruction_that_fails_its_selftest_is_not_used():
         f"if (W_OPERAND_TYPE == F16 && !SPARSE) {{ __syncthreads(); {FAULTS['wrong result'][0]} }}"
     )
     code = f"#ifdef STAGES\n{fault}\n#endif\n"
-    plant("epilogue.cuh", BLOCK_EPILOGUE, BLOCK_EPILOGUE + code)
+    plant_cuda(SLICED_K, BLOCK_EPILOGUE, BLOCK_EPILOGUE + code)
     options = ("--tensor", "w.bin", "--target", "cuda", "--batch", "16", "--time-limit", "0")
     done = tool(
         "gen",

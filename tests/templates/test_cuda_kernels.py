@@ -2,14 +2,26 @@
 
 import numpy as np
 import pytest
-from support.helpers import SEED, TESTS_ALL, decode, gaussian, generate, multiply, product, report
+from support.gpus import plant_cuda
+from support.helpers import (
+    SEED,
+    TESTS_ALL,
+    decode,
+    error,
+    gaussian,
+    generate,
+    multiply,
+    product,
+    report,
+)
 
 FAMILIES = 27
+NUMPY_F32_ERROR = 3e-7  # on Gaussian matrices with K = 4096
 MMA_16BIT = {"mma.f16", "mma.bf16", "mma.sp.f16", "mma.sp.bf16"}
 
 
 def verify(arch, *arguments):
-    kit = report("kit", "--no-speeds", "--arch", arch, *arguments)
+    kit = report("kit", "--arch", arch, *arguments)
     assert kit["passed"]
     assert kit["formats"]["failures"] == []
     assert sum(kit["formats"]["passed"].values()) == kit["formats"]["tried"]
@@ -19,9 +31,10 @@ def verify(arch, *arguments):
 # Each has its share of the pairs of axes. In the sample, those with no new instruction have none.
 INSTRUCTIONS = {"sm_75": set(), "sm_80": MMA_16BIT | {"mma.s8"}}
 INSTRUCTIONS["sm_89"] = INSTRUCTIONS["sm_80"] | {"mma.fp8"}
+INSTRUCTIONS["sm_90a"] = {f"wg{name}" for name in INSTRUCTIONS["sm_89"]}
 if TESTS_ALL:
     INSTRUCTIONS |= {"sm_86": INSTRUCTIONS["sm_80"], "sm_90": INSTRUCTIONS["sm_89"]}
-SHARES = 5 if TESTS_ALL else 21
+SHARES = 6 if TESTS_ALL else 21
 # A share's number modulo 3 picks each family's batch size, so the seed moves it in steps of 3.
 FIRST_SHARE = 1 if TESTS_ALL else 1 + 3 * SEED % SHARES
 OTHERS = [arch for arch in ("sm_86", "sm_90", "sm_100", "sm_120") if arch not in INSTRUCTIONS]
@@ -30,7 +43,7 @@ OTHERS = [arch for arch in ("sm_86", "sm_90", "sm_100", "sm_120") if arch not in
 @pytest.mark.full
 @pytest.mark.parametrize("arch", INSTRUCTIONS)
 def test_each_family_and_a_share_of_all_pairs_of_axes(arch):
-    share = FIRST_SHARE + list(INSTRUCTIONS).index(arch)
+    share = (FIRST_SHARE - 1 + list(INSTRUCTIONS).index(arch)) % SHARES + 1
     formats = verify(arch, "--share", f"{share}/{SHARES}")
     assert formats["tried"] >= FAMILIES + 180 // SHARES
     assert set(formats["passed"]) - {"cores"} == INSTRUCTIONS[arch]
@@ -80,6 +93,30 @@ def test_f32_inputs_keep_their_range_and_precision(batch):
     generate(weights, "--target", "cuda", "--arch", "sm_80", *options)
     x = gaussian(batch, 64) * np.logspace(-25, 25, 64, dtype=np.float32)
     np.testing.assert_allclose(multiply(x), x[:, :32], rtol=5e-7)
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
+@pytest.mark.parametrize("weights", ["f32", "int4"])
+def test_f32_is_as_accurate_as_f32_though_tensor_cores_truncate(arch, weights):
+    options = ("--format", weights, "--max-error", 1, "--io-type", "f32", "--batch", 512)
+    tensor = generate(gaussian(64, 4096), "--target", "cuda", "--arch", arch, *options)
+    assert "mma.bf16" in tensor["kernels"][0]["kernel"]
+    x = gaussian(40, 4096, seed=1)
+    assert error(multiply(x), product(x, decode())) < NUMPY_F32_ERROR
+
+
+def test_sums_that_stay_in_tensor_cores_would_not_be():
+    options = ("--format", "f32", "--io-type", "f32", "--batch", 512)
+    planted = plant_cuda("mainloop/scale_blocks.cuh", "ACCURACY = X_TERMS == 3", "ACCURACY = false")
+    generate(gaussian(64, 4096), "--target", "cuda", "--arch", "sm_80", *options, *planted)
+    x = gaussian(40, 4096, seed=1)
+    assert error(multiply(x), product(x, decode())) > 3 * NUMPY_F32_ERROR
+
+
+def test_more_tokens_than_one_band():
+    generate(gaussian(300, 64), "--target", "cuda", "--arch", "sm_90a", "--batch", 512)
+    x = gaussian(4200, 64, seed=1).astype(np.float16).astype(np.float32)
+    assert error(multiply(x), product(x, decode())) < 5e-4
 
 
 def test_accumulators_do_not_overflow_f16():

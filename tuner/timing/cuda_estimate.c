@@ -77,7 +77,8 @@ static void limit_by_units(const step_profile_t *step, const gpu_traits_t *gpu, 
     const double cycle = max_blocks / gpu->clock_hertz;
     /* Each scheduler has units of its own, which idle if it has no warp. */
     const double busy_share = fmin(warps / schedulers, 1);
-    out->limits[LIMIT_TENSOR] = cycle * tensor_cycles(step, gpu) / busy_share;
+    out->limits[LIMIT_TENSOR] =
+        cycle * tensor_cycles(step, gpu) / busy_share * (step->resources.serializes_wgmma ? 2 : 1);
     out->limits[LIMIT_ALU] = cycle * alu_cycles(step, gpu) / busy_share;
     out->limits[LIMIT_ISSUE] =
         cycle * issued(step) / fmin(schedulers, warps / cycles_between_issues);

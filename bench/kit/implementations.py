@@ -22,7 +22,7 @@ def unchanged(x: torch.Tensor) -> torch.Tensor:
 
 
 @dataclass(frozen=True)
-class Entrant:
+class Implementation:
     weights: torch.Tensor  # in f32, as it has rounded them
     weight_bytes: int
     load: Callable[[], Multiply]  # with a new copy of the weights each time
@@ -40,7 +40,7 @@ def with_copies(
     return load
 
 
-def ours(weights: torch.Tensor) -> Entrant:
+def ours(weights: torch.Tensor) -> Implementation:
     import opscope
 
     def load() -> opscope.Operation:
@@ -49,10 +49,10 @@ def ours(weights: torch.Tensor) -> Entrant:
 
     op = load()
     dtype = getattr(torch, op.dtype)
-    return Entrant(weights, op.weight_bytes, load, lambda x: x.to(dtype))
+    return Implementation(weights, op.weight_bytes, load, lambda x: x.to(dtype))
 
 
-def on_simulator(weights: torch.Tensor, opscope_run: Path) -> Entrant:
+def on_simulator(weights: torch.Tensor, opscope_run: Path) -> Implementation:
     """Ours, for a rehearsal, where PyTorch has only the CPU."""
 
     def multiply(x: torch.Tensor) -> torch.Tensor:
@@ -60,12 +60,14 @@ def on_simulator(weights: torch.Tensor, opscope_run: Path) -> Entrant:
         subprocess.run([opscope_run, BUNDLE, "--input", "x.npy", "--output", "y.npy"], check=True)
         return torch.from_numpy(np.load("y.npy"))
 
-    return Entrant(weights, Path(BUNDLE, "weights.opw").stat().st_size, lambda: multiply)
+    return Implementation(weights, Path(BUNDLE, "weights.opw").stat().st_size, lambda: multiply)
 
 
-def cublas(weights: torch.Tensor) -> Entrant:
+def cublas(weights: torch.Tensor) -> Implementation:
     stored = weights.half()
-    return Entrant(stored.float(), stored.nbytes, with_copies(torch.nn.functional.linear, stored))
+    return Implementation(
+        stored.float(), stored.nbytes, with_copies(torch.nn.functional.linear, stored)
+    )
 
 
 def quantize_int4(weights: torch.Tensor, dtype: torch.dtype) -> tuple[torch.Tensor, ...]:
@@ -76,7 +78,7 @@ def quantize_int4(weights: torch.Tensor, dtype: torch.dtype) -> tuple[torch.Tens
     return (signed + 8).to(torch.uint8).flatten(1), scales.squeeze(2), (signed * scales).flatten(1)
 
 
-def int4pack(weights: torch.Tensor) -> Entrant:
+def int4pack(weights: torch.Tensor) -> Implementation:
     codes, scales, rounded = quantize_int4(weights, torch.bfloat16)
     packed = torch._convert_weight_to_int4pack(codes[:, ::2] << 4 | codes[:, 1::2], 8)
     scales_and_offsets = torch.stack((scales.T, torch.zeros_like(scales.T)), dim=2).contiguous()
@@ -85,10 +87,12 @@ def int4pack(weights: torch.Tensor) -> Entrant:
         packed,
         scales_and_offsets,
     )
-    return Entrant(rounded, packed.nbytes + scales_and_offsets.nbytes, load, torch.Tensor.bfloat16)
+    return Implementation(
+        rounded, packed.nbytes + scales_and_offsets.nbytes, load, torch.Tensor.bfloat16
+    )
 
 
-def scaled_mm(weights: torch.Tensor) -> Entrant:
+def scaled_mm(weights: torch.Tensor) -> Implementation:
     """With one scale for each tensor, which is its fastest form."""
     fp8 = torch.float8_e4m3fn
     scale = weights.abs().max() / 448
@@ -96,27 +100,27 @@ def scaled_mm(weights: torch.Tensor) -> Entrant:
     load = with_copies(
         lambda x, w: torch._scaled_mm(x, w.T, one, scale, out_dtype=torch.float16), stored
     )
-    return Entrant(stored.float() * scale, stored.nbytes, load, lambda x: x.to(fp8))
+    return Implementation(stored.float() * scale, stored.nbytes, load, lambda x: x.to(fp8))
 
 
-def int_mm(weights: torch.Tensor) -> Entrant:
+def int_mm(weights: torch.Tensor) -> Implementation:
     def convert(x: torch.Tensor) -> torch.Tensor:
         return (x.float() * (127 / MAX_X)).round().clamp(-127, 127).to(torch.int8)
 
     scale = float(weights.abs().max()) / 127
     stored = (weights / scale).round().to(torch.int8)
     load = with_copies(lambda x, w: torch._int_mm(x, w.T), stored)
-    return Entrant(stored.float() * scale, stored.nbytes, load, convert, scale * MAX_X / 127)
+    return Implementation(stored.float() * scale, stored.nbytes, load, convert, scale * MAX_X / 127)
 
 
-def cusparselt(weights: torch.Tensor) -> Entrant:
+def cusparselt(weights: torch.Tensor) -> Implementation:
     stored = weights.half()
     packed = torch._cslt_compress(stored)
     load = with_copies(lambda x, w: torch._cslt_sparse_mm(w, x.T).T, packed)
-    return Entrant(stored.float(), packed.nbytes, load)
+    return Implementation(stored.float(), packed.nbytes, load)
 
 
-def humming(weights: torch.Tensor) -> Entrant:
+def humming(weights: torch.Tensor) -> Implementation:
     layers = importlib.import_module("humming.layer")
     codes, scales, rounded = quantize_int4(weights, torch.float16)
     packed = (codes[:, ::2] | codes[:, 1::2] << 4).contiguous().view(torch.int32)
@@ -132,10 +136,10 @@ def humming(weights: torch.Tensor) -> Entrant:
         layer.transform()
         return lambda x: layer(x)
 
-    return Entrant(rounded, packed.nbytes + scales.nbytes, load)
+    return Implementation(rounded, packed.nbytes + scales.nbytes, load)
 
 
-def gemlite(weights: torch.Tensor) -> Entrant:
+def gemlite(weights: torch.Tensor) -> Implementation:
     package = importlib.import_module("gemlite")
     codes, scales, rounded = quantize_int4(weights, torch.float16)
 
@@ -145,10 +149,10 @@ def gemlite(weights: torch.Tensor) -> Entrant:
         layer.pack(codes, scales.clone(), 8)
         return lambda x: layer(x)
 
-    return Entrant(rounded, codes.nbytes // 2 + scales.nbytes, load)
+    return Implementation(rounded, codes.nbytes // 2 + scales.nbytes, load)
 
 
-PREPARERS: dict[str, Callable[[torch.Tensor], Entrant]] = {
+PREPARERS: dict[str, Callable[[torch.Tensor], Implementation]] = {
     OURS: ours,
     CUBLAS: cublas,
     "_weight_int4pack_mm": int4pack,
