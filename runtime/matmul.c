@@ -35,7 +35,7 @@ opscope_schedule opscope_schedule_step(const opscope_op *op, const opscope_step 
 
 /* What follows the tokens' share of the workspace. Steps run in turn, so they all use the same. */
 static size_t fixed_workspace(const opscope_op *op, const opscope_plan *plan, size_t m) {
-    size_t largest = plan->target == OPSCOPE_CPU ? COUNTER_BYTES : 0;
+    size_t largest = plan->target == OPSCOPE_CPU && plan->workspace_per_row ? COUNTER_BYTES : 0;
     for (size_t i = 0; i < plan->step_count; i++) {
         const opscope_step *step = plan->steps[i];
         if (!(step->flags & OPSCOPE_STEP_PERSISTENT))
@@ -51,11 +51,11 @@ static size_t fixed_workspace(const opscope_op *op, const opscope_plan *plan, si
 
 static size_t plan_workspace(const opscope_op *op, const opscope_plan *plan, size_t m) {
     size_t size;
+    if (m == 0)
+        return 0;
     if (__builtin_mul_overflow(opscope_divide_up(m, plan->row_multiple),
                                plan->row_multiple * plan->workspace_per_row, &size))
         return SIZE_MAX;
-    if (!size && plan->target == OPSCOPE_CPU)
-        return 0;
     if (__builtin_add_overflow(size, fixed_workspace(op, plan, m), &size) ||
         (size && __builtin_add_overflow(size, WORKSPACE_ALIGNMENT - 1, &size)))
         return SIZE_MAX;

@@ -113,6 +113,12 @@ def test_sums_that_stay_in_tensor_cores_would_not_be():
     assert error(multiply(x), product(x, decode())) > 3 * NUMPY_F32_ERROR
 
 
+def test_cuda_cores_split_k_with_no_other_workspace():
+    options = ("--target", "cuda", "--arch", "sm_75", "--format", "f16", "--batch", 2)
+    (kernel,) = generate(gaussian(40, 2048), *options)["kernels"]
+    assert ("-split" in kernel["kernel"], kernel["rejected"]) == (True, 0)
+
+
 def test_more_tokens_than_one_band():
     generate(gaussian(300, 64), "--target", "cuda", "--arch", "sm_90a", "--batch", 512)
     x = gaussian(4200, 64, seed=1).astype(np.float16).astype(np.float32)

@@ -12,6 +12,7 @@ status_t loaded_plan_create(const device_context_t *device_context, const backen
         out->steps[i] = &descriptor->steps[i];
     TRY(loader->load(descriptor, compiled->objects, &out->handle));
     out->plan = (opscope_plan){.arch = compiled->arch->name,
+                               .target = compiled->target,
                                .io_type = descriptor->io_type,
                                .features = compiled->arch->features,
                                .row_multiple = descriptor->row_multiple,

@@ -131,7 +131,7 @@ KERNEL_SPECS = {
         KernelSpec("sm_80", activations="float", io_type="f16", batch=8, kernel="mma*", **MIXED),
         KernelSpec("sm_90", "int4-g32", "float", "f32", 8, "mma*split*"),
         KernelSpec("sm_90a", "int4-g128", "float", "f16", 16, "wgmma*16x128-w16x32*split2"),
-        KernelSpec("sm_90a", "int8", "int8-row", "f32", 64, "wgmma.s8*pingpong*split2"),
+        KernelSpec("sm_90a", "int8", "int8-row", "f32", 256, "wgmma.s8*-64x*pingpong*", (150, 600)),
         KernelSpec("sm_90a", "Q4_K", "int8", "f16", 32, "wgmma.s8*stages2*split*", K_QUANT),
         KernelSpec("sm_90a", "sparse24-f16", "float", "f32", 8, "wgmma.sp*", EVEN),
         KernelSpec("sm_90a", "lut4-row", "fp8", "bf16", 16, "wgmma*split2"),
