@@ -17,7 +17,7 @@ from .product_tasks import product_tasks
 from .programs import UNAVAILABLE, Runner
 from .race_tasks import race_task
 from .results import Json, KitError, Outcome, Results, Status, UnavailableError, is_simulator
-from .stages import Task, run_stage
+from .stages import Task, build_of, run_stage
 from .verify_tasks import verify_tasks
 
 STAGE_SECONDS = 460
@@ -105,6 +105,9 @@ def run(options: argparse.Namespace, work: Path) -> int:
     stage = Runner(
         kit, folder, work, variables, options.rehearse, time.monotonic() + options.seconds
     )
+    # The cache's keys do not cover the programs' own code, which a fix may have changed.
+    cache = kit / f"cache-{build_of(stage.program('gen'))}"
+    variables.setdefault("OPSCOPE_CACHE_DIR", str(cache))
     gpu = find_gpu(stage)
     results = results_file.resume(folder, gpu["name"])
     tasks = choose_tasks(options, gpu, results)

@@ -19,7 +19,7 @@ from .implementations import Implementation
 from .matrices import check_product
 from .results import Json, KitError
 
-IMPLEMENTATION_SECONDS = 40
+RECORD_SECONDS = 40  # for one size of M, with any compiling and autotuning
 CHECKED_TOKENS = 64  # evenly spread, from the first to the last
 # Replaying a graph has a cost of its own, which short calls must share among many.
 MIN_SHORT_CALLS, MIN_LONG_CALLS = 32, 4
@@ -86,11 +86,12 @@ def main() -> None:
         machine = {"torch": torch.__version__} | (timing.describe_gpu() if weights.is_cuda else {})
         print(json.dumps(machine), file=records)
         for name in options.implementations:
-            signal.alarm(IMPLEMENTATION_SECONDS)
+            signal.alarm(RECORD_SECONDS)
             for record in race_implementation(name, options.cell, weights, options.simulator):
                 if weights.is_cuda:
                     torch.cuda.synchronize()  # raises if the implementation has faulted
                 print(json.dumps({"implementation": name} | record), file=records)
+                signal.alarm(RECORD_SECONDS)
 
 
 if __name__ == "__main__":

@@ -33,11 +33,14 @@ def is_over_budget(task: Task, results: Results) -> bool:
     return spent >= STEP_SECONDS.get(step, math.inf)
 
 
+def build_of(program: Path) -> str:
+    return hashlib.sha256(program.read_bytes()).hexdigest()[:12]
+
+
 def perform(task: Task, stage: Runner) -> Outcome:
     start = time.monotonic()
     deadline = min(stage.deadline, start + OVERRUN * task.seconds)
-    build = hashlib.sha256(stage.program("gen").read_bytes()).hexdigest()[:12]
-    outcome = Outcome("passed", "", build=build)
+    outcome = Outcome("passed", "", build=build_of(stage.program("gen")))
     try:
         with tempfile.TemporaryDirectory(dir=stage.work) as work:
             task.perform(replace(stage, work=Path(work), deadline=deadline), outcome.details)

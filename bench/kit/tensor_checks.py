@@ -9,8 +9,10 @@ import torch
 import opscope
 
 from .matrices import check_product
+from .results import KitError
 
 TOLERANCE = 0.01
+CHAIN_LENGTH, REPLAYS = 3, 100
 Check = tuple[str, torch.Tensor, torch.Tensor]  # its name, the output, and what that should be
 
 
@@ -42,6 +44,25 @@ def stream_checks(op: opscope.Operation, weights: torch.Tensor, x: torch.Tensor)
         yield name, y, x.float() @ weights.T
 
 
+def check_chains(op: opscope.Operation, x: torch.Tensor) -> None:
+    """Each product may start before the last has ended, and must still wait for its input."""
+    graph = torch.cuda.CUDAGraph()
+    for m in (1, 16, len(x)):
+        wanted = x[:m]
+        for _ in range(CHAIN_LENGTH):
+            wanted = op(wanted)
+            torch.cuda.synchronize()
+        with torch.cuda.graph(graph):
+            y = x[:m]
+            for _ in range(CHAIN_LENGTH):
+                y = op(y)
+        for _ in range(REPLAYS):
+            graph.replay()
+            if not torch.equal(y, wanted):
+                raise KitError(f"a chain of products at M = {m} differs from the same, one by one")
+        graph.reset()
+
+
 def main(bundle: str, decoded: str, device: str) -> None:
     weights = torch.from_numpy(np.load(decoded)).to(device)
     (op,) = opscope.Bundle(bundle, device=device).values()
@@ -50,6 +71,9 @@ def main(bundle: str, decoded: str, device: str) -> None:
         for name, y, wanted in checks(op, weights, x):
             print(name, flush=True)
             check_product(y.float().cpu().numpy(), wanted.cpu().numpy(), TOLERANCE)
+    if x.is_cuda:
+        print("chains", flush=True)
+        check_chains(op, x)
 
 
 if __name__ == "__main__":

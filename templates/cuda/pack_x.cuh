@@ -165,12 +165,11 @@ INLINE void quantize_and_store(const Launch &launch, u32 token, int first_k,
 
 /* All tokens' loads are issued before any is used, so a second token adds no latency. */
 KERNEL void __launch_bounds__(PACK_X_THREADS) PACK_X(const Launch launch) {
-    let_next_grid_start();
     const u32 m = (u32)launch.m, m_tiles = (m - 1) / PACK_X_BLOCK_M + 1;
     const u32 first_token = blockIdx.x % m_tiles * PACK_X_BLOCK_M;
     const Columns columns =
         load_columns(launch, THREAD_K * (blockIdx.x / m_tiles * PACK_X_THREADS + threadIdx.x));
-    wait_for_earlier_grid();
+    take_over_from_earlier_grid();
     float values[PACK_X_BLOCK_M][THREAD_K];
     UNROLL
     for (u32 i = 0; i < PACK_X_BLOCK_M; i++)

@@ -198,17 +198,11 @@ INLINE u64 increment_and_synchronize(u64 *word) {
     return old;
 }
 
-/* Programmatic dependent launch, from sm_90 on. */
-
-INLINE void let_next_grid_start() {
+/* Programmatic dependent launch, from sm_90 on: waits for the grid before to end, and lets the next
+ * one start. In that order, no more than two grids ever overlap. */
+INLINE void take_over_from_earlier_grid() {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-
-INLINE void wait_for_earlier_grid() {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait;" ::: "memory");
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
 

@@ -5,7 +5,7 @@ INLINE void mbarrier_init(u32 barrier, u32 arrivals) {
     asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
 }
 
-/* Orders this thread's stores to shared memory before what the copy engine does with them. */
+/* Orders this thread's accesses to shared memory before the copy engine's later ones. */
 INLINE void fence_async_proxy() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }

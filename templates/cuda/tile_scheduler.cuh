@@ -111,7 +111,6 @@ INLINE int n_frags_of(const Launch &launch, const BlockTile &block) {
  * first weights into L2. Every thread calls this first. */
 INLINE void begin_gemm(const Launch &launch) {
 #if __CUDA_ARCH__ >= 900
-    let_next_grid_start();
     constexpr int k_tiles = divide_up(32 << 10, BLOCK_N_FRAGS * W_TILE_BYTES);
     if (threadIdx.x < k_tiles) {
         TileScheduler scheduler = make_tile_scheduler(launch);
@@ -121,7 +120,7 @@ INLINE void begin_gemm(const Launch &launch) {
             prefetch_to_l2(w_tiles_of(launch, block, k_tile),
                            n_frags_of(launch, block) * W_TILE_BYTES);
     }
-    wait_for_earlier_grid();
+    take_over_from_earlier_grid();
 #else
     (void)launch;
 #endif

@@ -115,6 +115,16 @@ def test_a_fault_that_only_the_real_shape_has_is_caught_in_its_last_tile():
     check_the_winner(done, "[4096]")
 
 
+def test_counters_that_are_left_in_the_workspace_are_caught():
+    planted = plant_cuda("split_k.cuh", "*counter = 0;", ";")
+    options = ("--target", "cuda", "--arch", "sm_80", "--format", "int8", "--batch", "16")
+    weights = write_bin("w.bin", gaussian(40, 4096))
+    done = tool("gen", weights, *options, "--time-limit", "0", *planted, env=driver(STAND_IN))
+    (first, *_) = (line for line in done.stderr.splitlines() if "rejected" in line)
+    assert "-split" in first
+    assert "of 2 rows is" in first
+
+
 def test_an_instruction_that_fails_its_selftest_is_not_used():
     write_bin("w.bin", gaussian(40, 128))
     fault = (

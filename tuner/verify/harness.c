@@ -140,6 +140,14 @@ static status_t collect_y(const strided_matrix_t *shape, const guarded_buffer_t 
     return OK;
 }
 
+static status_t call_and_discard(const device_context_t *device_context, const opscope_op *op,
+                                 opscope_args args, size_t y_size, const tile_subset_t *subset) {
+    SCOPED(guarded_buffer_free) guarded_buffer_t y = {0};
+    TRY(guarded_buffer_create(device_context, NULL, y_size, FOR_OUTPUT, &y));
+    args.y.pointer = y.bytes;
+    return device_context->platform->call(device_context, op, &args, subset);
+}
+
 status_t harness_call(const device_context_t *device_context, const opscope_op *op,
                       const test_call_t *call, float *y) {
     const strided_matrix_t x_shape = shape_of(op, call, op->k, 1);
@@ -179,6 +187,8 @@ status_t harness_call(const device_context_t *device_context, const opscope_op *
         called.threads = 3;
         called.splits_any_work = true;
     }
+    if (call->flags & CALL_REPEATED && device_context->platform->has_own_memory)
+        TRY(call_and_discard(device_context, &called, args, output.size, &call->subset));
     TRY(device_context->platform->call(device_context, &called, &args, &call->subset));
     TRY(guarded_buffer_read(&workspace, "the workspace", NULL));
     return collect_y(&y_shape, &output, call, y);

@@ -11,11 +11,14 @@ enum {
     CALL_ACCUMULATE = 2,
     CALL_UNALIGNED_STRIDES =
         4, /* between the rows of X and of Y, which then have only element alignment */
-    /* Cut into as many ranges of tasks as any thread count would, and run last to first. */
+    /* Cut into as many ranges of tasks as any thread count would, and run last to first. A
+     * persistent GPU kernel gets a few blocks with ragged shares. */
     CALL_REVERSED_TASKS = 8,
     CALL_ALIGNED_STRIDES = 16, /* which leave rows as aligned as they were */
-    CALL_INDEXED_ROWS =
-        32 /* X and Y have their tokens in other orders, if the plan can take that */
+    /* X and Y have their tokens in other orders, if the plan can take that */
+    CALL_INDEXED_ROWS = 32,
+    /* On a GPU, the same call has already used the workspace, and may have left counters in it. */
+    CALL_REPEATED = 64
 };
 
 typedef status_t y_row_callback_t(void *context, size_t token, const float *values);

@@ -180,8 +180,8 @@ status_t verify_synthetic_full(const test_fixture_t *fixture, const runner_t *ru
     const size_t tile = runner->m_multiple,
                  known_tokens = fixture->expected[SYNTHETIC_WEIGHTS].x.rows;
     /* Every way to fill a tile, and each call flag without the others. */
-    static const unsigned flags[] = {0, CALL_BIAS | CALL_REVERSED_TASKS, CALL_ACCUMULATE,
-                                     CALL_UNALIGNED_STRIDES};
+    static const unsigned flags[] = {0, CALL_BIAS | CALL_REVERSED_TASKS | CALL_REPEATED,
+                                     CALL_ACCUMULATE, CALL_UNALIGNED_STRIDES};
     /* A plan that runs on a subset has passed all this on its proxy problem, and each call is slow.
      */
     const bool is_subset = runner->subset_tile_n;

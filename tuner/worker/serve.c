@@ -84,7 +84,8 @@ static uint8_t *weights_of(const server_t *server, size_t set) {
 static status_t receive_plan(const server_t *server, library_plan_t *out) {
     size_t arch, size;
     TRY(receive(&arch, sizeof arch));
-    *out = (library_plan_t){.arch = &server->target->generator->architectures[arch]};
+    *out = (library_plan_t){.target = server->target->platform->target,
+                            .arch = &server->target->generator->architectures[arch]};
     TRY(receive(&out->generated.descriptor, sizeof(plan_descriptor_t)));
     for (size_t i = 0; i < MAX_UNITS; i++) {
         TRY(receive(&size, sizeof size));

@@ -83,6 +83,7 @@ INLINE void fill_stage(const Launch &launch, const InputMaps &maps, const BlockT
     const u32 full = full_barrier(stage), weight_bytes = n_frags_of(launch, block) * W_TILE_BYTES;
     const int token = (int)block.first_token;
     mbarrier_wait(empty_barrier(stage), stage.parity ^ 1);
+    fence_async_proxy(); /* after the consumers' loads */
     mbarrier_arrive_expecting(full, weight_bytes + X_STAGE_BYTES + SCALE_STAGE_BYTES);
     bulk_copy(weights_address(stage), w_tiles_of(launch, block, k_tile), weight_bytes, full);
     UNROLL

@@ -32,15 +32,15 @@ enum { LUT_BARRIER = 1, FIRST_TURN_BARRIER };
 
 struct WarpTile {
     int first_n_frag;          /* in the block tile */
-    u32 w_tiles[WARP_N_FRAGS]; /* in bytes from the first of a stage */
+    u32 w_tiles[WARP_N_FRAGS]; /* their addresses in stage 0 */
     Scaling channel_scalings[WARP_N_FRAGS];
     AccumulatorType<HAS_SCALE_BLOCKS>::Type accumulators[WARP_N_FRAGS][SUM_COUNT];
 };
 
-/* Lane 0's value. ptxas then keeps it in a uniform register, as descriptors must be, and does not
- * compute it again in each iteration. */
+/* Hides the origin of a value that every lane has. ptxas then keeps it in a uniform register, as
+ * descriptors must be, and does not compute it again in each iteration. */
 INLINE u32 as_uniform(u32 value) {
-    return __shfl_sync(FULL_MASK, value, 0);
+    return __shfl_sync(FULL_MASK, value + lane_id(), 0);
 }
 
 /* Fragments past N repeat the last one, and their results are dropped. */
@@ -49,7 +49,9 @@ INLINE WarpTile make_warp_tile(const Launch &launch, const BlockTile &block, u32
     warp.first_n_frag = warp_index * WARP_N_FRAGS;
     UNROLL
     for (int i = 0; i < WARP_N_FRAGS; i++) {
-        warp.w_tiles[i] = min(warp.first_n_frag + i, n_frags_of(launch, block) - 1) * W_TILE_BYTES;
+        warp.w_tiles[i] =
+            as_uniform(shared_address(W_STAGES_AT) +
+                       min(warp.first_n_frag + i, n_frags_of(launch, block) - 1) * W_TILE_BYTES);
         warp.channel_scalings[i] =
             load_channel_scaling(launch, block.first_n_frag + warp.first_n_frag + i);
     }
@@ -174,7 +176,7 @@ INLINE void multiply_k_tile(const Launch &launch, const BlockTile &block, WarpTi
                             int k_tile, const Stage &stage, u32 warpgroup) {
     UNROLL
     for (int i = 0, n_frag = warp.first_n_frag; i < WARP_N_FRAGS; i++, n_frag++) {
-        const u32 address = weights_address(stage) + warp.w_tiles[i];
+        const u32 address = warp.w_tiles[i] + stage.index * W_STAGE_BYTES;
         multiply_fragment(warp.accumulators[i],
                           {launch, block.first_n_frag + n_frag, n_frag, load_codes(address),
                            warp.channel_scalings[i]},
@@ -255,7 +257,7 @@ INLINE void refill_shared_lut(const Launch &launch, const BlockTile &block) {
 INLINE void consume(const Launch &launch, u32 warp_index) {
     const u32 warpgroup = warp_index / 4;
     TileScheduler scheduler = make_tile_scheduler(launch);
-    Stage stage = first_stage(as_uniform(shared_address(0) + lane_id()));
+    Stage stage = first_stage(as_uniform(shared_address(0)));
     if (warpgroup == 1)
         pass_turn(warpgroup);
     NO_UNROLL
@@ -270,6 +272,8 @@ INLINE void consume(const Launch &launch, u32 warp_index) {
         for (int k_tile = block.first_k_tile; k_tile < block.end_k_tile; k_tile++, advance(stage)) {
             mbarrier_wait(full_barrier(stage), stage.parity);
             multiply_k_tile(launch, block, warp, k_tile, stage, warpgroup);
+            if (X_BLOCK_K) /* its loads of X's scales may still be in flight */
+                fence_async_proxy();
             __syncwarp();
             if (is_elected())
                 mbarrier_arrive(empty_barrier(stage));

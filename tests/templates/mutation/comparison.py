@@ -103,7 +103,8 @@ class Results:
         gap = np.abs(self.y - original.y)
         # A weight may be the small difference of a scaled code and an offset.
         sizes = np.abs(self.weights) + np.abs(self.weights).mean(axis=1, keepdims=True)
-        of_sums = 2.0**-21 * (np.abs(self.x) @ sizes + 11 * self.added.any(axis=1, keepdims=True))
+        precision = 2.0**-11 if "mma.fp8" in self.spec.kernel else 2.0**-21  # fp8 keeps 13 bits
+        of_sums = precision * (np.abs(self.x) @ sizes + 11 * self.added.any(axis=1, keepdims=True))
         # Such a difference takes a few 16-bit outputs to their neighbours, as often up as down.
         of_storing = ULP[self.spec.io_type] * np.abs(original.y)
         of_storing += 2.0**-24 * (self.spec.io_type == "f16")

@@ -17,7 +17,7 @@ from support.helpers import BUILD
 
 SURVIVORS = Path(__file__).with_name("survivors.toml")
 UNCOUNTED = ("invalid", "inert")  # it does not compile; it changes no kernel's code
-MAY_REORDER = ("rounding", "hardware", "missed")  # kinds of survivor
+MAY_REORDER = ("rounding", "missed")  # kinds of survivor
 
 
 def explanations():
