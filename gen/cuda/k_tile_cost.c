@@ -123,7 +123,8 @@ static k_tile_cost_t mma_cost(const cuda_kernel_t *kernel) {
                            .registers = mma_registers(kernel, &counts)};
 }
 
-/* Without scale blocks, every fragment of a k-tile stays in registers until its one wait. */
+/* Without scale blocks, every fragment of a k-tile stays in registers until its one wait. With
+ * several, ptxas takes more registers than it needs, by about what is added here. */
 static k_tile_cost_t wgmma_cost(const cuda_kernel_t *kernel) {
     const k_tile_counts_t counts = count_k_tile(kernel);
     const bool has_x_sums = needs_x_sums(kernel);
@@ -145,7 +146,7 @@ static k_tile_cost_t wgmma_cost(const cuda_kernel_t *kernel) {
                       wgmmas * b_bytes * (1 + kernel->shape.encoding.sparse) / 128 / 4,
         .stall_cycles = wgmma_wait_cycles * fmax(blocks * counts.n_frags, 1),
         .registers = counts.n_frags * sums + (blocks > 0) * sums * (1 + has_x_sums) + fragments +
-                     (blocks > 1 ? counts.w_words + 4 * blocks : 0) + 8 * has_x_sums +
+                     (blocks > 1 ? counts.w_words + 8 * blocks + sums / 2 : 0) + 12 * has_x_sums +
                      (kernel->activations.block || kernel->lut_bytes ? 32
                       : blocks > 0                                   ? 16
                                                                      : 24)};

@@ -145,9 +145,9 @@ typedef float WgmmaSum;
 #define WGMMA_OPTIONS ", 1, 1;"
 #endif
 
-#define WGMMA(access, selector, adds)                                                    \
+#define WGMMA(selector, adds)                                                            \
     asm volatile(WGMMA_OPCODE WGMMA_SHAPE WGMMA_TYPES WGMMA_D WGMMA_INPUTS WGMMA_OPTIONS \
-                 : WGMMA_D_OPERANDS(access WGMMA_REGISTER, sums)                         \
+                 : WGMMA_D_OPERANDS("+" WGMMA_REGISTER, sums)                            \
                  : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(metadata),    \
                    "n"(selector), "n"(adds))
 
@@ -156,11 +156,11 @@ INLINE void wgmma(WgmmaSum sums[BLOCK_M / 2], bool adds, const u32 a[4], u64 b, 
                   bool is_odd_step) {
     const bool takes_odd_lanes = SPARSE && is_odd_step;
     if (adds && takes_odd_lanes)
-        WGMMA("+", 1, 1);
+        WGMMA(1, 1);
     else if (adds)
-        WGMMA("+", 0, 1);
+        WGMMA(0, 1);
     else if (takes_odd_lanes)
-        WGMMA("=", 1, 0);
+        WGMMA(1, 0);
     else
-        WGMMA("=", 0, 0);
+        WGMMA(0, 0);
 }

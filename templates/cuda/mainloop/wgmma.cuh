@@ -23,11 +23,6 @@ template <> struct AccumulatorType<false> { typedef WgmmaSum Type; };
 constexpr int SCALE_BLOCK_STEPS = SCALE_BLOCK_K / MMA_K;
 constexpr int BATCH_STEPS = static_min(SCALE_BLOCK_STEPS, 4);
 
-/* ptxas would start on a scale block before it has promoted the last, and then spill. A second wait
- * for the stage passes at once, and ends its scheduling region. scheduling_fence() cannot serve:
- * its trap holds the kernel to the registers that it was launched with. */
-constexpr bool HIGH_REGISTER_PRESSURE = (WARP_N_FRAGS + 2 + NEEDS_X_SUMS) * SUM_COUNT >= 192;
-
 enum { LUT_BARRIER = 1, FIRST_TURN_BARRIER };
 
 struct WarpTile {
@@ -80,6 +75,12 @@ INLINE u64 x_descriptor(const Stage &stage, int x_term, int step) {
     return stage.first_descriptor + (u64)stage.index * (X_STAGE_BYTES / 16) +
            (panel * PANEL_BYTES + byte % PANEL_ROW_BYTES) / 16;
 }
+
+/* The scale blocks of a k-tile overwrite one set of these. Given a set each, ptxas would start on
+ * a block before it has promoted the last, and spill. */
+struct ScaleBlockSums {
+    WgmmaSum sums[SUM_COUNT], x_sums[SUM_COUNT];
+};
 
 /* Where one fragment of W meets one scale block, and what that yields. */
 struct Product {
@@ -151,33 +152,30 @@ INLINE void promote(float accumulators[SUM_COUNT], const Product &product, int k
 }
 
 template <typename Accumulators>
-INLINE void multiply_fragment(Accumulators &accumulators, WeightTile w_tile, u32 address, int i,
-                              int k_tile, const Stage &stage, u32 warpgroup) {
+INLINE void multiply_fragment(Accumulators &accumulators, ScaleBlockSums &block, WeightTile w_tile,
+                              u32 address, int i, int k_tile, const Stage &stage, u32 warpgroup) {
     UNROLL
     for (int k = 0; k < BLOCK_K; k += SCALE_BLOCK_K) {
         w_tile.scaling = load_scaling_at(shared_pointer(address), k, w_tile.scaling);
-        WgmmaSum sums[SUM_COUNT], x_sums[SUM_COUNT];
         if constexpr (HAS_SCALE_BLOCKS) {
-            const Product product = {w_tile, stage, k / MMA_K, true, sums, x_sums};
+            const Product product = {w_tile, stage, k / MMA_K, true, block.sums, block.x_sums};
             issue_scale_block(product, warpgroup);
             finish_issued(warpgroup);
             promote(accumulators, product, k_tile * BLOCK_K % 128 + k);
-            if (HIGH_REGISTER_PRESSURE && (k + SCALE_BLOCK_K < BLOCK_K || i + 1 < WARP_N_FRAGS)) {
-                fence_operands(accumulators);
-                mbarrier_wait(full_barrier(stage), stage.parity);
-            }
         } else {
-            issue_scale_block({w_tile, stage, k / MMA_K, i == 0, accumulators, x_sums}, warpgroup);
+            issue_scale_block({w_tile, stage, k / MMA_K, i == 0, accumulators, block.x_sums},
+                              warpgroup);
         }
     }
 }
 
 INLINE void multiply_k_tile(const Launch &launch, const BlockTile &block, WarpTile &warp,
                             int k_tile, const Stage &stage, u32 warpgroup) {
+    ScaleBlockSums sums = {};
     UNROLL
     for (int i = 0, n_frag = warp.first_n_frag; i < WARP_N_FRAGS; i++, n_frag++) {
         const u32 address = warp.w_tiles[i] + stage.index * W_STAGE_BYTES;
-        multiply_fragment(warp.accumulators[i],
+        multiply_fragment(warp.accumulators[i], sums,
                           {launch, block.first_n_frag + n_frag, n_frag, load_codes(address),
                            warp.channel_scalings[i]},
                           address, i, k_tile, stage, warpgroup);
