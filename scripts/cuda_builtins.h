@@ -9,8 +9,12 @@
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
 
-template <typename T> struct two { T x, y; };
-template <typename T> struct four { T x, y, z, w; };
+template <typename T> struct two {
+    T x, y;
+};
+template <typename T> struct four {
+    T x, y, z, w;
+};
 using int2 = two<int>;
 using uint2 = two<unsigned>;
 using float2 = two<float>;

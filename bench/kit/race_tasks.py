@@ -45,7 +45,7 @@ def failed(name: str, batches: set[int], reason: str) -> list[Json]:
 
 
 def race(cell: Cell, implementations: list[str], runner: Runner, details: Json) -> None:
-    """If the race's process dies, the implementation that was running fails, and the rest start again."""
+    """If the race's process dies, the running implementation fails, and the rest start again."""
     times, records = details["times"], runner.work / "records.jsonl"
     simulator = ("--simulator", runner.program("run")) if runner.is_rehearsal else ()
 

@@ -4,7 +4,7 @@
 
 #include "gen/cuda/kernel.h"
 
-enum { WARP_SCHEDULERS = 4 }; /* of an SM, each with its own tensor core and registers */
+#define WARP_SCHEDULERS 4 /* of an SM, each with its own tensor core and registers */
 
 typedef struct {
     double instructions, mma_cycles, wavefronts;

@@ -101,7 +101,7 @@ static size_t blocks_that_fit(const cuda_kernel_t *kernel, size_t registers) {
         return 0;
     const size_t warps = SCHEDULER_REGISTERS / round_up(registers, 8) * WARP_SCHEDULERS;
     return min_size(min_size(warps * WARP_SIZE / threads,
-                             gpu->shared_bytes / (kernel->shared_bytes + reserved)),
+                             gpu->shared_bytes / max_size(kernel->shared_bytes + reserved, 1)),
                     min_size(gpu->resident_threads / threads, MAX_BLOCKS));
 }
 
@@ -114,7 +114,7 @@ static void set_occupancy(cuda_kernel_t *kernel) {
     kernel->blocks_per_sm = blocks_that_fit(kernel, registers * 5 / 4 + 24);
     if (kernel->operands.is_wgmma && kernel->blocks_per_sm == 0) {
         kernel->producer_threads = WARPGROUP_THREADS;
-        kernel->resident_blocks = kernel->block_threads == 2 * WARPGROUP_THREADS &&
+        kernel->resident_blocks = kernel->block_threads / WARPGROUP_THREADS == 2 &&
                                   registers <= CONSUMER_REGISTERS && blocks_that_fit(kernel, 1);
     }
     kernel->blocks_per_sm = is_persistent(kernel) ? max_size(kernel->blocks_per_sm, 1) : 1;

@@ -68,9 +68,9 @@ static void define_wgmma(const cuda_kernel_t *kernel, buffer_t *out) {
     buffer_printf(out, "#define WGMMA_SHAPE \"m64n%zu\"\n#define WGMMA_D \"", kernel->block_m);
     for (size_t i = 0; i < sums; i++)
         buffer_printf(out, "%s%%%zu", i ? ", " : " {", i);
-    buffer_printf(out, "}\"\n#define WGMMA_D_OPERANDS(as, d)");
+    buffer_printf(out, "}\"\n#define WGMMA_D_OPERANDS");
     for (size_t i = 0; i < sums; i++)
-        buffer_printf(out, "%s as(d[%zu])", i ? "," : "", i);
+        buffer_printf(out, "%s WGMMA_SUM(%zu)", i ? "," : "", i);
     buffer_printf(out, "\n#define WGMMA_A_AND_B \", {%%%zu, %%%zu, %%%zu, %%%zu}, %%%zu\"\n", sums,
                   sums + 1, sums + 2, sums + 3, sums + 4);
     buffer_printf(out, "#define WGMMA_METADATA \", %%%zu, %%%zu\"\n", sums + 5, sums + 6);

@@ -168,7 +168,8 @@ static status_t add_tilings(const enumeration_t *enumeration, search_space_t *ou
         if (isinf(candidate.cost))
             continue;
         candidate.tile_family = (unsigned)(kernel.block_m << 16 | kernel.block_n_frags << 8) |
-                                parameters[WARP_N_FRAGS] << 4 | kernel.operands.is_wgmma << 3 |
+                                parameters[WARP_N_FRAGS] << 4 |
+                                (unsigned)kernel.operands.is_wgmma << 3 |
                                 kernel.operands.instruction;
         TRY(search_space_add(out, candidate, name_of(&kernel)));
     }

@@ -133,21 +133,21 @@ INLINE u64 swizzled_descriptor(u32 address) {
 /* Neither operand is negated, nor B transposed. */
 #if W_OPERAND_TYPE == S8
 typedef int WgmmaSum;
-#define WGMMA_REGISTER "r"
+#define WGMMA_SUM(i) "+r"(sums[i])
 #define WGMMA_OPTIONS ";"
 #elif W_OPERAND_TYPE == F16 || W_OPERAND_TYPE == BF16
 typedef float WgmmaSum;
-#define WGMMA_REGISTER "f"
+#define WGMMA_SUM(i) "+f"(sums[i])
 #define WGMMA_OPTIONS ", 1, 1, 0;"
 #else
 typedef float WgmmaSum;
-#define WGMMA_REGISTER "f"
+#define WGMMA_SUM(i) "+f"(sums[i])
 #define WGMMA_OPTIONS ", 1, 1;"
 #endif
 
 #define WGMMA(selector, adds)                                                            \
     asm volatile(WGMMA_OPCODE WGMMA_SHAPE WGMMA_TYPES WGMMA_D WGMMA_INPUTS WGMMA_OPTIONS \
-                 : WGMMA_D_OPERANDS("+" WGMMA_REGISTER, sums)                            \
+                 : WGMMA_D_OPERANDS                                                      \
                  : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(metadata),    \
                    "n"(selector), "n"(adds))
 

@@ -70,7 +70,7 @@ INLINE void reduce_quads(const Launch &launch, const BlockTile &block, u32 first
                          int token, int channel) {
     const int m = 16 * block.first_n_frag + channel < launch.n ? block.m : 0;
     float4 sums[batch] = {};
-#pragma unroll(8 / batch)
+#pragma unroll 8 / batch
     for (u32 other = first; other < end; other++) {
         UNROLL
         for (int i = 0; i < batch; i++)

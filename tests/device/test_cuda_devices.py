@@ -1,4 +1,4 @@
-"""CUDA devices that differ from the reference GPUs: in their SMs, their health, and being Hopper."""
+"""CUDA devices that differ from the reference GPUs: in their SMs, health or architecture."""
 
 import json
 from pathlib import Path

@@ -29,7 +29,7 @@ def gpu(driver):
 
 @pytest.fixture
 def mutant_driver(driver, tmp_path):
-    """Links and loads a simulator whose layout.c has one text in place of another, or is as it is."""
+    """Links and loads a simulator whose layout.c has one text replaced, or is as it is."""
     loaded = []
 
     def load(change):

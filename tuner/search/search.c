@@ -274,8 +274,8 @@ static search_budget_t warm_start(search_t *search, effort_t effort, bool ignore
 status_t search_run(tuner_t *tuner, const problem_t *problem, size_t batch,
                     const search_limits_t *limits, bool ignores_cache, search_result_t *out) {
     *out = (search_result_t){0};
-    SCOPED(search_free)
-    search_t search = {.round = {.tuner = tuner, .problem = problem, .batch = batch}};
+    SCOPED(search_free) search_t search = {
+        .round = {.tuner = tuner, .problem = problem, .batch = batch}};
     TRY(search_begin(tuner, problem, batch, &search));
     TRY(drop_oversized(tuner, problem, &search.space));
     record_resume(tuner, &search.record);

@@ -16,14 +16,18 @@ constexpr int M_FRAGS = BLOCK_M / 8, SUM_COUNT = 4 * M_FRAGS;
 constexpr bool HAS_SCALE_BLOCKS = IS_SCALED_ALONG_K || NEEDS_F32_ACCURACY || NEEDS_X_SUMS ||
                                   W_OPERAND_TYPE == E4M3 || W_OPERAND_TYPE == E5M2;
 
-template <bool is_promoted> struct AccumulatorType { typedef float Type; };
-template <> struct AccumulatorType<false> { typedef WgmmaSum Type; };
+template <bool is_promoted> struct AccumulatorType {
+    typedef float Type;
+};
+template <> struct AccumulatorType<false> {
+    typedef WgmmaSum Type;
+};
 
 /* So many steps are dequantized while the ones before them are multiplied. */
 constexpr int SCALE_BLOCK_STEPS = SCALE_BLOCK_K / MMA_K;
 constexpr int BATCH_STEPS = static_min(SCALE_BLOCK_STEPS, 4);
 
-enum { LUT_BARRIER = 1, FIRST_TURN_BARRIER };
+constexpr u32 LUT_BARRIER = 1, FIRST_TURN_BARRIER = 2;
 
 struct WarpTile {
     int first_n_frag;          /* in the block tile */
