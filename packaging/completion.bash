@@ -6,7 +6,7 @@ _opscope_words() {
     --activations) echo auto float int16 bf16 int8 int8-b256 int8-row fp8 fp8-e5m2 mx-e4m3 ;;
     --arch)
         echo native avx512-bf16 avx512 avx-vnni avx2 portable neon-i8mm neon \
-            sm_75 sm_80 sm_86 sm_89 sm_90 \
+            sm_75 sm_80 sm_86 sm_89 sm_90 sm_90a \
             sm_100 sm_120 core subgroup dot matrix matrix_int8
         ;;
     --dtype) echo f16 bf16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64 ;;

@@ -118,6 +118,7 @@ static void estimates_follow_what_limits_a_kernel(void **state) {
     const gpu_traits_t gpu = {"", 100, 2048, 99 << 10, 100 << 10, 1e9, 1e12, 4e12, 128, 512};
     /* It streams 100 MB of weights, and does nothing else. */
     const step_profile_t stream = {.blocks = 1000,
+                                   .busiest_share = 0.01,
                                    .m_tiles = 1,
                                    .block_threads = 256,
                                    .resources.registers = 64,

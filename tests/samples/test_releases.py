@@ -162,8 +162,11 @@ def test_the_headers_have_only_grown(sample):
     today = declarations({name: SOURCE / folder for name, folder in HEADERS.items()})
     for old in declarations(dict.fromkeys(HEADERS, "old/model.opscope/include")):
         members, brace, name = old.rpartition("}")
+        # The driver copies only as much of a launch as the kernel declares.
         may_grow = re.search(
-            r"enum|size_t size;|opscope_(plan|step|module);$|^struct opscope_kernel_table", old
+            r"enum|size_t size;|opscope_(plan|step|module);$"
+            r"|^struct opscope_(kernel_table|cuda_launch)",
+            old,
         )
         grown = (
             declaration

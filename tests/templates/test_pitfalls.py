@@ -304,8 +304,8 @@ def test_one_bundle_is_right_at_each_subgroup_size():
 STORES = {
     "cuda": (
         "cuda/epilogue.cuh",
-        "        if (SPLIT_K)\n",
-        "global_token + 1 == launch.m) continue",
+        "    const int count = launch.n - channel;\n",
+        "token + 1 == launch.m) return",
     ),
     "vulkan": (
         "glsl/epilogue.glsl",

@@ -33,7 +33,11 @@ FAULTS = {
         "(values * 1.0000002f + MAGIC",
     ),
     "subnormal scales flushed": ("c/isa/portable.h", "* 0x1p-24f", "* 0"),
-    "the last bits of X dropped": ("cuda/operands/16bit.cuh", "term < 3", "term < 2"),
+    "the last bits of X dropped": (
+        "cuda/numbers.cuh",
+        "terms[i] = type == F16",
+        "terms[i] = i == 2 ? 0 : type == F16",
+    ),
     "half of Y not accumulated": ("glsl/epilogue.glsl", "shift)) >> shift", "shift)) << shift"),
 }
 
@@ -74,7 +78,7 @@ def test_a_subtle_fault_is_rejected(fault, kernel_using):
     "template",
     [
         case(name, name)
-        for name in ("c/operands/unsigned.h", "cuda/tile_scheduler.cuh", "glsl/packed_x.glsl")
+        for name in ("c/operands/unsigned.h", "cuda/weight_tile.cuh", "glsl/packed_x.glsl")
     ],
 )
 def test_the_first_mutant_of_a_template_is_rejected(template, kernel_using):
