@@ -30,7 +30,7 @@ static cuda_result_t map_input(const cuda_driver_t *driver, const opscope_step *
 static uint64_t band_m_tiles(const opscope_op *op, const opscope_step *step) {
     return op->splits_any_work && !op->keeps_tiles_apart
                ? 2
-               : (BAND_TOKENS + step->rows_per_task - 1) / step->rows_per_task;
+               : opscope_divide_up(BAND_TOKENS, step->rows_per_task);
 }
 
 opscope_status opscope_cuda_launch(const opscope_op *op, const opscope_grid *grid,

@@ -8,7 +8,7 @@
 
 #include <stdbool.h>
 
-#include "runtime/opscope_table.h"
+#include "runtime/panel_shape.h"
 
 typedef struct {
     uint64_t blocks, streamed_tiles;
@@ -19,7 +19,7 @@ static inline uint64_t schedule_min(uint64_t a, uint64_t b) {
 }
 
 static inline uint64_t schedule_round_up(uint64_t count, uint64_t unit) {
-    return (count + unit - 1) / unit * unit;
+    return opscope_divide_up(count, unit) * unit;
 }
 
 /* Below a loss of an eighth, cutting tiles would cost about as much as it gains. */

@@ -194,6 +194,12 @@ def cutlass_includes():
     return f"-I{root}/include", f"-I{root}/tools/util/include"
 
 
+def holds_product(gpu, c, a, b):
+    """Whether the device's buffer c is exactly a times b transposed."""
+    got = gpu.download(c, (len(a), len(b)), np.int32 if a.dtype == np.int8 else np.float32)
+    return np.array_equal(got, a.astype(np.float64) @ b.astype(np.float64).T)
+
+
 def prune(a, random):
     """Zeroes two of every four in a's rows. Returns the rest, and each four's metadata."""
     pairs = np.array([(0, 1), (0, 2), (1, 2), (0, 3), (1, 3), (2, 3)])

@@ -8,7 +8,15 @@ from ctypes import c_uint64, c_void_p
 import ml_dtypes
 import numpy as np
 import pytest
-from simulator import DriverError, compile_for_host, compile_ptx, cutlass_includes, fails, prune
+from simulator import (
+    DriverError,
+    compile_for_host,
+    compile_ptx,
+    cutlass_includes,
+    fails,
+    holds_product,
+    prune,
+)
 
 pytestmark = pytest.mark.full
 
@@ -57,8 +65,7 @@ class Gemms:
             block=128,
             shared=48 << 10,
         )
-        got = gpu.download(c, (m, n), np.int32 if TYPES[name] is np.int8 else np.float32)
-        return np.array_equal(got, a.astype(np.float64) @ b.astype(np.float64).T)
+        return holds_product(gpu, c, a, b)
 
 
 @pytest.fixture(scope="module")
