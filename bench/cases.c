@@ -122,7 +122,7 @@ static const weight_shapes_t builtin_shapes = {10,
                                                 {896, 4864},
                                                 {1152, 6912}}};
 
-const cpu_study_t peers_study = {"peers",     bench_cases,  &peers_shapes, {4, {1, 8, 64, 512}},
+const cpu_study_t peers_study = {"peers",     bench_cases,  &peers_shapes, DEFAULT_BATCH_SIZES,
                                  {2, {1, 2}}, AGAINST_PEERS},
                   formats_study = {"formats",       named_formats, &formats_shapes,
                                    {3, {1, 8, 64}}, {1, {1}},      AGAINST_LIMITS},

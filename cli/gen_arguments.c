@@ -275,7 +275,7 @@ static option_t *add_kernel_options(gen_arguments_t *out, option_t *next) {
         OPTION_GROUP("Tuning"),
         {"batch", 0, "LIST",
          "the values of M to tune for: 1 for decoding, 64 or more for prompts. Every other M "
-         "still works (1,8,64,512)",
+         "still works (" DEFAULT_BATCHES_TEXT ")",
          .parse = parse_batches, &out->batches},
         {"threads", 0, "N", "the number of threads that your program will use (one for each CPU)",
          .parse = parse_threads, &job->tuning.threads},

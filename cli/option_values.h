@@ -10,7 +10,10 @@ typedef struct {
     size_t count, sizes[MAX_LISTED_BATCHES]; /* rising, with no repeats */
 } batch_list_t;
 
-#define DEFAULT_BATCHES ((batch_list_t){4, {1, 8, 64, 512}})
+/* Up to 16, memory and arithmetic take about as long, so the best tile changes quickly with M. */
+#define DEFAULT_BATCH_SIZES {6, {1, 4, 8, 16, 64, 512}}
+#define DEFAULT_BATCHES ((batch_list_t)DEFAULT_BATCH_SIZES)
+#define DEFAULT_BATCHES_TEXT "1,4,8,16,64,512"
 
 status_t parse_whole_number(const char *text, size_t min, size_t max, size_t *out);
 status_t parse_real_number(const char *text, double *out); /* finite and not negative */

@@ -58,7 +58,7 @@ static status_t read_arguments(int argc, char **argv, arguments_t *out) {
         {"name", 0, "TENSOR",
          "the tensor to use, if there are several; --verify and --bench also take a glob (all)",
          .text = &out->bundle.name},
-        {"batch", 0, "LIST", "the values of M that --bench times (1,8,64,512)",
+        {"batch", 0, "LIST", "the values of M that --bench times (" DEFAULT_BATCHES_TEXT ")",
          .parse = parse_batches, &out->batches},
         {"kernels", 0, "DIR",
          "take the kernels from this library or bundle. BUNDLE may then be a folder of weights "

@@ -56,7 +56,7 @@ def test_headline_command(name, monkeypatch, tmp_path_factory):
     path = data(f"weights/{name}.bin")
     made = report("gen", "--tensor", path, "--target", "cuda", "-o", "w.opscope", *brief)
     assert [(kernel["arch"], kernel["batch"]) for kernel in kernels(made)] == [
-        (arch, batch) for arch in ("sm_90", "sm_80") for batch in (1, 8, 64, 512)
+        (arch, batch) for arch in ("sm_90", "sm_80") for batch in (1, 4, 8, 16, 64, 512)
     ]
     for kernel in kernels(made):
         assert (kernel["verified"], kernel["timing"]) == ("simulator", "estimated")

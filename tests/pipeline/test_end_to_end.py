@@ -43,7 +43,7 @@ def test_trained_matrix(options):
     path = data("weights/g2p_enc_w_hh.bin")
     (tensor,) = report("gen", "--tensor", path, *options)["tensors"]
     assert (tensor["name"], tensor["format"]) == ("g2p_enc_w_hh", "int8")
-    assert [kernel["batch"] for kernel in tensor["kernels"]] == [1, 8, 64, 512]
+    assert [kernel["batch"] for kernel in tensor["kernels"]] == [1, 4, 8, 16, 64, 512]
     check_products("g2p_enc_w_hh.opscope", tensor, read_bin(path))
     tool("run", "g2p_enc_w_hh.opscope", "--verify")
 
