@@ -25,9 +25,10 @@ static const struct {
                    {4099, 4352, true}, /* many tiles */
                    {40, 70001, true}}; /* K beyond 16 bits */
 
-/* The plans of one signature, in the table's order. */
+/* The plans of one signature and type of X and Y, in the table's order. */
 typedef struct {
     const char *signature;
+    opscope_type io_type;
     const json_t *tiles;
     library_plan_t *plans;
 } storage_job_t;
@@ -55,6 +56,7 @@ static status_t generate_plan(const builder_t *builder, const storage_job_t *job
     const tuner_t *tuner = tuner_of(builder, index);
     problem_t problem;
     TRY(builtin_problem(job->signature, tuner->arch, 1, 1, &problem));
+    problem.io_type = job->io_type;
     const size_t position = index % BUILTIN_BATCHES;
     const size_t batch = is_portable(tuner->arch) ? 0 : builtin_batches[position];
     const size_t next = batch && position + 1 < BUILTIN_BATCHES ? builtin_batches[position + 1] : 0;
@@ -103,6 +105,7 @@ static status_t verify_at_shape(const builder_t *builder, const storage_job_t *j
     problem_t problem;
     TRY(builtin_problem(job->signature, NULL, test_shapes[shape].n, test_shapes[shape].k,
                         &problem));
+    problem.io_type = job->io_type;
     SCOPED(test_fixture_free) test_fixture_t fixture = {0};
     TRY(test_fixture_create_synthetic(&problem, cpu_target.packer, &fixture));
     worker_set_fixture(worker, &fixture);
@@ -115,8 +118,8 @@ static status_t verify_at_shape(const builder_t *builder, const storage_job_t *j
             worker_stop(worker);
         worker->device = *device;
         short_name_t name = {0};
-        name_append(&name, "%s kernel %s at %zu x %zu", job->plans[i].arch->name,
-                    job->plans[i].name, problem.n, problem.k);
+        name_append(&name, "%s kernel %s for %s at %zu x %zu", job->plans[i].arch->name,
+                    job->plans[i].name, io_type_name(job->io_type), problem.n, problem.k);
         TRY(with_context(name.text, verify_plan(worker, problem, job->plans[i], is_large)));
     }
     return OK;
@@ -158,24 +161,28 @@ static bool is_up_to_date(const char *folder, digest_t digest) {
 }
 
 status_t builtin_generate(tuning_context_t *context, json_t *tiles, const char *folder) {
-    const size_t storages = json_object_size(tiles);
+    const size_t max_jobs = json_object_size(tiles) * (OPSCOPE_BF16 + 1);
     SCOPED(builder_free) builder_t builder = {
         .context = context, .plans_per_storage = context->tuner_count * BUILTIN_BATCHES + 1};
-    TRY(ALLOCATE(builder.jobs, storages));
-    TRY(ALLOCATE(builder.library.plans, storages * builder.plans_per_storage));
+    TRY(ALLOCATE(builder.jobs, max_jobs));
+    TRY(ALLOCATE(builder.library.plans, max_jobs * builder.plans_per_storage));
     const char *signature;
     json_t *entry;
-    storage_job_t *job = builder.jobs;
+    size_t job_count = 0;
     json_object_foreach(tiles, signature, entry) {
-        *job++ = (storage_job_t){signature, entry, builder.library.plans + builder.library.count};
-        builder.library.count += builder.plans_per_storage;
+        const opscope_type last_type = tiles_have_16_bit_io(entry) ? OPSCOPE_BF16 : OPSCOPE_F32;
+        for (opscope_type type = OPSCOPE_F32; type <= last_type; type++) {
+            builder.jobs[job_count++] = (storage_job_t){
+                signature, type, entry, builder.library.plans + builder.library.count};
+            builder.library.count += builder.plans_per_storage;
+        }
     }
-    TRY(parallel_ranges(storages, 1, generate_storages, &builder));
+    TRY(parallel_ranges(job_count, 1, generate_storages, &builder));
 
     digest_t digest;
     TRY(fingerprint(&builder, &digest));
     if (is_up_to_date(folder, digest))
         return OK;
-    TRY(parallel_ranges(storages, 1, build_storages, &builder));
+    TRY(parallel_ranges(job_count, 1, build_storages, &builder));
     return library_export(folder, LIBRARY_NAME, digest, &builder.library, context->toolchains);
 }

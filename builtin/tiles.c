@@ -54,6 +54,10 @@ status_t tiles_get(const json_t *entry, const problem_t *problem, size_t batch, 
     return OK;
 }
 
+bool tiles_have_16_bit_io(const json_t *entry) {
+    return json_is_true(json_object_get(entry, "16-bit-io"));
+}
+
 status_t tiles_set(json_t *entry, const architecture_t *arch, size_t batch, const char *kernel) {
     if (!json_object_get(entry, arch->name))
         json_object_set_new(entry, arch->name, json_object());

@@ -3,7 +3,8 @@
  *     {"panels2 int4-g32 *x* int8": {"avx2": {"1": "1x32-m16", "4": "4x16-m16", ...}, ...}, ...}
  *
  * Each key is the signature of open plans. Under it, an architecture names a kernel for each batch
- * size. One that names none takes its base's, or else the cost model's choice. */
+ * size. One that names none takes its base's, or else the cost model's choice. With
+ * "16-bit-io": true, the same kernels are also made for X and Y of f16 and of bf16. */
 #ifndef BUILTIN_TILES_H
 #define BUILTIN_TILES_H
 
@@ -23,6 +24,7 @@ status_t builtin_problem(const char *signature, const architecture_t *arch, size
 
 /* `entry` is what the table has under the problem's signature. */
 status_t tiles_get(const json_t *entry, const problem_t *problem, size_t batch, candidate_t *out);
+bool tiles_have_16_bit_io(const json_t *entry);
 status_t tiles_set(json_t *entry, const architecture_t *arch, size_t batch, const char *kernel);
 
 #endif

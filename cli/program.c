@@ -23,6 +23,12 @@ typedef struct {
     option_t options[MAX_OPTIONS];
 } option_table_t;
 
+/* weights/quantize/blas.h says why. OpenBLAS reads this as it is loaded. By then there are threads,
+ * and setenv would not be safe. */
+__attribute__((constructor)) static void forbid_openblas_threads(void) {
+    setenv("OPENBLAS_NUM_THREADS", "1", 1);
+}
+
 static void gather_options(const program_t *program, option_table_t *table) {
     const option_t common[] = {{"json", 0, NULL, "print the result as JSON", .set = &table->json},
                                {"quiet", 'q', NULL, "show no progress", .set = &table->quiet},

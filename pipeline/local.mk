@@ -3,6 +3,7 @@
 libtools_a_SOURCES += \
     pipeline/available_formats.c pipeline/available_formats.h \
     pipeline/destination.c \
+    pipeline/embeddings.c pipeline/embeddings.h \
     pipeline/fallback.c pipeline/fallback.h \
     pipeline/ggml_plans.c pipeline/ggml_plans.h \
     pipeline/globs.c pipeline/globs.h \

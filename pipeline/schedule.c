@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "pipeline/embeddings.h"
 #include "pipeline/string_map.h"
 
 /* However short of time, a search tries the cost model's best and the untuned kernel. */
@@ -40,20 +41,28 @@ static status_t find_sums(string_map_t *all, const layer_t *layer, size_t overri
 static status_t sum_weights(const selection_t *tensors, const size_t *override_numbers,
                             schedule_t *out) {
     SCOPED(string_map_free) string_map_t all = {0};
+    AUTO_FREE bool *is_only_looked_up = NULL;
+    TRY(ALLOCATE(is_only_looked_up, out->count));
+    find_lookup_tables(tensors, is_only_looked_up);
     weight_sums_t sums;
+    double multiplied_weights = 0;
     for (size_t i = 0; i < out->count; i++) {
         const layer_t *layer = tensors->layers[i];
         const double weights = (double)layer->rows * (double)layer->cols;
         TRY(find_sums(&all, layer, override_numbers[i], &sums));
         out->order[i] = (scheduled_tensor_t){i, weights, .is_first_of_class = *sums.of_class == 0};
         *sums.of_class += weights;
-        *sums.of_shape += weights;
+        *sums.of_shape += is_only_looked_up[i] ? 0 : weights;
+        multiplied_weights += is_only_looked_up[i] ? 0 : weights;
         out->weights_left += weights;
     }
     for (size_t i = 0; i < out->count; i++) {
         TRY(find_sums(&all, tensors->layers[i], override_numbers[i], &sums));
         out->order[i].class_weights = *sums.of_class;
-        out->is_low_priority[i] = *sums.of_shape < low_priority_share * out->weights_left;
+        const bool is_minor = *sums.of_shape < low_priority_share * multiplied_weights;
+        out->priorities[i] = *sums.of_shape == 0 ? PRIORITY_NONE
+                             : is_minor          ? PRIORITY_LOW
+                                                 : PRIORITY_NORMAL;
     }
     return OK;
 }
@@ -70,7 +79,7 @@ status_t schedule_create(const selection_t *tensors, const size_t *override_numb
                         .per_trial = {0.25, 1}};
     TRY(ALLOCATE(out->order, out->count));
     TRY(ALLOCATE(out->work, out->count));
-    TRY(ALLOCATE(out->is_low_priority, out->count));
+    TRY(ALLOCATE(out->priorities, out->count));
     TRY(sum_weights(tensors, override_numbers, out));
     qsort(out->order, out->count, sizeof *out->order, compare_tensors);
     return OK;
@@ -79,19 +88,22 @@ status_t schedule_create(const selection_t *tensors, const size_t *override_numb
 void schedule_free(schedule_t *schedule) {
     free(schedule->order);
     free(schedule->work);
-    free(schedule->is_low_priority);
+    free(schedule->priorities);
     *schedule = (schedule_t){0};
 }
 
 void schedule_drop_priorities(schedule_t *schedule) {
     for (size_t i = 0; i < schedule->count; i++)
-        schedule->is_low_priority[i] = false;
+        schedule->priorities[i] = PRIORITY_NORMAL;
 }
 
 search_limits_t schedule_limits(const schedule_t *schedule, size_t tensor) {
     search_limits_t limits = schedule->limits;
-    if (schedule->is_low_priority[tensor] && limits.effort == EFFORT_NORMAL)
+    const priority_t priority = schedule->priorities[tensor];
+    if (priority == PRIORITY_LOW && limits.effort == EFFORT_NORMAL)
         limits.effort = EFFORT_QUICK;
+    if (priority == PRIORITY_NONE && limits.effort != EFFORT_EXHAUSTIVE)
+        limits.effort = EFFORT_NONE;
     limits.seconds_per_trial = seconds_per_unit(schedule->per_trial);
     return limits;
 }

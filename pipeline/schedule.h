@@ -12,6 +12,9 @@
 
 typedef enum { WORK_WITH_SEARCHES, WORK_WITHOUT_SEARCHES, WORK_NONE } tensor_work_t;
 
+/* A shape may be too small a part of the model to search long, or never be multiplied by. */
+typedef enum { PRIORITY_NORMAL, PRIORITY_LOW, PRIORITY_NONE } priority_t;
+
 typedef struct {
     size_t index;
     double weights, class_weights;
@@ -28,9 +31,8 @@ typedef struct {
 typedef struct {
     size_t count, position;
     scheduled_tensor_t *order;
-    tensor_work_t *work; /* by tensor; the caller may set it before schedule_begin() */
-    bool
-        *is_low_priority; /* by tensor: its shape is too small a part of the model to search long */
+    tensor_work_t *work;    /* by tensor; the caller may set it before schedule_begin() */
+    priority_t *priorities; /* by tensor */
     size_t searches_per_tensor;
     double follower_weights; /* of the tensors that are not the first of their class */
     double start;

@@ -10,6 +10,8 @@
 
 #include "runtime/failure.h"
 
+static const char in_memory[] = "the block of memory";
+
 static bool holds(const weights_file_t *file, uint64_t offset, uint64_t size) {
     return offset % WEIGHTS_ALIGNMENT == 0 && offset <= file->size && size <= file->size - offset;
 }
@@ -21,12 +23,23 @@ static bool record_is_valid(const weights_file_t *file, const weights_record_t *
     for (size_t i = 0; i < sizeof strings / sizeof *strings; i++)
         if (strings[i] >= directory_size)
             return false;
-    return holds(file, record->data_offset, record->data_size) &&
-           opscope_checksum(file->bytes + record->data_offset, record->data_size) ==
-               record->data_checksum;
+    return holds(file, record->data_offset, record->data_size);
 }
 
-static opscope_status validate(const char *path, weights_file_t *file) {
+static opscope_status report_damage(const char *path) {
+    return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "%s is damaged; copy or generate it again", path);
+}
+
+static opscope_status validate_data(const char *path, const weights_file_t *file) {
+    for (const weights_record_t *record = file->records; record < file->records + file->count;
+         record++)
+        if (opscope_checksum(file->bytes + record->data_offset, record->data_size) !=
+            record->data_checksum)
+            return report_damage(path);
+    return OPSCOPE_OK;
+}
+
+static opscope_status validate_directory(const char *path, weights_file_t *file) {
     const weights_header_t *header = (const weights_header_t *)file->bytes;
     if (memcmp(header->magic, WEIGHTS_MAGIC, sizeof header->magic) != 0)
         return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "%s is not a bundle's weights file", path);
@@ -50,9 +63,7 @@ static opscope_status validate(const char *path, weights_file_t *file) {
                file->records[0].name == file->count * sizeof(weights_record_t);
     for (size_t i = 0; is_valid && i < file->count; i++)
         is_valid = record_is_valid(file, &file->records[i], size);
-    if (!is_valid)
-        return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "%s is damaged; copy or generate it again", path);
-    return OPSCOPE_OK;
+    return is_valid ? OPSCOPE_OK : report_damage(path);
 }
 
 static opscope_status map(const char *path, int descriptor, weights_file_t *file) {
@@ -76,13 +87,16 @@ opscope_status opscope_weights_open(const char *path, weights_file_t *file) {
     opscope_status status = map(path, descriptor, file);
     close(descriptor);
     if (status == OPSCOPE_OK)
-        status = validate(path, file);
+        status = validate_directory(path, file);
+    if (status == OPSCOPE_OK)
+        status = validate_data(path, file);
     if (status != OPSCOPE_OK)
         opscope_weights_close(file);
     return status;
 }
 
-opscope_status opscope_weights_borrow(const void *bytes, size_t size, weights_file_t *file) {
+opscope_status opscope_weights_read_directory(const void *bytes, size_t size,
+                                              weights_file_t *file) {
     *file = (weights_file_t){.bytes = bytes, .size = size};
     if ((uintptr_t)bytes % WEIGHTS_ALIGNMENT)
         return OPSCOPE_FAIL(
@@ -91,7 +105,12 @@ opscope_status opscope_weights_borrow(const void *bytes, size_t size, weights_fi
             WEIGHTS_ALIGNMENT);
     if (size < sizeof(weights_header_t))
         return OPSCOPE_FAIL(OPSCOPE_BAD_FILE, "%zu bytes are too few to be packed weights", size);
-    return validate("the block of memory", file);
+    return validate_directory(in_memory, file);
+}
+
+opscope_status opscope_weights_borrow(const void *bytes, size_t size, weights_file_t *file) {
+    OPSCOPE_TRY(opscope_weights_read_directory(bytes, size, file));
+    return validate_data(in_memory, file);
 }
 
 void opscope_weights_close(weights_file_t *file) {

@@ -43,6 +43,8 @@ typedef struct {
 /* On success every offset in every record is in range, and every checksum has matched. */
 opscope_status opscope_weights_open(const char *path, weights_file_t *file);
 opscope_status opscope_weights_borrow(const void *bytes, size_t size, weights_file_t *file);
+/* Borrows too, but checks only the directory, so it takes no longer for a larger tensor. */
+opscope_status opscope_weights_read_directory(const void *bytes, size_t size, weights_file_t *file);
 void opscope_weights_close(weights_file_t *file);
 
 static inline const char *weights_string(const weights_file_t *file, uint64_t offset) {

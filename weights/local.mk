@@ -1,6 +1,6 @@
 ## Matrices, formats and packers.
 
-libtools_a_SOURCES += weights/formats/reference_gemm.c weights/formats/reference_gemm.h weights/layout/packed_file_disk.c
+libtools_a_SOURCES += weights/layout/packed_file_disk.c
 
 libpacking_a_SOURCES += \
     weights/formats/aliases.c weights/formats/aliases.h \
@@ -8,7 +8,8 @@ libpacking_a_SOURCES += \
     weights/formats/encoded.h weights/formats/format.c weights/formats/format.h \
     weights/formats/ggml_blocks.c weights/formats/ggml_blocks.h \
     weights/formats/half.h weights/formats/minifloat.c weights/formats/minifloat.h \
-    weights/formats/names.c weights/formats/names.h weights/formats/tolerance.c \
+    weights/formats/names.c weights/formats/names.h weights/formats/reference_gemm.c \
+    weights/formats/reference_gemm.h weights/formats/tolerance.c \
     weights/formats/tolerance.h weights/layout/fragments.c weights/layout/fragments.h \
     weights/layout/strips.c weights/layout/strips.h weights/layout/transfer.c weights/layout/transfer.h \
     weights/limits.h weights/matrix.c weights/matrix.h weights/layout/packer.c weights/layout/packer.h \

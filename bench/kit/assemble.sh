@@ -33,11 +33,11 @@ copy_libraries() {
 # From a copy, since setuptools writes beside the sources.
 build_python_package() {
     mkdir -p "$work/package/docs/reference"
-    (cd "$source" && cp -R pyproject.toml LICENSE python runtime "$work/package")
+    (cd "$source" && cp -R pyproject.toml setup.py LICENSE base integrations libpack probes python runtime weights "$work/package")
     cp "$source/docs/reference/python.md" "$work/package/docs/reference"
     chmod -R u+w "$work/package"
-    (cd "$work/package" && "$PYTHON" -c 'import setuptools; setuptools.setup()' build \
-        --build-lib "$kit/python") >"$work/log" 2>&1 && return
+    OPSCOPE_BUILD=$PWD env -C "$work/package" "$PYTHON" setup.py build \
+        --build-lib "$kit/python" >"$work/log" 2>&1 && return
     tail "$work/log" >&2
     echo "assemble.sh: $PYTHON cannot build the Python package; give make a PYTHON= with setuptools 77 or later" >&2
     return 1

@@ -1,33 +1,17 @@
-/* Loads the kernel libraries, and makes operations from them. */
+/* Makes operations from the kernel libraries. */
 #include "integrations/ggml/kernels.h"
 
-#include <opscope-builtin.h>
 #include <pthread.h>
 
+#include "integrations/libraries.h"
 #include "libpack/opscope_pack.h"
 
-enum { MAX_LIBRARIES = 64, LARGE_BATCH = 4096 };
+enum { LARGE_BATCH = 4096 };
 
-static const opscope_kernel_table *libraries[MAX_LIBRARIES + 1];
-static size_t library_count;
-
-static void load_folder(const char *folder) {
-    if (library_count == MAX_LIBRARIES)
-        say("ignoring %s: OPSCOPE_KERNELS may name at most %d folders", folder, MAX_LIBRARIES);
-    else if (opscope_load_table(folder, &libraries[library_count]) == OPSCOPE_OK)
-        library_count++;
-    else
-        say("ignoring %s in OPSCOPE_KERNELS: %s", folder, opscope_last_error());
-}
+static library_list_t libraries;
 
 void kernels_load(void) {
-    const char *setting = getenv("OPSCOPE_KERNELS");
-    char *folders = setting ? strdup(setting) : NULL;
-    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));)
-        if (*folder)
-            load_folder(folder);
-    free(folders);
-    libraries[library_count++] = &builtin_kernels;
+    libraries_load(&libraries, say);
 }
 
 /* From library number `first` and those after it. `activations` may be NULL for any. */
@@ -38,8 +22,8 @@ static bool create_operation(const opscope_matrix *matrix, bool indexes_rows, si
     const opscope_device device = {
         .size = sizeof device, .threads = 1, .io_types = 1 << OPSCOPE_F32};
     const opscope_op_options options = {.size = sizeof options,
-                                        .libraries = libraries + first,
-                                        .library_count = library_count - first,
+                                        .libraries = libraries.tables + first,
+                                        .library_count = libraries.count - first,
                                         .activations = activations,
                                         .device = &device,
                                         .indexes_rows = indexes_rows};
@@ -62,8 +46,8 @@ static bool create_operation(const opscope_matrix *matrix, bool indexes_rows, si
 static bool find_tuned_like_builtin(const opscope_matrix *matrix, bool indexes_rows,
                                     operation_t *out) {
     operation_t builtin;
-    if (library_count == 1 ||
-        !create_operation(matrix, indexes_rows, library_count - 1, NULL, &builtin))
+    if (libraries.count == 1 ||
+        !create_operation(matrix, indexes_rows, libraries.count - 1, NULL, &builtin))
         return false;
     if (create_operation(matrix, indexes_rows, 0, builtin.activations, out) && !out->is_tuned)
         opscope_op_destroy(out->op);
@@ -75,7 +59,7 @@ static bool find_tuned_like_builtin(const opscope_matrix *matrix, bool indexes_r
 static bool bind(const opscope_matrix *matrix, bool indexes_rows, operation_t *out) {
     return find_tuned_like_builtin(matrix, indexes_rows, out) ||
            create_operation(matrix, indexes_rows, 0, NULL, out) ||
-           create_operation(matrix, indexes_rows, library_count - 1, NULL, out);
+           create_operation(matrix, indexes_rows, libraries.count - 1, NULL, out);
 }
 
 typedef struct known_shape {

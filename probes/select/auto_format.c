@@ -12,6 +12,15 @@
 
 enum { MAX_AUTO_RANK = 1024 };
 
+static bool may_try(const format_search_t *search, const format_t *format) {
+    const available_format_list_t *candidates = search->options->candidates;
+    for (size_t i = 0; candidates && i < candidates->count; i++)
+        if (format_matches_name(&candidates->items[i].format, format) &&
+            candidates->items[i].format.base.column_scaled == format->base.column_scaled)
+            return true;
+    return !candidates;
+}
+
 /* Kernels look up 16 entries with one shuffle. A wider palette takes many times int8's time. */
 static bool is_slow_palette(const format_t *stored) {
     return stored->base.map == MAP_TABLE && stored->base.bits > 4;
@@ -24,7 +33,7 @@ static status_t find_exact(format_search_t *search, short_name_t *slow_format) {
     encoded_t *tensor = &search->best.tensor;
     for (const format_candidate_t *candidate = list.items; candidate < list.items + list.count;
          candidate++) {
-        if (candidate->bits > MAX_EXACT_BITS ||
+        if (candidate->bits > MAX_EXACT_BITS || !may_try(search, &candidate->format) ||
             (search->only_sparse && !candidate->format.base.sparse))
             continue;
         bool is_exact;
@@ -102,8 +111,11 @@ static status_t try_candidate(format_search_t *search, const format_candidate_t 
 static status_t may_column_scales_help(format_search_t *search, const format_t *requested,
                                        bool *may_help) {
     static const double min_imbalance = 2;
+    format_t scaled = *requested;
+    scaled.base.column_scaled = true;
     *may_help = !search->metric.calibration && requested->structure != STRUCTURE_LOW_RANK &&
-                !is_wide_float(&requested->base) && !requested->base.column_scaled;
+                !is_wide_float(&requested->base) && !requested->base.column_scaled &&
+                may_try(search, &scaled);
     const balance_t *balance;
     if (*may_help)
         TRY(quant_source_balance(search->metric.source, &balance));
@@ -143,7 +155,8 @@ static status_t find_smallest(format_search_t *search) {
     runner_up_t runner_up = {0};
     for (size_t i = 0; i < list.count; i++) {
         const format_candidate_t next = list.items[i];
-        if (next.format.base.sparse ? !may_prune : search->only_sparse)
+        if ((next.format.base.sparse ? !may_prune : search->only_sparse) ||
+            !may_try(search, &next.format))
             continue;
         error_estimate_t estimate = {.frobenius = INFINITY};
         bool may_help = false;
@@ -220,6 +233,10 @@ static status_t keep_constant_columns(format_search_t *search) {
         return OK;
     format_t requested = search->best.requested;
     requested.structure = STRUCTURE_OUTLIERS;
+    if (!may_try(search, &requested))
+        TRY(format_parse("int8+outliers", &requested));
+    if (!may_try(search, &requested))
+        return OK;
     requested.inner_dim = constant_count;
     const measured_candidate_t plain = search->best;
     bool fits;
@@ -239,7 +256,8 @@ static status_t keep_constant_columns(format_search_t *search) {
 
 static status_t find_within_budget(format_search_t *search) {
     TRY(find_smallest(search));
-    if (search->only_sparse)
+    const format_t low_rank = low_rank_format(0);
+    if (search->only_sparse || !may_try(search, &low_rank))
         return OK;
     return find_low_rank(search,
                          max_rank_within(search, fmin(SIZE_TIE_RATIO * search->smallest_bits, 32)));

@@ -177,6 +177,35 @@ status_t choose_format(quant_source_t *source, const calibration_t *calibration,
     return OK;
 }
 
+/* An open plan takes any number of outlier columns. */
+static bool has_plans(const available_format_list_t *list, const format_choice_t *choice) {
+    for (size_t i = 0; i < list->count; i++) {
+        format_t storage = list->items[i].format;
+        storage.inner_dim = storage.inner_dim ? storage.inner_dim : choice->format.inner_dim;
+        if (same_storage(&storage, &choice->format) &&
+            same_activations(&list->items[i].activations, &choice->activations))
+            return true;
+    }
+    return false;
+}
+
+status_t choose_usual_or_available_format(quant_source_t *source, const calibration_t *calibration,
+                                          const choice_options_t *options, format_choice_t *out,
+                                          encoded_t *tensor) {
+    SCOPED(available_format_list_free) available_format_list_t available = {0};
+    TRY(filter_available_formats(options->available_formats, options->available_format_count,
+                                 options->has_format ? &options->format : NULL, NULL, &available));
+    choice_options_t usual = *options;
+    usual.available_format_count = 0;
+    usual.candidates = &available;
+    const status_t status = choose_format(source, calibration, &usual, out, tensor);
+    if (status == OK ? has_plans(&available, out) : status != CHECK_FAILED)
+        return status;
+    choice_free(out);
+    encoded_free(tensor);
+    return choose_format(source, calibration, options, out, tensor);
+}
+
 void choice_free(format_choice_t *choice) {
     free(choice->results);
     *choice = (format_choice_t){0};

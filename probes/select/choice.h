@@ -13,6 +13,7 @@ typedef struct {
     bool target_prefers_int8;
     size_t available_format_count; /* if not 0, the choice is one of these */
     const available_format_t *available_formats;
+    const available_format_list_t *candidates; /* if not NULL, the usual search tries no others */
 } choice_options_t;
 
 /* The result of trying one format candidate. */
@@ -50,6 +51,11 @@ static inline double error_budget_of(const choice_options_t *options) {
  * is CHECK_FAILED. `tensor` is left empty if the choice is `kept`. */
 status_t choose_format(quant_source_t *source, const calibration_t *calibration,
                        const choice_options_t *options, format_choice_t *out, encoded_t *tensor);
+/* For a runtime with a kernel library of common formats. It takes what choose_format() would with
+ * no library, if that is available, and otherwise chooses among the available formats. */
+status_t choose_usual_or_available_format(quant_source_t *source, const calibration_t *calibration,
+                                          const choice_options_t *options, format_choice_t *out,
+                                          encoded_t *tensor);
 void choice_free(format_choice_t *choice);
 
 /* Quantizes again to a cached choice. `is_same` says whether that gave the recorded error. */

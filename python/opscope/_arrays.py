@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opscope._layout import Rows, row_stride
+from opscope._manifest import DTYPE_NAMES
 
 
 def locate(name: str, array: object, dtype: str, gpu: int | None) -> Rows | None:
@@ -24,6 +25,13 @@ def locate(name: str, array: object, dtype: str, gpu: int | None) -> Rows | None
 
 def compact(array: NDArray[Any]) -> NDArray[Any]:
     return array.copy(order="C")
+
+
+def as_weights(array: NDArray[Any]) -> NDArray[Any]:
+    if array.dtype.kind != "f" and array.dtype.name != "bfloat16":
+        raise TypeError(f"weights must be floats, not {array.dtype}")
+    is_usable = array.dtype.isnative and array.dtype.name in DTYPE_NAMES.values()
+    return array if is_usable else array.astype(np.float32)
 
 
 def empty(like: NDArray[Any], shape: tuple[int, ...]) -> tuple[NDArray[Any], Rows]:

@@ -16,7 +16,13 @@ import numpy as np
 
 from opscope import _arrays, _native
 from opscope._layout import Rows, overlap, span
-from opscope._manifest import DTYPE_NAMES, WEIGHTS_FILE_NAME, ManifestEntry, read_manifest_entries
+from opscope._manifest import (
+    DTYPE_NAMES,
+    WEIGHTS_FILE_NAME,
+    ManifestEntry,
+    read_manifest_entries,
+    weights_checksum,
+)
 from opscope._native import Error
 
 if TYPE_CHECKING:
@@ -39,6 +45,9 @@ class ArrayLibrary(Protocol):
     def compact(self, array: Any, /) -> Any:
         """A copy that `locate` will find."""
 
+    def as_weights(self, array: Any, /) -> Any:
+        """Raises unless it has floats, and converts those of another type than IO_TYPES."""
+
     def empty(self, like: Any, shape: tuple[int, ...], /) -> tuple[Any, Rows]: ...
 
     def will_write(self, out: Any, /) -> None: ...
@@ -54,12 +63,12 @@ def tensors() -> ArrayLibrary:
     return _tensors
 
 
-def library_for(x: object) -> ArrayLibrary:
+def library_for(x: object, name: str = "x") -> ArrayLibrary:
     if isinstance(x, np.ndarray):
         return _arrays
     if "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor):
         return tensors()
-    raise TypeError(f"x must be a NumPy array or a PyTorch tensor, not {type(x).__name__}")
+    raise TypeError(f"{name} must be a NumPy array or a PyTorch tensor, not {type(x).__name__}")
 
 
 class Instance:
@@ -81,8 +90,9 @@ class SharedInstance:
     Closing drops the instance. Each call holds it too, so closing needs no lock.
     """
 
-    def __init__(self, instance: Instance) -> None:
+    def __init__(self, instance: Instance, identity: str = "") -> None:
         self.instance: Instance | None = instance
+        self.identity = identity  # of a bundle's weights and device
 
     def hold(self) -> Instance:
         instance = self.instance
@@ -94,11 +104,13 @@ class SharedInstance:
         return self
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError("a bundle cannot be pickled; open it again in the other process")
+        raise TypeError(
+            "an operation cannot be pickled; open it again, or pack it, where it is needed"
+        )
 
 
 class Operation:
-    """One tensor's product, Y = X W^T + bias. A `Bundle` makes these.
+    """One tensor's product, Y = X W^T + bias. A `Bundle` and `pack` make these.
 
     W is `rows` x `cols`. `dtype` names the type of X and Y, and `activations` says how X is
     rounded. `weight_error` is the manifest's, or None if the weights have none beside them.
@@ -254,7 +266,9 @@ class Bundle(Mapping[str, Operation]):
             io_type_bits(dtype, entries, gpu),
         )
         self.device = "cpu" if gpu is None else f"cuda:{gpu}"
-        self._shared = SharedInstance(Instance(binding, gpu))
+        self._shared = SharedInstance(
+            Instance(binding, gpu), f"{weights_checksum(file)}/{self.device}"
+        )
         operations = (Operation(self._shared, i, entries) for i in range(_native.count(binding)))
         self._operations = {operation.name: operation for operation in operations}
 

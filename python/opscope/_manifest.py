@@ -47,3 +47,9 @@ def parse_manifest_entry(entry: Mapping[str, Any]) -> ManifestEntry:
         ),
         model_dtype=DTYPE_NAMES.get(entry.get("io_type", "")),
     )
+
+
+def weights_checksum(weights: Path) -> str:
+    """The header's checksum of the directory, which has every tensor's own."""
+    with weights.open("rb") as file:
+        return file.read(48)[40:].hex()

@@ -53,6 +53,13 @@ def compact(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.clone(memory_format=torch.contiguous_format)
 
 
+def as_weights(tensor: torch.Tensor) -> torch.Tensor:
+    if not tensor.is_floating_point():
+        raise TypeError(f"weights must be floats, not {tensor.dtype}")
+    tensor = tensor.detach().cpu()
+    return tensor if tensor.dtype in DTYPES.values() else tensor.float()
+
+
 def empty(like: torch.Tensor, shape: tuple[int, ...]) -> tuple[torch.Tensor, Rows]:
     tensor = like.new_empty(shape)
     return tensor, (tensor.data_ptr(), 0)

@@ -26,11 +26,6 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool is_loaded, has_buffers;
 static sem_t free_buffers;
 
-/* OpenBLAS reads this as it is loaded. By then there are threads, and setenv would not be safe. */
-__attribute__((constructor)) static void forbid_openblas_threads(void) {
-    setenv("OPENBLAS_NUM_THREADS", "1", 1);
-}
-
 #define FUNCTION_ROW(name) {#name, offsetof(blas_functions_t, name)},
 
 /* OpenBLAS comes first and is global, so that LAPACKE calls it and not some other LAPACK. */

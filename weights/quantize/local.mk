@@ -1,24 +1,21 @@
 ## Quantization. Only low rank needs BLAS, and libopscope-pack goes without it.
 
-libtools_a_SOURCES += \
-    weights/quantize/blas.c weights/quantize/blas.h \
-    weights/quantize/lowrank.c weights/quantize/lowrank.h \
-    weights/quantize/quantize.c weights/quantize/quantize.h
-weights/quantize/blas.$(OBJEXT): config.h
-
 libpacking_a_SOURCES += \
     weights/quantize/available_formats.c weights/quantize/available_formats.h \
     weights/quantize/balance.c weights/quantize/balance.h \
+    weights/quantize/blas.c weights/quantize/blas.h \
     weights/quantize/exact.c weights/quantize/exact.h \
     weights/quantize/int16_rounding.c weights/quantize/int16_rounding.h \
     weights/quantize/kmeans.c weights/quantize/kmeans.h \
     weights/quantize/levels.h \
+    weights/quantize/lowrank.c weights/quantize/lowrank.h \
     weights/quantize/outliers.c weights/quantize/outliers.h \
     weights/quantize/palette.h \
     weights/quantize/palette_fit.c \
     weights/quantize/palette_recover.c \
     weights/quantize/pruning.c weights/quantize/pruning.h \
     weights/quantize/quantization_error.c weights/quantize/quantization_error.h \
+    weights/quantize/quantize.c weights/quantize/quantize.h \
     weights/quantize/scalar_quantize.c weights/quantize/scalar_quantize.h \
     weights/quantize/scale_groups.c weights/quantize/scale_groups.h \
     weights/quantize/scale_recover.c weights/quantize/scale_recover.h \

@@ -2,8 +2,9 @@
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from itertools import chain
 
 import torch
@@ -24,6 +25,11 @@ def plain_class(module: nn.Module) -> type[nn.Module] | None:
     return None
 
 
+def is_transposed(module: nn.Module) -> bool:
+    """Conv1D stores W as K x N."""
+    return plain_class(module) not in (None, nn.Linear)
+
+
 @dataclass
 class Layer:
     module: nn.Module
@@ -37,8 +43,7 @@ class Layer:
 
     @property
     def is_transposed(self) -> bool:
-        """Conv1D stores W as K x N."""
-        return not isinstance(self.module, nn.Linear)
+        return is_transposed(self.module)
 
     @property
     def weight(self) -> torch.Tensor:
@@ -73,7 +78,7 @@ def find_layers(model: nn.Module) -> list[Layer]:
         aliases[identity(parameter)].append(name)
     paths_by_module = defaultdict(list)
     for path, module in model.named_modules(remove_duplicate=False):
-        if path and plain_class(module):
+        if path and plain_class(module) and "packed" not in module._buffers:
             paths_by_module[module].append(path)
     renamed = checkpoint_names(model)
     layers = []
@@ -82,6 +87,48 @@ def find_layers(model: nn.Module) -> list[Layer]:
         names = list(dict.fromkeys(names))
         layers.append(Layer(module, paths, names, [renamed.get(name, name) for name in names]))
     return layers
+
+
+def parent(model: nn.Module, path: str) -> nn.Module:
+    return model.get_submodule(path.rpartition(".")[0])
+
+
+def reason_to_keep_forward(
+    model: nn.Module, module: nn.Module, paths: list[str], plain: type[nn.Module] | None
+) -> str:
+    """Why a kernel cannot take the place of the forward method of `plain`; or empty."""
+    if any(isinstance(parent(model, path), nn.MultiheadAttention) for path in paths):
+        return "nn.MultiheadAttention takes the weight and never calls the layer"
+    if getattr(module.forward, "__func__", None) is not getattr(plain, "forward", 0):
+        return "its own forward method would be lost"
+    return ""
+
+
+def find_excluded(aliases: Mapping[str, list[str]], exclude: str | Iterable[str]) -> set[str]:
+    """The layers of which a glob matches any alias."""
+    excluded = set()
+    for glob in [exclude] if isinstance(exclude, str) else exclude:
+        matches = {
+            layer
+            for layer, names in aliases.items()
+            if any(fnmatchcase(name, glob) for name in names)
+        }
+        if not matches:
+            raise Error(f"`exclude` has {glob!r}, which matches no linear layer or weight of one")
+        excluded |= matches
+    return excluded
+
+
+def describe_left(left: Mapping[str, str]) -> list[str]:
+    """A line for each reason that layers were left."""
+    return [
+        f"Left {abbreviate([name for name, why in left.items() if why == reason])}: {reason}."
+        for reason in dict.fromkeys(left.values())
+    ]
+
+
+def abbreviate(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 def checkpoint_names(model: nn.Module, prefix: str = "") -> dict[str, str]:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 import torch
 from torch import nn
@@ -11,8 +10,19 @@ from torch.nn.utils.parametrize import is_parametrized
 
 from opscope import Bundle, Error, Operation
 from opscope.torch._check import check
-from opscope.torch._layers import Layer, Rename, find_layers, plain_class, stored_names
-from opscope.torch._linear import Linear, TiedLinear
+from opscope.torch._layers import (
+    Layer,
+    Rename,
+    abbreviate,
+    describe_left,
+    find_excluded,
+    find_layers,
+    parent,
+    plain_class,
+    reason_to_keep_forward,
+    stored_names,
+)
+from opscope.torch._linear import BundledSource, Linear, TiedLinear
 from opscope.torch._match_by_value import Candidate, count_same_shapes, match_by_value, rearranged
 from opscope.torch._narrowing import require_no_narrowing
 from opscope.torch._weight import PackedWeight
@@ -31,16 +41,10 @@ class Report:
 
     def __str__(self) -> str:
         lines = [f"Swapped {len(self.swapped)} of {len(self.swapped) + len(self.left)} layers."]
-        for reason in dict.fromkeys(self.left.values()):
-            names = [name for name, why in self.left.items() if why == reason]
-            lines.append(f"Left {abbreviate(names)}: {reason}.")
+        lines += describe_left(self.left)
         if self.unused:
             lines.append(f"No layer uses the bundle's {abbreviate(self.unused)}.")
         return "\n".join(lines)
-
-
-def abbreviate(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 def swap(
@@ -72,7 +76,8 @@ def swap(
     if not isinstance(bundle, Bundle):
         bundle = Bundle(bundle, device=str(next(layers[0].module.parameters()).device))
     named = find_tensors(model, layers, bundle, rename)
-    excluded = find_excluded(named, [exclude] if isinstance(exclude, str) else exclude)
+    aliases = {layer.name: [*layer.paths, *layer.weight_names, *names] for layer, names in named}
+    excluded = find_excluded(aliases, exclude)
 
     chosen, left = [], {}
     for layer, names in named:
@@ -166,7 +171,9 @@ def install(
     for layer, operation in chosen:
         weight = layer.weight
         if leaving.issuperset(layer.weight_names):
-            packed = PackedWeight(operation, weight, layer.is_transposed)
+            packed = PackedWeight(
+                BundledSource(operation, weight.device, layer.is_transposed), weight, weight.device
+            )
             weight = packed_weights.setdefault(
                 id(weight), packed.requires_grad_(weight.requires_grad)
             )
@@ -176,33 +183,12 @@ def install(
             setattr(parent(model, path), path.rpartition(".")[2], new)
 
 
-def parent(model: nn.Module, path: str) -> nn.Module:
-    return model.get_submodule(path.rpartition(".")[0])
-
-
-def find_excluded(named: NamedLayers, globs: Iterable[str]) -> set[str]:
-    """A glob may match a layer's name, or its weight's in the model or the bundle."""
-    excluded = set()
-    for glob in globs:
-        matches = {
-            layer.name
-            for layer, names in named
-            if any(fnmatchcase(name, glob) for name in (*layer.paths, *layer.weight_names, *names))
-        }
-        if not matches:
-            raise Error(f"`exclude` has {glob!r}, which matches no linear layer or weight of one")
-        excluded |= matches
-    return excluded
-
-
 def reason_to_leave(model: nn.Module, layer: Layer, names: list[str]) -> str:
     module = layer.module
     if not names:
         return NOT_IN_BUNDLE
-    if any(isinstance(parent(model, path), nn.MultiheadAttention) for path in layer.paths):
-        return "nn.MultiheadAttention takes the weight and never calls the layer"
-    if getattr(module.forward, "__func__", None) is not getattr(plain_class(module), "forward", 0):
-        return "its own forward method would be lost"
+    if reason := reason_to_keep_forward(model, module, layer.paths, plain_class(module)):
+        return reason
     if module._forward_hooks or module._forward_pre_hooks or is_parametrized(module):
         return "its hooks or parametrizations would be lost"
     return ""

@@ -1,22 +1,24 @@
-"""A swapped layer's weight, for code that reads it or tries to change it."""
+"""A swapped or quantized layer's weight, for code that reads it or tries to change it."""
 
 from __future__ import annotations
 
 import warnings
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from opscope import Error, Operation
-from opscope._tensors import DTYPES
 
+class Source(Protocol):
+    """Where the weights are."""
 
-def refuse_change(operation: Operation) -> NoReturn:
-    raise Error(
-        f"{operation.name} is in a bundle, and cannot be changed; change, resize or cast the model "
-        "before the swap, and make the bundle from that or give the layer to `exclude`"
-    )
+    @property
+    def name(self) -> str: ...
+
+    def dequantize(self, dtype: torch.dtype) -> torch.Tensor:
+        """A matrix, in the order that the layer stores it."""
+
+    def refuse_change(self) -> NoReturn: ...
 
 
 class PackedWeight(torch.Tensor):
@@ -26,22 +28,20 @@ class PackedWeight(torch.Tensor):
     the weights and never call the layer.
     """
 
-    operation: Operation
-    is_transposed: bool
+    source: Source
     viewed: torch.Tensor | None = None  # the values, if this is a view of the weight
 
-    def __new__(cls, operation: Operation, like: torch.Tensor, is_transposed: bool) -> PackedWeight:
+    def __new__(cls, source: Source, like: torch.Tensor, device: torch.device) -> PackedWeight:
         self: PackedWeight = torch.Tensor._make_wrapper_subclass(
-            cls, like.shape, like.stride(), dtype=like.dtype, device=like.device
+            cls, like.shape, like.stride(), dtype=like.dtype, device=device
         )
-        self.operation = operation
-        self.is_transposed = is_transposed
+        self.source = source
         return self
 
     def __repr__(self) -> str:  # type: ignore[override, unused-ignore]
         if self.viewed is not None:
             return repr(self.viewed)
-        return f"<PackedWeight {self.operation.name}: {self.operation.format}>"
+        return f"<PackedWeight: {self.source.name}>"
 
     def __deepcopy__(self, memo: object) -> PackedWeight:
         return self
@@ -50,7 +50,7 @@ class PackedWeight(torch.Tensor):
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         """Results stay plain tensors."""
         if func == torch.Tensor.data.__set__ and isinstance(args[0], cls):
-            refuse_change(args[0].operation)
+            args[0].source.refuse_change()
         with torch._C.DisableTorchFunctionSubclass():
             return func(*args, **kwargs or {})
 
@@ -63,7 +63,7 @@ class PackedWeight(torch.Tensor):
             if argument.alias_info and argument.alias_info.is_write:
                 for leaf in tree_leaves({**positional, **(kwargs or {})}.get(argument.name)):
                     if isinstance(leaf, cls):
-                        refuse_change(leaf.operation)
+                        leaf.source.refuse_change()
         first = args[0]
         if func is torch.ops.aten.detach.default and first.viewed is None:  # as `.data` calls it
             return first.wrap(first, None)
@@ -75,7 +75,7 @@ class PackedWeight(torch.Tensor):
 
     def wrap(self, like: torch.Tensor, viewed: torch.Tensor | None) -> PackedWeight:
         with torch.inference_mode(self.is_inference()):  # a view shares its base's version
-            wrap = PackedWeight(self.operation, like, self.is_transposed)
+            wrap = PackedWeight(self.source, like, like.device)
         wrap.viewed = viewed
         return wrap
 
@@ -83,13 +83,11 @@ class PackedWeight(torch.Tensor):
         if self.viewed is not None:
             return self.viewed
         warnings.warn(
-            f"the values of {self.operation.name} are read outside its layer, so it is decoded "
-            "each time, which is slow; give the layer to swap's `exclude`",
+            f"the values of {self.source.name} are read outside its layer, so it is decoded "
+            "each time, which is slow; give the layer to `exclude`",
             stacklevel=1,
         )
-        dtype = DTYPES[self.operation.dtype]
-        columns = self.operation(torch.eye(self.operation.cols, dtype=dtype, device=self.device))
         values = torch.empty_strided(
             self.shape, self.stride(), dtype=self.dtype, device=self.device
         )
-        return values.copy_(columns if self.is_transposed else columns.T)
+        return values.copy_(self.source.dequantize(self.dtype).reshape(self.shape))

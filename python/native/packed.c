@@ -1,0 +1,187 @@
+/* Reads packed matrices, and keeps the operations that serve them. */
+#include "python/native/packed.h"
+
+#include <sys/mman.h>
+
+#include "base/memory.h"
+#include "libpack/opscope_pack.h"
+#include "runtime/failure.h"
+#include "runtime/panel_shape.h"
+
+typedef struct known_operation {
+    struct known_operation *next;
+    opscope_op *op; /* NULL if there are no plans */
+    opscope_type io_type;
+    size_t rows, cols, weight_bytes;
+    char signature[];
+} known_operation_t;
+
+static known_operation_t *buckets[256];
+static library_list_t libraries;
+
+__attribute__((format(printf, 1, 2))) static void warn(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    PyObject *text = PyUnicode_FromFormatV(format, arguments);
+    va_end(arguments);
+    if (!text || PyErr_WarnFormat(PyExc_UserWarning, 1, "%U", text) != 0)
+        PyErr_WriteUnraisable(NULL);
+    Py_XDECREF(text);
+}
+
+const library_list_t *kernel_libraries(void) {
+    if (!libraries.count)
+        libraries_load(&libraries, warn);
+    return &libraries;
+}
+
+/* The old operations are forgotten but not freed, since calls may be using them. */
+PyObject *native_add_library(PyObject *Py_UNUSED(module), PyObject *folder) {
+    const char *path = PyBytes_AsString(folder);
+    if (!path)
+        return NULL;
+    kernel_libraries();
+    if (libraries_insert(&libraries, 0, path) != OPSCOPE_OK)
+        return fail(opscope_last_error());
+    memset((void *)buckets, 0, sizeof buckets);
+    Py_RETURN_NONE;
+}
+
+static const char *text_at(const packed_t *packed, uint64_t offset) {
+    return weights_string(&packed->file, offset);
+}
+
+opscope_status packed_read(const void *bytes, size_t size, packed_t *out) {
+    OPSCOPE_TRY(opscope_weights_read_directory(bytes, size, &out->file));
+    const weights_record_t *record = out->file.records;
+    if (out->file.count != 1 || strcmp(text_at(out, record->layout), PANEL_LAYOUT) != 0)
+        return OPSCOPE_FAIL(OPSCOPE_UNSUPPORTED, "the weights are not one matrix in the layout %s",
+                            PANEL_LAYOUT);
+    out->matrix = (opscope_matrix){.size = sizeof out->matrix,
+                                   .rows = record->rows,
+                                   .cols = record->cols,
+                                   .storage = text_at(out, record->storage),
+                                   .weights = (char *)bytes + record->data_offset};
+    return OPSCOPE_OK;
+}
+
+int as_packed(PyObject *memory, void *out) {
+    opscope_buffer bytes = {0};
+    size_t size;
+    if (!PyArg_ParseTuple(memory, "kk", &bytes.handle, &size))
+        return 0;
+    return packed_read(bytes.pointer, size, out) == OPSCOPE_OK || fail(opscope_last_error());
+}
+
+static opscope_status create_operation(const packed_t *packed, known_operation_t *out) {
+    const library_list_t *list = kernel_libraries();
+    const opscope_device device = {.size = sizeof device, .io_types = 1u << out->io_type};
+    const opscope_op_options options = {.size = sizeof options,
+                                        .libraries = list->tables,
+                                        .library_count = list->count,
+                                        .device = &device,
+                                        .activations =
+                                            text_at(packed, packed->file.records->activations)};
+    opscope_matrix shape = packed->matrix;
+    shape.weights = NULL;
+    OPSCOPE_TRY(opscope_op_create(&shape, &options, &out->op));
+    opscope_info info = {.size = sizeof info};
+    OPSCOPE_TRY(opscope_describe(out->op, 1, &info));
+    out->weight_bytes = info.weight_bytes;
+    return OPSCOPE_OK;
+}
+
+/* Many storages have no 16-bit plans, so that is remembered. Any other failure is met again, and so
+ * gets its message again. */
+static const known_operation_t *find_or_create(const packed_t *packed, opscope_type io_type) {
+    const char *signature = text_at(packed, packed->file.records->signature);
+    const size_t length = strlen(signature), rows = packed->matrix.rows, cols = packed->matrix.cols;
+    known_operation_t **bucket = &buckets[opscope_checksum(signature, length) % COUNT_OF(buckets)];
+    for (const known_operation_t *known = *bucket; known; known = known->next)
+        if (known->io_type == io_type && known->rows == rows && known->cols == cols &&
+            strcmp(known->signature, signature) == 0)
+            return known;
+    known_operation_t *added = malloc(sizeof *added + length + 1);
+    if (!added)
+        return OPSCOPE_FAIL(NULL, "out of memory");
+    *added = (known_operation_t){.io_type = io_type, .rows = rows, .cols = cols};
+    memcpy(added->signature, signature, length + 1);
+    const opscope_status status = create_operation(packed, added);
+    if (status != OPSCOPE_OK && (status != OPSCOPE_UNSUPPORTED || io_type == OPSCOPE_F32)) {
+        free(added);
+        return NULL;
+    }
+    added->next = *bucket;
+    return *bucket = added;
+}
+
+const opscope_op *packed_operation(const packed_t *packed, opscope_type io_type) {
+    const known_operation_t *known = find_or_create(packed, io_type);
+    if (known && !known->op)
+        return OPSCOPE_FAIL(NULL, "there is no plan with that type of X");
+    if (known && known->weight_bytes != packed->file.records->data_size)
+        return OPSCOPE_FAIL(NULL, "the packed weights do not have the size of their shape");
+    return known ? known->op : NULL;
+}
+
+/* Reading a row checks the numbers of any outlier columns, by which kernels index X. */
+static opscope_status check_weights(const packed_t *packed) {
+    weights_file_t checked;
+    OPSCOPE_TRY(opscope_weights_borrow(packed->file.bytes, packed->file.size, &checked));
+    if (!packed_operation(packed, OPSCOPE_F32))
+        return OPSCOPE_UNSUPPORTED;
+    AUTO_FREE float *row = allocate(packed->matrix.cols, sizeof *row);
+    return opscope_matrix_rows(&packed->matrix, NULL, 1, row);
+}
+
+PyObject *native_describe_packed(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    packed_t packed;
+    int checks_weights;
+    if (!PyArg_ParseTuple(arguments, "O&p", as_packed, &packed, &checks_weights))
+        return NULL;
+    if (checks_weights && check_weights(&packed) != OPSCOPE_OK)
+        return fail(opscope_last_error());
+    const weights_record_t *record = packed.file.records;
+    return Py_BuildValue("kksss", packed.matrix.rows, packed.matrix.cols,
+                         text_at(&packed, record->format), packed.matrix.storage,
+                         text_at(&packed, record->activations));
+}
+
+PyObject *native_rows(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    packed_t packed;
+    opscope_buffer rows = {0}, values = {0};
+    size_t count, cols;
+    if (!PyArg_ParseTuple(arguments, "O&kkkk", as_packed, &packed, &rows.handle, &count, &cols,
+                          &values.handle))
+        return NULL;
+    if (cols != packed.matrix.cols)
+        return fail("the packed rows are of another length");
+    if (!packed_operation(&packed, OPSCOPE_F32))
+        return fail(opscope_last_error());
+    PyThreadState *python = PyEval_SaveThread();
+    const opscope_status status =
+        opscope_matrix_rows(&packed.matrix, rows.pointer, count, (float *)values.pointer);
+    PyEval_RestoreThread(python);
+    return status == OPSCOPE_OK ? Py_NewRef(Py_None) : fail(opscope_last_error());
+}
+
+/* The source's whole pages are given up a step at a time, so a mapped file and its copy are never
+ * both in memory. */
+PyObject *native_move(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    enum { STEP_BYTES = 1 << 20 };
+    opscope_buffer to = {0}, from = {0};
+    size_t size;
+    if (!PyArg_ParseTuple(arguments, "kkk", &to.handle, &from.handle, &size))
+        return NULL;
+    const size_t page = page_size();
+    size_t dropped = round_up(from.handle, page) - from.handle;
+    for (size_t done = 0; done < size;) {
+        const size_t step = min_size(STEP_BYTES, size - done);
+        memcpy((char *)to.pointer + done, (const char *)from.pointer + done, step);
+        done += step;
+        const size_t whole = done > dropped ? (done - dropped) / page * page : 0;
+        madvise((char *)from.pointer + dropped, whole, MADV_DONTNEED);
+        dropped += whole;
+    }
+    Py_RETURN_NONE;
+}

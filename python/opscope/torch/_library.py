@@ -1,0 +1,44 @@
+"""Defines operators in the namespace `torch.ops.opscope`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+Function = Callable[..., Any]
+
+LIBRARY = torch.library.Library("opscope", "DEF")
+
+
+def define(name: str, schema: str, implementation: Function, fake: Function) -> Function:
+    """`name` may end in an overload's. The implementation serves every device."""
+    LIBRARY.define(name + schema)
+    LIBRARY.impl(name, implementation, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"opscope::{name}", fake, lib=LIBRARY)
+    packet, _, overload = name.partition(".")
+    operator: Function = getattr(getattr(torch.ops.opscope, packet), overload or "default")
+    return operator
+
+
+def define_product(
+    name: str, schema: str, implementation: Function, setup_context: Function, backward: Function
+) -> tuple[Function, Function]:
+    """Gives the overloads without a backward pass and with one, which slows every call.
+
+    The first argument is X, and the last is N.
+    """
+
+    def fake(x: torch.Tensor, *arguments: Any) -> torch.Tensor:
+        return x.new_empty((*x.shape[:-1], arguments[-1]))
+
+    plain = define(name, schema, implementation, fake)
+    with_backward = define(f"{name}.with_backward", schema, implementation, fake)
+    torch.library.register_autograd(
+        with_backward, backward, setup_context=setup_context, lib=LIBRARY
+    )
+    return plain, with_backward
+
+
+def needs_backward(x: torch.Tensor, bias: torch.Tensor | None) -> bool:
+    """Where gradients are enabled."""
+    return bool(x.requires_grad or (bias is not None and bias.requires_grad))
