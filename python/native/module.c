@@ -32,6 +32,7 @@ static PyMethodDef methods[] = {
     {"describe", native_describe, METH_VARARGS, NULL},
     {"describe_packed", native_describe_packed, METH_VARARGS, NULL},
     {"linear", (PyCFunction)(void (*)(void))native_linear, METH_FASTCALL, NULL},
+    {"linears", native_linears, METH_VARARGS, NULL},
     {"matmul", native_matmul, METH_VARARGS, NULL},
     {"move", native_move, METH_VARARGS, NULL},
     {"quantize", native_quantize, METH_VARARGS, NULL},

@@ -26,8 +26,11 @@ PyObject *native_move(PyObject *module, PyObject *arguments);
 /* quantize.c */
 PyObject *native_quantize(PyObject *module, PyObject *arguments);
 
-/* linear.c */
+/* tensors.c */
 PyObject *native_adopt_tensors(PyObject *module, PyObject *capsule);
+
+/* linear.c */
+PyObject *native_linears(PyObject *module, PyObject *arguments);
 PyObject *native_linear(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 
 #endif

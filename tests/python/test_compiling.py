@@ -13,7 +13,8 @@ pytestmark = [pytest.mark.full, pytest.mark.filterwarnings("error:.*decoded each
 
 
 @pytest.fixture(autouse=True)
-def fresh_compiler(torch):
+def fresh_compiler(torch, folder, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(folder / "inductor"))
     torch.compiler.reset()
 
 
@@ -50,6 +51,53 @@ def test_inductor_takes_dynamic_shapes_and_gradients(opscope, torch):
             assert torch.equal(compiled(x), model(x))
     gradients = [torch.autograd.grad(f(x.requires_grad_()).sum(), x)[0] for f in (compiled, model)]
     assert distance(*gradients) < 1e-5
+
+
+@pytest.mark.parametrize("freezes", [False, True])
+def test_inductor_merges_layers_that_share_an_input(opscope, torch, freezes):
+    class Block(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.q, self.k, self.v = (
+                linear(torch, W, BIAS),
+                linear(torch, W[:77]),
+                linear(torch, -W),
+            )
+
+        def forward(self, x):
+            x = x.clone()
+            q, k = self.q(x), self.k(x)
+            return q, k, self.v(x.neg_())
+
+    model = Block().eval()
+    opscope.torch.quantize(model)
+    compiled = torch.compile(model, fullgraph=True, options={"freezing": freezes})
+    x = torch.randn(2, K)
+    with torch.no_grad():
+        assert all(map(torch.equal, compiled(x), model(x)))
+        with torch.profiler.profile() as profile:
+            compiled(x)
+    names = sorted(event.name for event in profile.events() if "opscope" in event.name)
+    assert names == ["opscope::linear", "opscope::linears"]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_merged_layers_give_what_each_does_alone(opscope, torch, dtype):
+    dtype = getattr(torch, dtype)
+    layers = [linear(torch, W[:n], BIAS[:n]).to(dtype).requires_grad_(False) for n in (512, 5, 300)]
+    for layer, format in zip(layers, ("int8+outliers", "int4", "int8"), strict=True):
+        opscope.torch.quantize(layer, format)
+    operands = [
+        [getattr(layer, name) for layer in layers] for name in ("packed", "bias", "out_features")
+    ]
+    for x in [torch.randn(m, K).to(dtype) for m in (0, 1, 8, 9, 200)] + [
+        torch.randn(K, 3).to(dtype).T
+    ]:
+        assert all(
+            map(
+                torch.equal, torch.ops.opscope.linears(x, *operands), [layer(x) for layer in layers]
+            )
+        )
 
 
 @pytest.mark.parametrize("strict", [False, True])

@@ -30,7 +30,7 @@ def pruned():
 
 MATRICES = {
     "int8": lambda: W,
-    "int8+outliers": with_constant_columns,
+    "int8+outliers,column-scales": with_constant_columns,
     "int8,column-scales": with_small_columns,
     "ternary": lambda: np.sign(np.round(W)) * np.float32(0.25),
     "int4": lambda: np.clip(np.round(3 * W), -8, 7),

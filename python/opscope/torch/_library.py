@@ -1,5 +1,7 @@
 """Defines operators in the namespace `torch.ops.opscope`."""
 
+import importlib
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +22,14 @@ def define(name: str, schema: str, implementation: Function, fake: Function) -> 
     return operator
 
 
+def fake_product(x: torch.Tensor, *arguments: Any) -> torch.Tensor:
+    """The last argument is N. Inductor calls this before its passes, so ours can be added now, and
+    a program that compiles nothing never imports it."""
+    if "torch._inductor.fx_passes.post_grad" in sys.modules:
+        importlib.import_module("opscope.torch._merging")
+    return x.new_empty((*x.shape[:-1], arguments[-1]))
+
+
 def define_product(
     name: str, schema: str, implementation: Function, setup_context: Function, backward: Function
 ) -> tuple[Function, Function]:
@@ -27,12 +37,8 @@ def define_product(
 
     The first argument is X, and the last is N.
     """
-
-    def fake(x: torch.Tensor, *arguments: Any) -> torch.Tensor:
-        return x.new_empty((*x.shape[:-1], arguments[-1]))
-
-    plain = define(name, schema, implementation, fake)
-    with_backward = define(f"{name}.with_backward", schema, implementation, fake)
+    plain = define(name, schema, implementation, fake_product)
+    with_backward = define(f"{name}.with_backward", schema, implementation, fake_product)
     torch.library.register_autograd(
         with_backward, backward, setup_context=setup_context, lib=LIBRARY
     )

@@ -12,7 +12,7 @@ from torch.compiler import is_dynamo_compiling
 
 from opscope import Error, _native, _tensors  # noqa: F401 (it adopts PyTorch's threads)
 from opscope._packed import ALIGNMENT
-from opscope.torch._library import define, define_product, needs_backward
+from opscope.torch._library import define, define_product, fake_product, needs_backward
 
 EXCHANGE_API = getattr(Tensor, "__dlpack_c_exchange_api__", None)
 if EXCHANGE_API:
@@ -75,6 +75,8 @@ def multiply_converted(x: Tensor, packed: Tensor, bias: Tensor | None) -> Tensor
     y = native_linear(rows, packed, bias, get_num_threads())
     if y is None:
         y = native_linear(rows.to(torch.float32, copy=True), packed, bias, get_num_threads())
+    if y is None:
+        describe(packed, checks_weights=True)  # which says what is wrong with them
     return y.to(x.dtype).view(shape)
 
 
@@ -103,6 +105,23 @@ linear, linear_with_backward = define_product(
     linear_implementation,
     save_for_backward,
     linear_backward,
+)
+
+
+def linears_implementation(
+    x: Tensor, packed: list[Tensor], biases: list[Tensor | None], ns: list[int]
+) -> list[Tensor]:
+    outputs: list[Tensor] | None = _native.linears(x, packed, biases, get_num_threads())
+    return outputs or [
+        linear_implementation(x, *layer) for layer in zip(packed, biases, ns, strict=True)
+    ]
+
+
+linears = define(
+    "linears",
+    "(Tensor x, Tensor[] packed, Tensor?[] biases, int[] ns) -> Tensor[]",
+    linears_implementation,
+    lambda x, packed, biases, ns: [fake_product(x, n) for n in ns],
 )
 
 
