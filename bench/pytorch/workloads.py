@@ -3,19 +3,21 @@
 import math
 import wave
 from collections.abc import Callable, Iterator
+from difflib import SequenceMatcher
 from pathlib import Path
-from pydoc_data.topics import topics
 from typing import Any
 
 import numpy as np
 import torch
 import transformers
+from gpt2 import python_reference
+from transformers.modeling_outputs import BaseModelOutput
 
 Model = Any
 Call = Callable[[], object]
 Prepare = Callable[[Callable[..., Any]], Callable[..., Any]]  # compiles, or does nothing
 
-PROSE = "\n".join(text for _, text in sorted(topics.items()))
+PROSE = python_reference()
 
 
 class Workload:
@@ -42,7 +44,7 @@ class Chat(Workload):
     def __init__(self, data: Path) -> None:
         self.model = transformers.AutoModelForCausalLM.from_pretrained(self.NAME, dtype="float32")
         tokenizer = transformers.AutoTokenizer.from_pretrained(self.NAME)
-        self.tokens = tokenizer(PROSE[:40000], return_tensors="pt").input_ids[0, :4096].view(8, -1)
+        self.tokens = tokenizer(PROSE, return_tensors="pt", verbose=False).input_ids[0, :8192].view(16, -1)
 
     def calls(self, model: Model, prepare: Prepare) -> Iterator[tuple[str, Call]]:
         prompt, step = self.tokens[:1, : self.PROMPT], prepare(model.forward)
@@ -104,7 +106,8 @@ class Speech(Workload):
     NAME = "openai/whisper-base"
 
     def __init__(self, data: Path) -> None:
-        self.model = transformers.WhisperModel.from_pretrained(self.NAME, dtype="float32").encoder
+        self.whole = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(self.NAME, dtype="float32")
+        self.model = self.whole.model.encoder
         samples = b""
         for path in sorted(data.glob("*.wav")):
             with wave.open(str(path)) as file:
@@ -119,6 +122,15 @@ class Speech(Workload):
 
     def outputs(self, model: Model) -> torch.Tensor:
         return model(self.features.to(model.dtype)).last_hidden_state[0]
+
+    def accuracy(self, outputs: torch.Tensor, expected: torch.Tensor) -> str:
+        """Also compares what the f32 decoder makes of them."""
+        ours, theirs = (
+            self.whole.generate(encoder_outputs=BaseModelOutput(frames[None].float()), language="en")[0].tolist()
+            for frames in (outputs, expected)
+        )
+        same = sum(block.size for block in SequenceMatcher(a=ours, b=theirs).get_matching_blocks())
+        return f"{super().accuracy(outputs, expected)}; {same} of {len(theirs)} tokens as f32's"
 
 
 class Images(Workload):
