@@ -61,7 +61,7 @@ include pipeline/local.mk
 include report/local.mk
 include cli/local.mk
 include builtin/local.mk
-include integrations/ggml/local.mk
+include integrations/local.mk
 include tests/local.mk
 include tests/templates/vulkan/local.mk
 include tests/ptxsim/local.mk

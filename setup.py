@@ -13,6 +13,7 @@ from setuptools.command.build_ext import build_ext
 
 SOURCE = Path(__file__).resolve().parent
 ARCHIVES = (
+    "libintegrations.a",
     "libpack.a",
     "libpacking.a",
     "builtin-kernels/lib/libopscope-builtin.a",
@@ -57,7 +58,7 @@ setup(
     ext_modules=[
         Extension(
             "opscope._native",
-            [*sorted(map(str, Path("python/native").glob("*.c"))), "integrations/libraries.c"],
+            sorted(map(str, Path("python/native").glob("*.c"))),
             include_dirs=["."],
             extra_compile_args=["-fvisibility=hidden", "-D_GNU_SOURCE"],
             extra_link_args=["-Wl,--gc-sections,--exclude-libs,ALL,--strip-debug"],

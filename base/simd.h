@@ -21,11 +21,13 @@ typedef uint64_t u64x2_t __attribute__((vector_size(16)));
 
 /* Compiles a function for both AVX2 and the baseline, and dispatches at load time. It is off under
  * ThreadSanitizer, which is not yet running when the resolver does, and under clang, which wants
- * the attribute on every declaration. */
+ * the attribute on every declaration. VECTORIZED_WIDE adds AVX-512, for plain loops. */
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
 #define VECTORIZED __attribute__((target_clones("avx2", "default")))
+#define VECTORIZED_WIDE __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
 #define VECTORIZED
+#define VECTORIZED_WIDE
 #endif
 #define INLINE static inline __attribute__((always_inline))
 

@@ -1,11 +1,12 @@
 /* Loads the kernel libraries that the user names. */
 #include "integrations/libraries.h"
 
-#include <opscope-builtin.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "runtime/failure.h"
+
+extern const opscope_kernel_table builtin_kernels;
 
 opscope_status libraries_insert(library_list_t *list, size_t position, const char *folder) {
     const opscope_kernel_table *table;

@@ -40,7 +40,7 @@ kit/opscope-run: $(opscope_run_OBJECTS) libtools.a
 	$(AM_V_GEN)$(MKDIR_P) kit && $(KIT_LINK) -o $@ $(opscope_run_OBJECTS) $(RUN_LIBS)
 CLEANFILES += $(kit_programs)
 
-gpu-kit: $(kit_programs) libpack.a libpacking.a $(builtin_archive) ptxsim/libcuda.so.1 ptxsim-as-gpu/libcuda.so.1
+gpu-kit: $(kit_programs) libintegrations.a libpack.a libpacking.a $(builtin_archive) ptxsim/libcuda.so.1 ptxsim-as-gpu/libcuda.so.1
 	$(AM_V_GEN)PYTHON="$(PYTHON)" STRIP="$(STRIP)" $(SHELL) $(srcdir)/bench/kit/assemble.sh \
 	    "$(abs_srcdir)" "$(kit_library_folder)" opscope-gpu-kit.tar.gz
 

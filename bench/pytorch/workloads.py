@@ -44,7 +44,9 @@ class Chat(Workload):
     def __init__(self, data: Path) -> None:
         self.model = transformers.AutoModelForCausalLM.from_pretrained(self.NAME, dtype="float32")
         tokenizer = transformers.AutoTokenizer.from_pretrained(self.NAME)
-        self.tokens = tokenizer(PROSE, return_tensors="pt", verbose=False).input_ids[0, :8192].view(16, -1)
+        self.tokens = (
+            tokenizer(PROSE, return_tensors="pt", verbose=False).input_ids[0, :8192].view(16, -1)
+        )
 
     def calls(self, model: Model, prepare: Prepare) -> Iterator[tuple[str, Call]]:
         prompt, step = self.tokens[:1, : self.PROMPT], prepare(model.forward)
@@ -106,7 +108,9 @@ class Speech(Workload):
     NAME = "openai/whisper-base"
 
     def __init__(self, data: Path) -> None:
-        self.whole = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(self.NAME, dtype="float32")
+        self.whole = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(
+            self.NAME, dtype="float32"
+        )
         self.model = self.whole.model.encoder
         samples = b""
         for path in sorted(data.glob("*.wav")):
@@ -126,7 +130,9 @@ class Speech(Workload):
     def accuracy(self, outputs: torch.Tensor, expected: torch.Tensor) -> str:
         """Also compares what the f32 decoder makes of them."""
         ours, theirs = (
-            self.whole.generate(encoder_outputs=BaseModelOutput(frames[None].float()), language="en")[0].tolist()
+            self.whole.generate(
+                encoder_outputs=BaseModelOutput(frames[None].float()), language="en"
+            )[0].tolist()
             for frames in (outputs, expected)
         )
         same = sum(block.size for block in SequenceMatcher(a=ours, b=theirs).get_matching_blocks())

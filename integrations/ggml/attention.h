@@ -4,14 +4,8 @@
 #ifndef INTEGRATIONS_GGML_ATTENTION_H
 #define INTEGRATIONS_GGML_ATTENTION_H
 
+#include "integrations/attention.h"
 #include "integrations/ggml/kernels.h"
-
-typedef struct {
-    const struct ggml_tensor *node;
-    const kernels_t *keys, *values; /* for one block of each */
-    float scale;
-    size_t group; /* the query heads that share a head of K and V */
-} attention_t;
 
 /* False if the node is not plain attention over an f16 cache, or is too small to gain. */
 bool attention_find(const struct ggml_tensor *node, size_t threads, attention_t *out);

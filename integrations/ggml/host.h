@@ -28,7 +28,6 @@ double ggml_vec_soft_max_f32(int count, float *y, const float *x, float max);
     F(ggml_backend_reg_dev_get)          \
     F(ggml_backend_reg_get_proc_address) \
     F(ggml_barrier)                      \
-    F(ggml_cpu_fp16_to_fp32)             \
     F(ggml_get_name)                     \
     F(ggml_graph_plan)                   \
     F(ggml_is_contiguous)                \

@@ -18,7 +18,7 @@ libplugin_a_SOURCES = \
     integrations/ggml/nodes.h integrations/ggml/pages.c integrations/ggml/pages.h \
     integrations/ggml/plugin.c integrations/ggml/product.c integrations/ggml/product.h \
     integrations/ggml/summary.c integrations/ggml/summary.h integrations/ggml/weight.c \
-    integrations/ggml/weight.h integrations/libraries.c integrations/libraries.h
+    integrations/ggml/weight.h
 libplugin_a_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/runtime -Ibuiltin-kernels/include \
     -isystem '$(GGML_SOURCE)/include' -isystem '$(GGML_SOURCE)/src' -isystem '$(GGML_SOURCE)/src/ggml-cpu'
 # Unoptimized builds keep the unused functions of ggml's headers, which call ggml. The link drops them.
@@ -26,7 +26,7 @@ plugin_flags = -fPIC -fvisibility=hidden -ffunction-sections
 libplugin_a_CFLAGS = $(LIBRARY_CFLAGS) $(plugin_flags)
 libplugin_a_CXXFLAGS = $(AM_CXXFLAGS) $(LIBRARY_SANITIZERS) $(plugin_flags) -fno-rtti
 
-plugin_libraries = libopscope-pack.a $(builtin_archive)
+plugin_libraries = libintegrations.a libopscope-pack.a $(builtin_archive)
 
 $(libplugin_a_OBJECTS): ggml-source.h $(builtin_archive)
 

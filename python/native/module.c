@@ -26,6 +26,7 @@ static PyMethodDef methods[] = {
     {"add_library", native_add_library, METH_O, NULL},
     {"adopt_openmp", adopt_openmp, METH_O, NULL},
     {"adopt_tensors", native_adopt_tensors, METH_O, NULL},
+    {"attention", native_attention, METH_VARARGS, NULL},
     {"bind", native_bind, METH_VARARGS, NULL},
     {"bind_packed", native_bind_packed, METH_VARARGS, NULL},
     {"count", native_count, METH_O, NULL},

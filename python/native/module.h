@@ -17,8 +17,13 @@ PyObject *native_count(PyObject *module, PyObject *capsule);
 PyObject *native_describe(PyObject *module, PyObject *arguments);
 PyObject *native_matmul(PyObject *module, PyObject *arguments);
 
-/* packed.c */
+/* operations.c */
 PyObject *native_add_library(PyObject *module, PyObject *folder);
+
+/* attention.c */
+PyObject *native_attention(PyObject *module, PyObject *arguments);
+
+/* packed.c */
 PyObject *native_describe_packed(PyObject *module, PyObject *arguments);
 PyObject *native_rows(PyObject *module, PyObject *arguments);
 PyObject *native_move(PyObject *module, PyObject *arguments);

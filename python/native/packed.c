@@ -1,4 +1,4 @@
-/* Reads packed matrices, and keeps the operations that serve them. */
+/* Reads, checks and moves packed matrices. */
 #include "python/native/packed.h"
 
 #include <sys/mman.h>
@@ -7,45 +7,6 @@
 #include "libpack/opscope_pack.h"
 #include "runtime/failure.h"
 #include "runtime/panel_shape.h"
-
-typedef struct known_operation {
-    struct known_operation *next;
-    opscope_op *op; /* NULL if there are no plans */
-    opscope_type io_type;
-    size_t rows, cols, weight_bytes;
-    char signature[];
-} known_operation_t;
-
-static known_operation_t *buckets[256];
-static library_list_t libraries;
-
-__attribute__((format(printf, 1, 2))) static void warn(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    PyObject *text = PyUnicode_FromFormatV(format, arguments);
-    va_end(arguments);
-    if (!text || PyErr_WarnFormat(PyExc_UserWarning, 1, "%U", text) != 0)
-        PyErr_WriteUnraisable(NULL);
-    Py_XDECREF(text);
-}
-
-const library_list_t *kernel_libraries(void) {
-    if (!libraries.count)
-        libraries_load(&libraries, warn);
-    return &libraries;
-}
-
-/* The old operations are forgotten but not freed, since calls may be using them. */
-PyObject *native_add_library(PyObject *Py_UNUSED(module), PyObject *folder) {
-    const char *path = PyBytes_AsString(folder);
-    if (!path)
-        return NULL;
-    kernel_libraries();
-    if (libraries_insert(&libraries, 0, path) != OPSCOPE_OK)
-        return fail(opscope_last_error());
-    memset((void *)buckets, 0, sizeof buckets);
-    Py_RETURN_NONE;
-}
 
 static const char *text_at(const packed_t *packed, uint64_t offset) {
     return weights_string(&packed->file, offset);
@@ -73,55 +34,14 @@ int as_packed(PyObject *memory, void *out) {
     return packed_read(bytes.pointer, size, out) == OPSCOPE_OK || fail(opscope_last_error());
 }
 
-static opscope_status create_operation(const packed_t *packed, known_operation_t *out) {
-    const library_list_t *list = kernel_libraries();
-    const opscope_device device = {.size = sizeof device, .io_types = 1u << out->io_type};
-    const opscope_op_options options = {.size = sizeof options,
-                                        .libraries = list->tables,
-                                        .library_count = list->count,
-                                        .device = &device,
-                                        .activations =
-                                            text_at(packed, packed->file.records->activations)};
-    opscope_matrix shape = packed->matrix;
-    shape.weights = NULL;
-    OPSCOPE_TRY(opscope_op_create(&shape, &options, &out->op));
-    opscope_info info = {.size = sizeof info};
-    OPSCOPE_TRY(opscope_describe(out->op, 1, &info));
-    out->weight_bytes = info.weight_bytes;
-    return OPSCOPE_OK;
-}
-
-/* Many storages have no 16-bit plans, so that is remembered. Any other failure is met again, and so
- * gets its message again. */
-static const known_operation_t *find_or_create(const packed_t *packed, opscope_type io_type) {
-    const char *signature = text_at(packed, packed->file.records->signature);
-    const size_t length = strlen(signature), rows = packed->matrix.rows, cols = packed->matrix.cols;
-    known_operation_t **bucket = &buckets[opscope_checksum(signature, length) % COUNT_OF(buckets)];
-    for (const known_operation_t *known = *bucket; known; known = known->next)
-        if (known->io_type == io_type && known->rows == rows && known->cols == cols &&
-            strcmp(known->signature, signature) == 0)
-            return known;
-    known_operation_t *added = malloc(sizeof *added + length + 1);
-    if (!added)
-        return OPSCOPE_FAIL(NULL, "out of memory");
-    *added = (known_operation_t){.io_type = io_type, .rows = rows, .cols = cols};
-    memcpy(added->signature, signature, length + 1);
-    const opscope_status status = create_operation(packed, added);
-    if (status != OPSCOPE_OK && (status != OPSCOPE_UNSUPPORTED || io_type == OPSCOPE_F32)) {
-        free(added);
-        return NULL;
-    }
-    added->next = *bucket;
-    return *bucket = added;
-}
-
 const opscope_op *packed_operation(const packed_t *packed, opscope_type io_type) {
-    const known_operation_t *known = find_or_create(packed, io_type);
-    if (known && !known->op)
-        return OPSCOPE_FAIL(NULL, "there is no plan with that type of X");
-    if (known && known->weight_bytes != packed->file.records->data_size)
+    const weights_record_t *record = packed->file.records;
+    size_t weight_bytes;
+    const opscope_op *op = shared_operation(&packed->matrix, text_at(packed, record->activations),
+                                            io_type, &weight_bytes);
+    if (op && weight_bytes != record->data_size)
         return OPSCOPE_FAIL(NULL, "the packed weights do not have the size of their shape");
-    return known ? known->op : NULL;
+    return op;
 }
 
 /* Reading a row checks the numbers of any outlier columns, by which kernels index X. */

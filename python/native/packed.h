@@ -7,7 +7,7 @@
 
 #include "python/native/module.h"
 
-#include "integrations/libraries.h"
+#include "python/native/operations.h"
 #include "runtime/weights_file.h"
 
 typedef struct {
@@ -21,11 +21,7 @@ opscope_status packed_read(const void *bytes, size_t size, packed_t *out);
 /* The same as a converter for PyArg_ParseTuple, from an address and a size. */
 int as_packed(PyObject *memory, void *out);
 
-/* An operation that takes its weights with each call. It lasts as long as the process, and all
- * matrices of a shape and storage share it. NULL is a failure, with opscope_last_error. */
+/* As shared_operation(). */
 const opscope_op *packed_operation(const packed_t *packed, opscope_type io_type);
-
-/* They are loaded on first use. */
-const library_list_t *kernel_libraries(void);
 
 #endif

@@ -68,7 +68,7 @@ def by_ggml(ggml, q, *arguments, **options):
 @pytest.mark.parametrize(
     ("tokens", "keys", "make_mask", "options"),
     [
-        (64, 64, causal, {}),
+        (64, 100, causal, {}),
         (11, 300, causal, {"heads": (24, 3)}),
         (5, 300, causal, {"heads": (160, 1), "widths": (72, 64)}),
         (45, 700, causal, {"heads": (3, 3), "widths": (80, 40)}),

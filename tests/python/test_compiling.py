@@ -127,6 +127,9 @@ def test_whatever_watches_operators_sees_the_product(opscope, torch):
     traced = [make_fx(layer, pre_dispatch=early)(x) for early in (False, True)]
     for function in (*traced, torch.vmap(layer)):
         assert torch.equal(function(other), layer(other))
+    leaf = x.clone().requires_grad_()
+    gradients = [torch.autograd.grad(f(leaf).sum(), leaf)[0] for f in (torch.vmap(layer), layer)]
+    assert distance(*gradients) < 1e-5
     with torch.profiler.profile() as profile:
         layer(x)
     assert "opscope::linear" in [event.name for event in profile.events()]

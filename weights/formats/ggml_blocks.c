@@ -94,7 +94,9 @@ enum { MAX_GROUP_FACTORS = 32 };
 const ggml_type_t *ggml_find_type(const char *name) {
     const short_name_t wanted = lower_case(name);
     for (size_t i = 0; i < COUNT_OF(layouts); i++)
-        if (strcmp(lower_case(layouts[i].type.name).text, wanted.text) == 0)
+        if ((layouts[i].type.name[0] | 0x20) ==
+                wanted.text[0] && /* attention asks for each block */
+            strcmp(lower_case(layouts[i].type.name).text, wanted.text) == 0)
             return &layouts[i].type;
     return NULL;
 }

@@ -151,7 +151,7 @@ static status_t check_group(const char *name, const encoding_t *encoding) {
 
 short_name_t lower_case(const char *name) {
     short_name_t lowered = {0};
-    name_append(&lowered, "%s", name);
+    memcpy(lowered.text, name, strnlen(name, sizeof lowered.text - 1));
     for (char *letter = lowered.text; *letter; letter++)
         if (*letter >= 'A' && *letter <= 'Z')
             *letter += 'a' - 'A';

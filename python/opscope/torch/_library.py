@@ -45,6 +45,9 @@ def define_product(
     return plain, with_backward
 
 
-def needs_backward(x: torch.Tensor, bias: torch.Tensor | None) -> bool:
-    """Where gradients are enabled."""
-    return bool(x.requires_grad or (bias is not None and bias.requires_grad))
+def needs_backward(*tensors: torch.Tensor | None) -> bool:
+    """Where gradients are enabled. Under vmap, no tensor admits to requiring one."""
+    return bool(
+        any(tensor is not None and tensor.requires_grad for tensor in tensors)
+        or torch._C._are_functorch_transforms_active()
+    )

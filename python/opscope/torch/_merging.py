@@ -34,7 +34,8 @@ def merge_siblings(match: Match, *_: object, **__: object) -> None:
         outputs = [graph.call_function(operator.getitem, (merged, i)) for i in range(len(layers))]
     merged.meta["val"] = [node.meta["val"] for node in layers]
     for node, output in zip(layers, outputs, strict=True):
-        node.replace_all_uses_with(output, propagate_meta=True)
+        output.meta.update(node.meta)
+        node.replace_all_uses_with(output)
         graph.erase_node(node)
 
 
