@@ -5,6 +5,7 @@ import gc
 import math
 import os
 import pickle
+import re
 import shutil
 import signal
 import sys
@@ -308,3 +309,9 @@ def test_a_bf16_model_s_weights_do_not_get_f16_kernels_unasked(site, folder):
     assert "with that type of X" in done.stderr
     done = run(sys.executable, "-c", code.format(str(kernels), ", dtype='float16'"), env=settings)
     assert done.stdout == "float16\n"
+
+
+def test_the_source_distribution_has_every_folder_that_the_build_reads():
+    grafted = set(re.findall(r"^graft (\w+)$", (SOURCE / "MANIFEST.in").read_text(), re.MULTILINE))
+    included = re.findall(r"^include (\w+)/", (SOURCE / "Makefile.am").read_text(), re.MULTILINE)
+    assert set(included) - grafted == {"tests"}  # whose local.mk files are listed
