@@ -11,11 +11,11 @@ import tempfile
 import time
 from pathlib import Path
 
-import opscope.torch
 import torch
 import transformers
 from huggingface_hub import snapshot_download
 
+import opscope.torch
 from pytorch.__main__ import seconds_per_call
 from pytorch.workloads import Chat, Model
 
@@ -52,7 +52,7 @@ def layers_over_kernels(model: Model, weights: Path, kernels: str, threads: int)
         (in_c,) = json.loads(output_of("opscope-run", weights, *options))["sweeps"]
         call_each()
         ratios.append(1000 * seconds_per_call(call_each) / in_c["milliseconds"])
-    return statistics.median(ratios)
+    return float(statistics.median(ratios))
 
 
 def main(kernels: str, scratch: Path) -> None:

@@ -4,6 +4,7 @@ import math
 import wave
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -97,7 +98,7 @@ class Sentences(Workload):
     def calls(self, model: Model, prepare: Prepare) -> Iterator[tuple[str, Call]]:
         forward = prepare(model.forward)
         for batch in map(self.batch, (1, 32)):
-            yield "{} x {} tokens".format(*batch.input_ids.shape), lambda b=batch: forward(**b)
+            yield "{} x {} tokens".format(*batch.input_ids.shape), partial(forward, **batch)
 
     def outputs(self, model: Model) -> torch.Tensor:
         batch = self.batch(len(self.sentences))

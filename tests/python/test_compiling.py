@@ -152,6 +152,13 @@ def test_swapped_layers_compile_and_export(opscope, torch, path):
         program.module()(x)
 
 
+def test_a_swapped_layer_s_operator_traces_on_cuda(opscope, torch):
+    with torch._subclasses.FakeTensorMode():
+        x = torch.empty(3, K, dtype=torch.float16, device="cuda")
+        y = torch.ops.opscope.swapped_linear(x, None, "key", 7)
+    assert (y.shape, y.dtype, y.device.type) == ((3, 7), torch.float16, "cuda")
+
+
 def test_a_compiled_tied_head_still_splits_outliers_and_notices_writes(opscope, torch, int8):
     model, x = tied(torch), torch.tensor(W[:2])
     x[:, 5] = 1000

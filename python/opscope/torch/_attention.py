@@ -100,7 +100,8 @@ def attention_implementation(
 
 attention_operator = define(
     "attention",
-    "(Tensor query, Tensor key, Tensor value, Tensor? mask, bool is_causal, float? scale) -> Tensor",
+    "(Tensor query, Tensor key, Tensor value, Tensor? mask, bool is_causal, float? scale)"
+    " -> Tensor",
     attention_implementation,
     new_output,
 )

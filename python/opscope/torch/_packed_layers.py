@@ -192,7 +192,7 @@ def matrix_shape_of(module: nn.Module) -> tuple[int, int]:
 
 
 @functools.cache
-def packed_class(float_class: type[nn.Module]) -> type[PackedLayer]:
+def packed_class(float_class: type) -> type[PackedLayer]:
     """A subclass of nn.Embedding comes first, so that its own forward stays, and calls ours."""
     if float_class is nn.Embedding:
         bases = PackedEmbedding, float_class
@@ -206,7 +206,7 @@ def packed_class(float_class: type[nn.Module]) -> type[PackedLayer]:
     return type(f"Packed{float_class.__name__}", bases, members)
 
 
-def new_packed_layer(float_class: type[nn.Module]) -> PackedLayer:
+def new_packed_layer(float_class: type) -> PackedLayer:
     return object.__new__(packed_class(float_class))
 
 
@@ -214,7 +214,8 @@ def install(module: nn.Module, packed: Tensor, dtype: torch.dtype) -> None:
     """Replaces the module's weight, which may be on the meta device, with `packed`."""
     shapes = tuple(module.weight.shape), matrix_shape_of(module)
     del module.weight
-    module.__class__ = packed_class(type(module))
+    float_class: type = type(module)
+    module.__class__ = packed_class(float_class)
     module.weight_shape, module.matrix_shape = shapes
     module.register_buffer("packed", packed)
     module.register_buffer("like", torch.empty(0, dtype=dtype, device="cpu"), persistent=False)

@@ -83,10 +83,8 @@ def load(folder: str | os.PathLike[str], **options: Any) -> nn.Module:
         raise Error(f"{path} is not a saved model's config: {failure!r}") from None
     if method != METHOD:
         raise Error(f"{path} does not say that opscope quantized it; `save` writes one that does")
-    model_class = getattr(transformers, str(class_name), None)
-    if not (
-        isinstance(model_class, type) and issubclass(model_class, transformers.PreTrainedModel)
-    ):
+    model_class: Any = getattr(transformers, str(class_name), None)
+    if transformers.PreTrainedModel not in getattr(model_class, "__mro__", ()):
         raise Error(f"transformers has no model {class_name}; use that class's from_pretrained")
     model: nn.Module = model_class.from_pretrained(os.fspath(folder), **options)
     return model
