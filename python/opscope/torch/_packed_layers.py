@@ -194,6 +194,7 @@ def matrix_shape_of(module: nn.Module) -> tuple[int, int]:
 @functools.cache
 def packed_class(float_class: type) -> type[PackedLayer]:
     """A subclass of nn.Embedding comes first, so that its own forward stays, and calls ours."""
+    bases: tuple[type, ...]
     if float_class is nn.Embedding:
         bases = PackedEmbedding, float_class
     elif issubclass(float_class, nn.Embedding):
