@@ -186,6 +186,14 @@ def test_a_weight_is_read_with_a_warning_and_never_changed(opscope, torch):
             change()
 
 
+@pytest.mark.filterwarnings("error:.*decoded each time")
+def test_two_weights_are_compared_without_decoding_them_whole(opscope, torch):
+    changed = W.copy()
+    changed[-1, -1] += 1
+    a, b, c = (quantized(opscope, linear(torch, weights)).weight for weights in (W, W, changed))
+    assert (torch.equal(a, b), torch.equal(a, c)) == (True, False)
+
+
 def test_copies_pickles_and_state_dicts(opscope, torch):
     model, x = quantized(opscope, tied(torch)), torch.tensor(W[:2])
     file = io.BytesIO()

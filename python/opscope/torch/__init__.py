@@ -22,4 +22,4 @@ __all__ = [
 ]
 
 if has_transformers():  # which must know our method before it loads a model
-    import opscope.torch._transformers  # noqa: F401
+    from opscope.torch import _sdpa, _transformers  # noqa: F401

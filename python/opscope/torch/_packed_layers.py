@@ -49,7 +49,7 @@ class PackedLayer(nn.Module):
         weight = WEIGHTS.get(key)
         if weight is None:
             like = torch.empty(self.weight_shape, dtype=self.like.dtype, device="meta")
-            weight = WEIGHTS[key] = PackedWeight(source, like, self.packed.device)
+            weight = WEIGHTS[key] = QuantizedWeight(source, like, self.packed.device)
             weight._is_param = weight._is_hf_initialized = True  # for transformers to tie it
         return weight
 
@@ -101,12 +101,31 @@ class PackedSource:
     def name(self) -> str:
         return f"a quantized weight of {self.matrix_shape[0]} x {self.matrix_shape[1]}"
 
+    def rows(self, indices: Tensor) -> Tensor:
+        return rows(self.packed, indices, *self.matrix_shape)
+
     def dequantize(self, dtype: torch.dtype) -> Tensor:
         matrix = dequantize(self.packed, *self.matrix_shape, dtype)
         return matrix.T if self.is_transposed else matrix
 
     def refuse_change(self) -> NoReturn:
         refuse_change()
+
+
+class QuantizedWeight(PackedWeight):
+    @classmethod
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """transformers compares an embedding with a head as it loads them, to decide on a tie. That
+        takes a few rows at a time, so that neither is ever decoded whole."""
+        sources = [arg.source for arg in args if packed_bytes_of(arg) is not None]
+        if func is torch.ops.aten.equal.default and len(sources) == 2:
+            first, second = sources
+            if (args[0].shape, first.is_transposed) == (args[1].shape, second.is_transposed):
+                return all(
+                    torch.equal(*(w.source.rows(block).to(w.dtype) for w in args))
+                    for block in torch.arange(first.matrix_shape[0]).split(256)
+                )
+        return super().__torch_dispatch__(func, types, args, kwargs)
 
 
 def packed_bytes_of(weight: object) -> Tensor | None:

@@ -1,4 +1,4 @@
-"""What transformers calls: a quantization method, to save and load with, and an attention function.
+"""The quantization method that transformers' `from_pretrained` and `save_pretrained` call.
 
 A checkpoint has each packed matrix under its weight's name, as a vector of bytes. Without this
 method, transformers therefore stops at the mismatch of shapes, and never makes up weights.
@@ -13,14 +13,11 @@ import torch
 from safetensors import safe_open
 from torch import Tensor, nn
 from transformers.core_model_loading import WeightRenaming
-from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 from transformers.quantizers import HfQuantizer, register_quantization_config, register_quantizer
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
 from opscope import Error, _native
-from opscope.torch._attention import OnOurKernels, is_surely_too_small
 from opscope.torch._packed_layers import (
-    PackedLayer,
     empty_bytes,
     install,
     layer_class,
@@ -132,10 +129,9 @@ class Quantizer(HfQuantizer):
         for module in set(self.waiting.values()):
             del module.register_parameter
         self.waiting = {}
+        dtype_name = str(model.dtype).removeprefix("torch.")
         for name, buffer in computed_buffers(model).items():
-            if self.quantization_config.buffer_dtypes.get(name) == str(model.dtype).removeprefix(
-                "torch."
-            ):
+            if self.quantization_config.buffer_dtypes.get(name) == dtype_name:
                 buffer.data = buffer.to(model.dtype)
         model.is_quantized = False  # which would forbid casting it
         return model
@@ -152,21 +148,3 @@ def attach_quantizer(model: nn.Module) -> None:
     model.config.quantization_config = Config()
     model.hf_quantizer = Quantizer(model.config.quantization_config)
     model._weight_conversions = only_renamings(getattr(model, "_weight_conversions", None))
-
-
-usual_sdpa = ALL_ATTENTION_FUNCTIONS["sdpa"]
-
-
-def sdpa(module: nn.Module, query: Tensor, key: Tensor, *arguments: Any, **options: Any) -> Any:
-    """A module whose projections are packed attends on our kernels. The name stays "sdpa", which
-    models test for, and transformers' own function still says what is to be computed."""
-    is_ours = any(
-        isinstance(part, PackedLayer) for part in getattr(module, "_modules", {}).values()
-    )
-    if not is_ours or torch._C._is_tracing() or is_surely_too_small(query, key):
-        return usual_sdpa(module, query, key, *arguments, **options)
-    with OnOurKernels():
-        return usual_sdpa(module, query, key, *arguments, **options)
-
-
-ALL_ATTENTION_FUNCTIONS.register("sdpa", sdpa)

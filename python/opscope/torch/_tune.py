@@ -42,17 +42,8 @@ def tune(
     with tempfile.TemporaryDirectory() as scratch:
         for (storage, activations, io_type), group in shapes.items():
             kind = ["--format", storage, "--activations", activations, "--io-type", io_type]
-            run(
-                generator,
-                *common,
-                *kind,
-                "--shape",
-                ",".join(group),
-                "--effort",
-                effort,
-                "-o",
-                f"{scratch}/shapes",
-            )
+            job = ["--shape", ",".join(group), "--effort", effort, "-o", f"{scratch}/shapes"]
+            run(generator, *common, *kind, *job)
     all_shapes = ",".join(sorted(set().union(*shapes.values())))
     exporter = str(Path(generator).with_name("opscope-cache"))
     run(exporter, "export", *common, "--shape", all_shapes, "-o", str(Path(folder).absolute()))

@@ -75,7 +75,7 @@ class PackedWeight(torch.Tensor):
 
     def wrap(self, like: torch.Tensor, viewed: torch.Tensor | None) -> PackedWeight:
         with torch.inference_mode(self.is_inference()):  # a view shares its base's version
-            wrap = PackedWeight(self.source, like, like.device)
+            wrap = type(self)(self.source, like, like.device)
         wrap.viewed = viewed
         return wrap
 
