@@ -84,8 +84,9 @@ def test_a_gpu_source_that_serves_two_shapes_is_written_once(target, arch, exten
 
 
 def test_an_open_plan_names_no_shape():
-    source, *_ = kernel_sources(BUILD / "builtin-kernels", "portable-int8+outliers_anyshape_*")
-    assert "format int8+outliers,columns=*, any N and K, " in heading_of(source)
+    sources = kernel_sources(BUILD / "builtin-kernels", "portable-int8+outliers_anyshape_*")
+    assert sources
+    assert all(",columns=*, any N and K, " in heading_of(source) for source in sources)
 
 
 @needs_cuda

@@ -5,8 +5,9 @@
 #include "tests/support/unit.h"
 
 static const double limit = 1e9;
-static const layer_t small = {.rows = 10, .cols = 10}, wide = {.rows = 10, .cols = 30},
-                     packed = {.origin = "Q4_0", .rows = 10, .cols = 10};
+static const layer_t small = {"small", .rows = 10, .cols = 10},
+                     wide = {"wide", .rows = 10, .cols = 30},
+                     packed = {"packed", .origin = "Q4_0", .rows = 10, .cols = 10};
 /* Classes of 100, 300 and 600 weights. Half of the 500 that are not first in a class count against
  * every share. */
 static const layer_t *model[] = {&packed, &wide, &small, &small, &small, &small, &small, &small};
@@ -43,7 +44,8 @@ static void time_goes_where_the_weights_are(void **state) {
 }
 
 static void only_a_shape_with_few_of_the_weights_gets_less_effort(void **state) {
-    static const layer_t large = {.rows = 40, .cols = 30}, thin = {.rows = 1, .cols = 100};
+    static const layer_t large = {"large", .rows = 40, .cols = 30},
+                         thin = {"thin", .rows = 1, .cols = 100};
     const layer_t *layers[] = {&large, &thin, &small, &packed};
     SCOPED(schedule_free) schedule_t schedule = {0};
     assert_ok(schedule_create(&(selection_t){.count = 4, .layers = layers}, (size_t[4]){0}, 1, 0,
