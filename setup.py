@@ -47,7 +47,7 @@ class BuildWithKernels(build_ext):
     def build_extension(self, ext: Extension) -> None:
         finished = os.environ.get("OPSCOPE_BUILD")
         build = Path(finished or build_archives(Path(self.build_temp, "kernels").resolve()))
-        ext.include_dirs += [str(build), str(build / "builtin-kernels/include")]
+        ext.include_dirs.append(str(build))
         ext.extra_objects = [str(build / archive) for archive in ARCHIVES]
         self.force = True  # it cannot tell whether a header or an archive has changed
         super().build_extension(ext)
@@ -59,7 +59,7 @@ setup(
         Extension(
             "opscope._native",
             sorted(map(str, Path("python/native").glob("*.c"))),
-            include_dirs=["."],
+            include_dirs=[".", "runtime"],
             extra_compile_args=["-fvisibility=hidden", "-D_GNU_SOURCE"],
             extra_link_args=["-Wl,--gc-sections,--exclude-libs,ALL,--strip-debug"],
             libraries=["m"],

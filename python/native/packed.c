@@ -76,7 +76,7 @@ PyObject *native_rows(PyObject *Py_UNUSED(module), PyObject *arguments) {
         return NULL;
     if (cols != packed.matrix.cols)
         return fail("the packed rows are of another length");
-    if (!packed_operation(&packed, OPSCOPE_F32))
+    if (!packed_operation(&packed, OPSCOPE_F32)) /* which checks their size */
         return fail(opscope_last_error());
     PyThreadState *python = PyEval_SaveThread();
     const opscope_status status =
