@@ -1,7 +1,7 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -DPKGLIBDIR='"$(pkglibdir)"' -I$(srcdir) \
-    $(BASE_CFLAGS) $(PCRE2_CFLAGS) $(BLAS_CFLAGS) $(LLVM_CFLAGS) $(VULKAN_CFLAGS)
+    $(BASE_CFLAGS) $(PCRE2_CFLAGS) $(PROTOBUF_CFLAGS) $(BLAS_CFLAGS) $(LLVM_CFLAGS) $(VULKAN_CFLAGS)
 # Fitting must round alike on every machine, so nothing is fused. base/simd.h passes vectors only
 # to inlined functions, so their calling convention does not matter.
 CODE_CFLAGS = -std=gnu11 -pthread -ffp-contract=off -fno-math-errno -fno-trapping-math -Wno-psabi
@@ -18,7 +18,7 @@ libtools_a_SOURCES =
 nodist_libtools_a_SOURCES = embedded_templates.c embedded_bundle.c
 
 RUN_LIBS = libtools.a $(BASE_LIBS) -lm
-IMPORT_LIBS = $(RUN_LIBS) $(PCRE2_LIBS)
+IMPORT_LIBS = $(RUN_LIBS) $(PCRE2_LIBS) $(PROTOBUF_LIBS)
 GEN_LIBS = $(IMPORT_LIBS) $(spirv_libraries)
 
 ## What the programs carry inside them, so that they need no installed data.

@@ -25,6 +25,9 @@ AC_CHECK_FUNC([_Fork], [], [AC_MSG_ERROR([glibc 2.34 or later is needed])])
 
 PKG_CHECK_MODULES([BASE], [jansson >= 2.13 libxxhash >= 0.8 libzip >= 1.7])
 PKG_CHECK_MODULES([PCRE2], [libpcre2-8 >= 10.34])
+PKG_CHECK_MODULES([PROTOBUF], [libprotobuf-c >= 1.3])
+AC_CHECK_PROG([PROTOC_C], [protoc-c], [protoc-c])
+AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c, the compiler of protobuf-c, is needed])])
 PKG_CHECK_MODULES([BLAS], [openblas lapacke])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([make check needs cmocka])])
 PKG_INSTALLDIR

@@ -202,7 +202,7 @@ fi
 choose_llvm
 install build-essential autoconf automake libtool pkg-config "llvm-$llvm-dev" "clang-$llvm" \
     "libclang-$llvm-dev" libjansson-dev libxxhash-dev libzip-dev libopenblas-dev liblapacke-dev \
-    libpcre2-dev libcmocka-dev
+    libpcre2-dev libprotobuf-c-dev protobuf-c-compiler libcmocka-dev
 install glslang-dev spirv-tools libvulkan-dev mesa-vulkan-drivers
 
 if $for_tests; then
