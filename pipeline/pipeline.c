@@ -181,7 +181,7 @@ static status_t add_tensor(pipeline_t *pipeline, const tensor_request_t *request
                            tensor_result_t *tensor) {
     SCOPED(source_tensor_free) source_tensor_t source = {0};
     SCOPED(encoded_free) encoded_t quantized = {0};
-    TRY(stage_read(&pipeline->model, request->layer, &source));
+    TRY(stage_read(&pipeline->model, request->layer, FIT_IN_FULL, &source));
     TRY(choose_and_quantize(pipeline, request, &source, tensor->format, &quantized));
     for (size_t i = 0; i < TARGET_COUNT; i++)
         if (pipeline->tuning.targets[i])

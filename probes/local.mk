@@ -6,11 +6,11 @@ libtools_a_SOURCES += \
     probes/probes.c probes/probes.h \
     probes/spectrum.c probes/spectrum.h \
     probes/synthetic.c probes/synthetic.h \
-    probes/select/calibration.c probes/select/calibration.h \
     probes/select/choice_json.c probes/select/choice_json.h
 
 libpacking_a_SOURCES += \
     probes/select/advice.c probes/select/advice.h \
+    probes/select/calibration.c probes/select/calibration.h \
     probes/select/choice.c probes/select/choice.h \
     probes/select/format_search.c probes/select/format_search.h \
     probes/select/auto_format.c probes/select/auto_format.h \

@@ -2,6 +2,7 @@
 #include "pipeline/stages/read.h"
 
 #include "pipeline/model_type.h"
+#include "weights/files/tensor_rows.h"
 
 status_t model_open(const weights_request_t *weights, const char *calibration_path, model_t *out) {
     TRY(selection_open(weights, &out->tensors));
@@ -27,14 +28,35 @@ void model_close(model_t *model) {
     tensor_file_close(&model->calibration);
 }
 
-status_t stage_read(const model_t *model, const layer_t *layer, source_tensor_t *out) {
+/* Takes the file's tensor of the layer's name, or its only one. */
+static status_t read_calibration(const tensor_file_t *file, const layer_t *layer, fitting_t fitting,
+                                 calibration_t *out) {
+    const stored_tensor_t *stored =
+        file->count == 1 ? file->tensors : tensor_file_find(file, layer->name);
+    if (!stored)
+        return FAIL(BAD_INPUT,
+                    "it has no tensor called '%s'; store each layer's inputs under the name "
+                    "of its weights",
+                    layer->name);
+    row_reader_t tokens;
+    TRY(tensor_rows(stored, &tokens));
+    if (tokens.cols != layer->cols || tokens.rows == 0)
+        return FAIL(BAD_INPUT,
+                    "it is %zu x %zu, but the weights need one or more rows of %zu inputs",
+                    tokens.rows, tokens.cols, layer->cols);
+    TRY(calibration_create(tokens.cols, fitting == FIT_WITHOUT_FEEDBACK, out));
+    TRY(calibration_add(out, &tokens));
+    return calibration_finish(out);
+}
+
+status_t stage_read(const model_t *model, const layer_t *layer, fitting_t fitting,
+                    source_tensor_t *out) {
     TRY(layer_open(layer, &out->layer));
     out->is_stand_in = !model_has_weights(model);
     if (model->calibration_path)
-        TRY(with_context(
-            model->calibration_path,
-            calibration_load(&model->calibration, layer->name, layer->cols, &out->calibration)));
-    TRY(quant_source_open(&out->layer.rows, out->calibration.importance, &out->quant_source));
+        TRY(with_context(model->calibration_path,
+                         read_calibration(&model->calibration, layer, fitting, &out->calibration)));
+    TRY(calibrated_source_open(&out->layer.rows, source_calibration(out), &out->quant_source));
     out->quant_source.prequantized = opened_layer_encoded(&out->layer);
     return OK;
 }

@@ -31,12 +31,16 @@ typedef struct {
     quant_source_t quant_source; /* both, as a quantizer takes them */
 } source_tensor_t;
 
-status_t stage_read(const model_t *model, const layer_t *layer, source_tensor_t *out);
+/* Error feedback takes most of a calibrated run's time. */
+typedef enum { FIT_IN_FULL, FIT_WITHOUT_FEEDBACK } fitting_t;
+
+status_t stage_read(const model_t *model, const layer_t *layer, fitting_t fitting,
+                    source_tensor_t *out);
 void source_tensor_free(source_tensor_t *source);
 
 /* NULL if the tensor has no calibration data. */
 static inline const calibration_t *source_calibration(const source_tensor_t *source) {
-    return source->calibration.importance ? &source->calibration : NULL;
+    return source->calibration.x.rows ? &source->calibration : NULL;
 }
 
 #endif

@@ -1,130 +1,131 @@
-/* Reads calibration data. */
+/* Sorts tokens as they come into those that are fitted and those that are held out. */
 #include "probes/select/calibration.h"
 
 #include <string.h>
 
-#include "base/random.h"
-
-enum { MAX_TOKENS = 512, MAX_EXTREME_TOKENS = 32, DEFAULT_TOKENS = 32, OUTLIER_SPACING = 512 };
+enum { DEFAULT_TOKENS = 32, OUTLIER_SPACING = 512 };
 static const float outlier_gain = 30;
 
-static status_t find_tensor(const tensor_file_t *file, const char *name,
-                            const stored_tensor_t **tensor) {
-    *tensor = file->count == 1 ? file->tensors : tensor_file_find(file, name);
-    if (*tensor)
-        return OK;
-    return FAIL(BAD_INPUT,
-                "it has no tensor called '%s'; store each layer's inputs under the name "
-                "of its weights",
-                name);
+status_t calibration_create(size_t cols, bool is_diagonal, calibration_t *out) {
+    *out = (calibration_t){0};
+    TRY(ALLOCATE(out->reservoir.values, MAX_HELD_OUT_TOKENS * cols));
+    TRY(ALLOCATE(out->extremes.values, MAX_EXTREME_TOKENS * cols));
+    return hessian_create(cols, is_diagonal, &out->hessian);
 }
 
-/* Statistics of one input channel. */
-typedef struct {
-    double sum_squares;
-    double sum_token_fractions; /* x^2 over its token's squared norm, summed */
-    float absmax;
-    size_t absmax_token;
-} channel_statistics_t;
-
-static status_t measure_channels(const row_reader_t *x, channel_statistics_t *channels) {
-    SCOPED(row_cursor_free) row_cursor_t cursor = {.reader = x};
-    for (size_t token = 0; token < x->rows; token++) {
-        const float *values;
-        TRY(row_cursor_get(&cursor, token, &values));
-        const double token_squared_norm = dot_product(values, values, x->cols);
-        for (size_t col = 0; token_squared_norm > 0 && col < x->cols; col++) {
-            const double square = (double)values[col] * values[col];
-            channel_statistics_t *channel = &channels[col];
-            channel->sum_squares += square;
-            channel->sum_token_fractions += square / token_squared_norm;
-            channel->absmax_token =
-                fabsf(values[col]) > channel->absmax ? token : channel->absmax_token;
-            channel->absmax = fmaxf(channel->absmax, fabsf(values[col]));
-        }
-    }
-    return OK;
-}
-
-/* A channel's importance is half its fraction of the total sum of squares, which the largest tokens
- * dominate, and half its fraction of the typical token's.
- *
- * A typical channel's importance is then added to each, like GPTQ's damping. A channel that is
- * quiet in the data may be huge on a token that the data lacks, such as a sequence's first, so none
- * may be sacrificed for the others. The cap keeps column scales within a factor of 32. */
-static status_t measure_importance(const channel_statistics_t *channels, size_t cols,
-                                   float *importance) {
-    double sum_squares = 0, sum_token_fractions = 0, log_sum = 0, nonzero_count = 0;
-    for (size_t col = 0; col < cols; col++) {
-        sum_squares += channels[col].sum_squares;
-        sum_token_fractions += channels[col].sum_token_fractions;
-    }
-    if (sum_squares == 0)
-        return FAIL(BAD_INPUT, "it holds nothing but zeros; record the layer's real inputs");
-    for (size_t col = 0; col < cols; col++) {
-        importance[col] = (float)(channels[col].sum_squares / sum_squares +
-                                  channels[col].sum_token_fractions / sum_token_fractions);
-        log_sum += importance[col] > 0 ? log((double)importance[col]) : 0;
-        nonzero_count += importance[col] > 0;
-    }
-    const double typical = exp(log_sum / nonzero_count);
-    for (size_t col = 0; col < cols; col++)
-        importance[col] = (float)fmin((importance[col] / typical + 1) / 2, 1e4);
-    return OK;
-}
-
-static int compare_absmax(const void *left, const void *right) {
-    const channel_statistics_t *a = left, *b = right;
-    const int order = compare_floats(&b->absmax, &a->absmax);
-    return order ? order
-                 : (a->absmax_token > b->absmax_token) - (a->absmax_token < b->absmax_token);
-}
-
-/* Extreme tokens are too rare for an even sample to include, so the tokens at which the largest
- * channels have their absmax are taken first. Sorts `channels`. */
-static status_t sample_tokens(const row_reader_t *x, channel_statistics_t *channels,
-                              matrix_t *out) {
-    AUTO_FREE bool *is_taken = NULL;
-    TRY(ALLOCATE(is_taken, x->rows));
-    qsort(channels, x->cols, sizeof *channels, compare_absmax);
-    size_t extreme_count = 0;
-    for (size_t i = 0; i < min_size(x->cols, MAX_EXTREME_TOKENS); i++) {
-        extreme_count += !is_taken[channels[i].absmax_token];
-        is_taken[channels[i].absmax_token] = true;
-    }
-    TRY(matrix_create(min_size(x->rows, MAX_TOKENS), x->cols, out));
-    const size_t others = x->rows - extreme_count, even_count = out->rows - extreme_count;
-    for (size_t token = 0, seen = 0, count = 0; token < x->rows; token++) {
-        if (!is_taken[token] && seen++ * even_count % others >= even_count)
-            continue;
-        TRY(rows_copy(x, token, token + 1, out->owned + count++ * x->cols));
-    }
-    return OK;
-}
-
-status_t calibration_load(const tensor_file_t *file, const char *tensor_name, size_t cols,
-                          calibration_t *out) {
-    const stored_tensor_t *stored;
-    TRY(find_tensor(file, tensor_name, &stored));
-    row_reader_t all;
-    TRY(tensor_rows(stored, &all));
-    if (all.cols != cols || all.rows == 0)
-        return FAIL(BAD_INPUT,
-                    "it is %zu x %zu, but the weights need one or more rows of %zu inputs",
-                    all.rows, all.cols, cols);
-    TRY(rows_require_finite(&all));
-    AUTO_FREE channel_statistics_t *channels = NULL;
-    TRY(ALLOCATE(channels, cols));
-    TRY(ALLOCATE(out->importance, cols));
-    TRY(measure_channels(&all, channels));
-    TRY(measure_importance(channels, cols, out->importance));
-    return sample_tokens(&all, channels, &out->x);
+static void free_token_sets(calibration_t *calibration) {
+    free(calibration->reservoir.values);
+    free(calibration->extremes.values);
+    calibration->reservoir.values = calibration->extremes.values = NULL;
 }
 
 void calibration_free(calibration_t *calibration) {
+    hessian_free(&calibration->hessian);
     matrix_free(&calibration->x);
-    free(calibration->importance);
+    free_token_sets(calibration);
     *calibration = (calibration_t){0};
+}
+
+typedef struct {
+    const float *values;
+    size_t cols, number;
+    float peak;
+} token_t;
+
+static token_t token_at(const token_set_t *set, size_t slot, size_t cols) {
+    return (token_t){set->values + slot * cols, cols, set->numbers[slot], set->peaks[slot]};
+}
+
+static void put_token(token_set_t *set, size_t slot, token_t token) {
+    memmove(set->values + slot * token.cols, token.values, token.cols * sizeof(float));
+    set->numbers[slot] = token.number;
+    set->peaks[slot] = token.peak;
+}
+
+/* The extremes stay sorted, largest first. */
+static void note_if_extreme(token_set_t *extremes, token_t token) {
+    size_t slot = extremes->count;
+    for (; slot > 0 && extremes->peaks[slot - 1] < token.peak; slot--)
+        if (slot < MAX_EXTREME_TOKENS)
+            put_token(extremes, slot, token_at(extremes, slot - 1, token.cols));
+    if (slot < MAX_EXTREME_TOKENS)
+        put_token(extremes, slot, token);
+    extremes->count = min_size(extremes->count + 1, MAX_EXTREME_TOKENS);
+}
+
+/* Reservoir sampling, which also keeps the reservoir shuffled. What leaves it is fitted. */
+static status_t sample_or_fit(calibration_t *calibration, token_t token) {
+    token_set_t *reservoir = &calibration->reservoir;
+    const size_t slot = random_below(&calibration->rng, token.number + 1);
+    if (slot >= MAX_HELD_OUT_TOKENS)
+        return hessian_add(&calibration->hessian, token.values);
+    const token_t displaced = token_at(reservoir, slot, token.cols);
+    if (reservoir->count < MAX_HELD_OUT_TOKENS)
+        put_token(reservoir, reservoir->count++, displaced);
+    else
+        TRY(hessian_add(&calibration->hessian, displaced.values));
+    put_token(reservoir, slot, token);
+    return OK;
+}
+
+status_t calibration_add(calibration_t *calibration, const row_reader_t *tokens) {
+    TRY(rows_require_finite(tokens));
+    SCOPED(row_cursor_free) row_cursor_t cursor = {.reader = tokens};
+    for (size_t row = 0; row < tokens->rows; row++) {
+        token_t token = {.cols = tokens->cols, .number = calibration->token_count};
+        TRY(row_cursor_get(&cursor, row, &token.values));
+        token.peak = value_absmax(token.values, token.cols);
+        if (token.peak == 0)
+            continue;
+        calibration->token_count++;
+        note_if_extreme(&calibration->extremes, token);
+        TRY(sample_or_fit(calibration, token));
+    }
+    return OK;
+}
+
+/* An eighth of the tokens; or a quarter, where that is too few for a fair measure. */
+static size_t tokens_to_hold_out(size_t count) {
+    enum { FAIR_COUNT = 32 };
+    return min_size(max_size(count / 8, min_size(count / 4, FAIR_COUNT)),
+                    MAX_HELD_OUT_TOKENS - MAX_EXTREME_TOKENS);
+}
+
+static bool has_token(const token_set_t *set, size_t number) {
+    for (size_t i = 0; i < set->count; i++)
+        if (set->numbers[i] == number)
+            return true;
+    return false;
+}
+
+status_t calibration_finish(calibration_t *calibration) {
+    if (!calibration->token_count)
+        return FAIL(BAD_INPUT, "it holds nothing but zeros; record the layer's real inputs");
+    const size_t cols = calibration->hessian.cols;
+    const size_t held_out_count = tokens_to_hold_out(calibration->token_count);
+    token_set_t *extremes = &calibration->extremes;
+    extremes->count = min_size(held_out_count / 16 + 1, MAX_EXTREME_TOKENS);
+    TRY(matrix_create(held_out_count + extremes->count, cols, &calibration->x));
+    float *next = calibration->x.owned;
+    for (size_t slot = 0; slot < calibration->reservoir.count; slot++) {
+        const token_t token = token_at(&calibration->reservoir, slot, cols);
+        if (calibration->held_out_count == held_out_count || has_token(extremes, token.number)) {
+            TRY(hessian_add(&calibration->hessian, token.values));
+            continue;
+        }
+        next = mempcpy(next, token.values, cols * sizeof(float));
+        calibration->held_out_count++;
+    }
+    memcpy(next, extremes->values, extremes->count * cols * sizeof(float));
+    free_token_sets(calibration);
+    return hessian_factor(&calibration->hessian);
+}
+
+status_t calibrated_source_open(const row_reader_t *weights, const calibration_t *calibration,
+                                quant_source_t *out) {
+    TRY(quant_source_open(weights, calibration ? calibration->hessian.importance : NULL, out));
+    out->hessian = calibration ? &calibration->hessian : NULL;
+    return OK;
 }
 
 status_t default_activations(size_t cols, matrix_t *out) {

@@ -3,27 +3,46 @@
 
 #include <math.h>
 
-#include "weights/quantize/quantize.h"
+#include "weights/formats/names.h"
+#include "weights/quantize/error_feedback.h"
+#include "weights/quantize/scalar_quantize.h"
 
-/* Quantization noise reaches the output column by column, but the signal also gains or loses by the
- * correlations between columns. This ratio turns a column-weighted error into an output error. */
-static status_t measure_signal_ratio(error_metric_t *metric) {
-    const matrix_t *x = &metric->calibration->x;
-    const double *output_squared_norms =
-        metric->output_balance.squared_norms.of[ROWS_AXIS][AS_STORED];
-    const balance_t *balance;
-    TRY(quant_source_balance(metric->source, &balance));
-    const double *column_squared_norms = balance->squared_norms.of[COLUMNS_AXIS][AS_STORED];
-    double uncorrelated = 0, actual = 0;
-    for (size_t row = 0; row < x->rows; row++) {
-        const float *token = matrix_row(x, row);
-        const double squared_norm = dot_product(token, token, x->cols);
-        for (size_t col = 0; squared_norm > 0 && col < x->cols; col++)
-            uncorrelated +=
-                (double)token[col] * token[col] / squared_norm * column_squared_norms[col];
-        actual += squared_norm > 0 ? output_squared_norms[row] / squared_norm : 0;
+/* Every token counts alike. */
+static status_t typical_output_error(const quant_source_t *source, const encoded_t *tensor,
+                                     const matrix_t *x, double *error) {
+    AUTO_FREE double *exact = NULL;
+    AUTO_FREE double *rounded = NULL;
+    const row_reader_t dequantized = encoded_rows(tensor);
+    TRY(reference_gemm_original(&source->weights, x, &exact));
+    TRY(reference_gemm_original(&dequantized, x, &rounded));
+    double squared_error = 0, squared_norm = 0;
+    for (size_t token = 0, i = 0; token < x->rows; token++) {
+        const double weight = 1 / dot_product(matrix_row(x, token), matrix_row(x, token), x->cols);
+        for (size_t row = 0; row < tensor->rows; row++, i++) {
+            squared_error += weight * (rounded[i] - exact[i]) * (rounded[i] - exact[i]);
+            squared_norm += weight * exact[i] * exact[i];
+        }
     }
-    metric->signal_ratio = actual > 0 ? sqrt(uncorrelated / actual) : 1;
+    *error = relative_error(squared_error, squared_norm);
+    return OK;
+}
+
+status_t measure_output_gain(quant_source_t *source, const calibration_t *calibration,
+                             double *gain) {
+    quant_source_t *sample;
+    TRY(quant_source_sample(source, &sample));
+    format_t typical;
+    TRY(format_parse("int4-g32", &typical));
+    typical.base.column_scaled = true;
+    SCOPED(encoded_free) encoded_t tensor = {0};
+    TRY(scalar_quantize(sample, &typical, &tensor));
+    weight_error_t before;
+    TRY(measure_weight_error(sample, &tensor, &before));
+    if (can_feed_back_errors(source->hessian, &tensor.format))
+        TRY(feed_back_errors(&sample->weights, source->hessian, &tensor));
+    double after;
+    TRY(typical_output_error(sample, &tensor, &calibration->x, &after));
+    *gain = after > 0 && isfinite(after / before.weighted) ? after / before.weighted : 1;
     return OK;
 }
 
@@ -51,14 +70,14 @@ static status_t compute_outputs(const error_metric_t *metric, const encoded_t *t
 
 status_t error_metric_create(quant_source_t *source, const calibration_t *calibration,
                              error_metric_t *out) {
-    *out = (error_metric_t){.source = source, .calibration = calibration, .signal_ratio = 1};
+    *out = (error_metric_t){
+        .source = source, .calibration = calibration, .output_gain = calibration ? NAN : 1};
     if (!calibration)
         return OK;
     TRY(channel_sample_all(source->weights.rows, &out->output_channels));
     TRY(compute_outputs(out, NULL, NULL, &out->reference_outputs));
     const row_reader_t products = matrix_rows(&out->reference_outputs);
-    TRY(balance_create(&products, &out->output_balance));
-    return measure_signal_ratio(out);
+    return balance_create(&products, &out->output_balance);
 }
 
 void error_metric_free(error_metric_t *metric) {
@@ -91,12 +110,14 @@ status_t error_metric_measure(const error_metric_t *metric, const encoded_t *ten
     return error_metric_measure_outputs(metric, tensor, activations, parts);
 }
 
-status_t error_metric_estimate(const error_metric_t *metric, const format_t *format,
+status_t error_metric_estimate(error_metric_t *metric, const format_t *format,
                                error_estimate_t *out) {
+    if (isnan(metric->output_gain))
+        TRY(measure_output_gain(metric->source, metric->calibration, &metric->output_gain));
     quant_source_t *sample;
     TRY(quant_source_sample(metric->source, &sample));
     SCOPED(encoded_free) encoded_t tensor = {0};
-    TRY(quantize(sample, format, &tensor));
+    TRY(scalar_quantize(sample, format, &tensor));
     weight_error_t weight_error;
     quantization_error_t sample_error = {0};
     TRY(metric->calibration
@@ -104,11 +125,11 @@ status_t error_metric_estimate(const error_metric_t *metric, const format_t *for
             : measure_budgeted_weight_error(sample, &tensor, &sample_error, &weight_error));
     const bool is_unsampled = sample == metric->source;
     out->frobenius =
-        metric->signal_ratio * (is_unsampled ? weight_error.weighted : weight_error.extrapolated);
+        metric->output_gain * (is_unsampled ? weight_error.weighted : weight_error.extrapolated);
     out->error = out->frobenius;
-    /* The slack is for rows that the sample missed, and for what the signal ratio leaves out. */
+    /* The slack is for rows that the sample missed, and for what the output gain leaves out. */
     out->lower_bound = (metric->calibration ? 0.75 : 0.96) * out->error -
-                       (is_unsampled ? 0 : 3 * metric->signal_ratio * weight_error.standard_error);
+                       (is_unsampled ? 0 : 3 * metric->output_gain * weight_error.standard_error);
     if (metric->calibration)
         return OK;
     const double line_error =

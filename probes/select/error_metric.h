@@ -13,7 +13,7 @@ typedef struct {
     channel_sample_t output_channels;
     matrix_t reference_outputs; /* of the original weights: a row for each token */
     balance_t output_balance;
-    double signal_ratio;
+    double output_gain; /* NaN until an estimate needs it */
 } error_metric_t;
 
 status_t error_metric_create(quant_source_t *source, const calibration_t *calibration,
@@ -31,6 +31,11 @@ status_t error_metric_measure_outputs(const error_metric_t *metric, const encode
                                       const activations_t *activations,
                                       quantization_error_t *error);
 
+/* The output error for a unit of weight error, where that is weighted by importance and has had no
+ * error feedback. It is much the same for every format, so one is tried, on a sample of rows. */
+status_t measure_output_gain(quant_source_t *source, const calibration_t *calibration,
+                             double *gain);
+
 typedef struct {
     double error;
     double lower_bound; /* the true error is very unlikely to be below this */
@@ -39,7 +44,7 @@ typedef struct {
 
 /* The budgeted error with float activations, estimated by quantizing a sample of rows. A sample
  * does not show the worst row or column, so the true error may be far larger. */
-status_t error_metric_estimate(const error_metric_t *metric, const format_t *format,
+status_t error_metric_estimate(error_metric_t *metric, const format_t *format,
                                error_estimate_t *out);
 
 #endif

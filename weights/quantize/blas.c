@@ -28,6 +28,12 @@ static sem_t free_buffers;
 
 #define FUNCTION_ROW(name) {#name, offsetof(blas_functions_t, name)},
 
+const library_function_t fortran_function_list[] = {
+    {"dgemm_", offsetof(fortran_functions_t, dgemm_)},
+    {"dtrsm_", offsetof(fortran_functions_t, dtrsm_)},
+    {"dpotrf_", offsetof(fortran_functions_t, dpotrf_)},
+    {0}};
+
 /* OpenBLAS comes first and is global, so that LAPACKE calls it and not some other LAPACK. */
 static status_t load_libraries(void) {
     static const library_function_t blas_list[] = {EACH_BLAS_FUNCTION(FUNCTION_ROW){0}};
@@ -42,6 +48,7 @@ static status_t load_libraries(void) {
                                              .is_global = false};
     void *handle;
     TRY(shared_library_load(&openblas, blas_list, &functions, &handle));
+    TRY(shared_library_load(&openblas, fortran_function_list, &functions.fortran, &handle));
     TRY(shared_library_load(&openblas, allocator_list, &allocator, &handle));
     return shared_library_load(&lapacke, lapack_list, &functions, &handle);
 }
@@ -59,7 +66,7 @@ status_t blas_load(const blas_functions_t **out) {
  * space. */
 static status_t reserve_buffers(void) {
     if (!can_allocate(BUFFER_BYTES))
-        return FAIL(SYSTEM_ERROR, "out of memory for the %d MiB that OpenBLAS needs to find a rank",
+        return FAIL(SYSTEM_ERROR, "out of memory for the %d MiB that OpenBLAS needs",
                     BUFFER_BYTES >> 20);
     void *buffers[MAX_BUFFERS];
     const size_t max_count = min_size(opscope_cpu_count(), MAX_BUFFERS);

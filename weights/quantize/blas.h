@@ -12,6 +12,7 @@
 #include <lapacke.h>
 
 #include "base/memory.h"
+#include "runtime/functions.h"
 
 /* clang-format off */
 #define EACH_BLAS_FUNCTION(DO) DO(cblas_sgemm) DO(openblas_set_num_threads)
@@ -19,7 +20,24 @@
     DO(LAPACKE_sgeqrf) DO(LAPACKE_sorgqr) DO(LAPACKE_sgesdd) DO(LAPACKE_dsterf)
 /* clang-format on */
 
+/* Fortran passes each string's length after the other arguments. */
 typedef struct {
+    void (*dgemm_)(const char *transpose_a, const char *transpose_b, const int *m, const int *n,
+                   const int *k, const double *alpha, const double *a, const int *lda,
+                   const double *b, const int *ldb, const double *beta, double *c, const int *ldc,
+                   size_t, size_t);
+    void (*dtrsm_)(const char *side, const char *triangle, const char *transpose,
+                   const char *diagonal, const int *m, const int *n, const double *alpha,
+                   const double *a, const int *lda, double *b, const int *ldb, size_t, size_t,
+                   size_t, size_t);
+    void (*dpotrf_)(const char *triangle, const int *n, double *a, const int *lda, int *info,
+                    size_t);
+} fortran_functions_t;
+
+extern const library_function_t fortran_function_list[];
+
+typedef struct {
+    fortran_functions_t fortran;
 #define DECLARE_BLAS_FUNCTION(name) __typeof__(name) *(name);
     EACH_BLAS_FUNCTION(DECLARE_BLAS_FUNCTION)
     EACH_LAPACK_FUNCTION(DECLARE_BLAS_FUNCTION)

@@ -48,7 +48,8 @@ static status_t recover_sample_first(quant_source_t *source, const format_t *var
 }
 
 static bool is_recoverable(const format_t *format) {
-    return format->structure == STRUCTURE_SINGLE && !is_wide_float(&format->base);
+    return format->structure == STRUCTURE_SINGLE && !is_wide_float(&format->base) &&
+           format->base.scale_type != SCALES_TWO_LEVEL;
 }
 
 status_t quantize_exactly(quant_source_t *source, const format_t *requested, encoded_t *out,

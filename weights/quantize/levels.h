@@ -39,6 +39,17 @@ static inline levels_t levels_with_zero(levels_t affine, int zero_point) {
     return affine;
 }
 
+/* The nearest scale that a group can store. `super` counts only with two levels. */
+static inline float storable_scale(scale_type_t type, float super, float scale) {
+    return type == SCALES_TWO_LEVEL ? super * (float)sub_scale_of(scale, super)
+                                    : round_scale(type, scale);
+}
+
+/* The scale that takes `signed_absmax` to the end of the longer side of the levels, as in Q4_0. */
+static inline float scale_to_longer_side(const levels_t *levels, float signed_absmax) {
+    return signed_absmax / (-levels->lowest > levels->highest ? levels->lowest : levels->highest);
+}
+
 INLINE float_lanes_t nearest_table_entries(const levels_t *levels, float_lanes_t values,
                                            int_lanes_t *codes) {
     const float *table = levels->table;

@@ -1,13 +1,17 @@
-## Quantization. Only low rank needs BLAS, and libopscope-pack goes without it.
+## Quantization. Only low rank and error feedback need BLAS, and libopscope-pack goes without it.
 
 libpacking_a_SOURCES += \
     weights/quantize/available_formats.c weights/quantize/available_formats.h \
     weights/quantize/balance.c weights/quantize/balance.h \
     weights/quantize/blas.c weights/quantize/blas.h \
+    weights/quantize/block_rounding.c weights/quantize/block_rounding.h \
+    weights/quantize/error_feedback.c weights/quantize/error_feedback.h \
     weights/quantize/exact.c weights/quantize/exact.h \
+    weights/quantize/hessian.c weights/quantize/hessian.h \
     weights/quantize/int16_rounding.c weights/quantize/int16_rounding.h \
     weights/quantize/kmeans.c weights/quantize/kmeans.h \
     weights/quantize/levels.h \
+    weights/quantize/linear_algebra.c weights/quantize/linear_algebra.h \
     weights/quantize/lowrank.c weights/quantize/lowrank.h \
     weights/quantize/outliers.c weights/quantize/outliers.h \
     weights/quantize/palette.h \

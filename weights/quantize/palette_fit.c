@@ -75,44 +75,86 @@ static bool fit_row_palette(scale_group_t *group) {
     return true;
 }
 
-/* Each group is divided by its signed absmax, and weighted by the squared error that it would
- * cause. */
+/* Adds each group of a sampled row in units of its scale, weighted by the squared error that it
+ * would cause. With no `table` yet, the scale is the group's signed absmax. */
 static void add_groups(histogram_t *histogram, const quant_source_t *source, const float *values,
-                       size_t group_size) {
-    const size_t cols = source->weights.cols;
+                       const part_shape_t *shape, const float *table) {
+    static const float room_for_clipped = 1.5f;
+    const size_t cols = source->weights.cols, group_size = stored_group(shape);
+    const double row_norm = sqrt(dot_product(values, values, cols));
+    encoding_t unrounded = shape->encoding;
+    unrounded.scale_type = SCALES_F32;
     for (size_t col = 0; col < cols; col += group_size) {
-        const scale_group_t group = scale_group_at(values, cols, col, group_size);
-        const float absmax = signed_absmax(&group), relative_absmax = absmax / source->absmax;
-        if (absmax != 0)
-            add_values(histogram, group.values,
-                       source->importance ? source->importance + col : NULL, group.count,
-                       (histogram_scale_t){absmax, relative_absmax * relative_absmax, INFINITY});
+        scale_group_t group = scale_group_at(values, cols, col, group_size);
+        group.importance = source->importance ? source->importance + col : NULL;
+        float unit = signed_absmax(&group);
+        if (table) {
+            group.encoding = &unrounded;
+            group.levels = levels_of(&unrounded, table);
+            search_scale(&group);
+            unit =
+                room_for_clipped * group.scale * fmaxf(-group.levels.lowest, group.levels.highest);
+        }
+        const float relative_unit =
+            (float)(unit / row_norm); /* large rows are sampled more often */
+        if (unit != 0)
+            add_values(histogram, group.values, group.importance, group.count,
+                       (histogram_scale_t){unit, relative_unit * relative_unit, INFINITY});
     }
 }
 
-status_t fit_palette(quant_source_t *source, part_t *out) {
-    const encoding_t *encoding = &out->shape.encoding;
+/* The best table depends on the scales, and they on the table, so the two are fitted in turn. A few
+ * thousand weights settle so few entries, and each turn takes other rows. */
+static status_t fit_grouped_table(quant_source_t *source, part_t *out) {
+    enum { TURNS = 4, WEIGHTS_PER_ENTRY = 512 };
     const row_reader_t *weights = &source->weights;
-    bool complete;
-    if (encoding->per_channel_tables)
-        return quantize_scale_groups(source, fit_row_palette, out, &complete);
+    const size_t entries = (size_t)1 << out->shape.encoding.bits;
+    const size_t rows =
+        min_size(divide_up(WEIGHTS_PER_ENTRY * entries, weights->cols), weights->rows);
+    const size_t bin_count = min_size(128 * entries, SHARED_BINS);
+    AUTO_FREE histogram_bin_t *bins = NULL;
+    TRY(ALLOCATE(bins, bin_count));
+    SCOPED(matrix_free) matrix_t sample = {0};
+    TRY(matrix_create(TURNS * rows, weights->cols, &sample));
+    TRY(quant_source_sample_rows(source, &sample));
+    for (size_t turn = 0; turn < TURNS; turn++) {
+        histogram_t histogram = {bin_count, memset(bins, 0, bin_count * sizeof *bins)};
+        for (size_t row = turn; row < sample.rows; row += turn ? TURNS : 1)
+            add_groups(&histogram, source, matrix_row(&sample, row), &out->shape,
+                       turn ? out->tables : NULL);
+        make_table(&histogram, &out->shape.encoding, false, out->tables);
+    }
+    return OK;
+}
 
+/* One table, and one scale for the tensor. */
+static status_t fit_unscaled_table(const quant_source_t *source, part_t *out) {
+    const row_reader_t *weights = &source->weights;
     AUTO_FREE histogram_bin_t *bins = NULL;
     TRY(ALLOCATE(bins, SHARED_BINS));
     histogram_t histogram = {SHARED_BINS, bins};
-    const bool is_grouped = encoding->scaling == SCALE_PER_GROUP;
     const histogram_scale_t scale = {
         source->absmax, 1, large_magnitude(source->squared_norm, weights->rows * weights->cols)};
     bool keep_zero = false;
     SCOPED(row_cursor_free) row_cursor_t cursor = {.reader = weights};
-    for (size_t row = 0; row < weights->rows && source->absmax > 0; row++) {
+    for (size_t row = 0; row < weights->rows; row++) {
         const float *values;
         TRY(row_cursor_get(&cursor, row, &values));
-        if (is_grouped)
-            add_groups(&histogram, source, values, stored_group(&out->shape));
-        else
-            keep_zero |= add_values(&histogram, values, source->importance, weights->cols, scale);
+        keep_zero |= add_values(&histogram, values, source->importance, weights->cols, scale);
     }
-    out->scales[0] = source->absmax * make_table(&histogram, encoding, keep_zero, out->tables);
+    out->scales[0] =
+        source->absmax * make_table(&histogram, &out->shape.encoding, keep_zero, out->tables);
+    return OK;
+}
+
+status_t fit_palette(quant_source_t *source, part_t *out) {
+    const encoding_t *encoding = &out->shape.encoding;
+    bool complete;
+    if (encoding->per_channel_tables)
+        return quantize_scale_groups(source, fit_row_palette, out, &complete);
+    if (source->absmax == 0) /* as the arrays are */
+        return OK;
+    const bool is_grouped = encoding->scaling == SCALE_PER_GROUP;
+    TRY(is_grouped ? fit_grouped_table(source, out) : fit_unscaled_table(source, out));
     return quantize_scale_groups(source, is_grouped ? search_scale : NULL, out, &complete);
 }

@@ -5,31 +5,19 @@
 #include <stdatomic.h>
 
 #include "base/parallel.h"
-#include "base/simd.h"
 
 /* Keeps the two of `four` with the highest scores; returns whether that drops a non-zero. */
 INLINE bool prune_four(const float four[4], const float scores[4], float *kept,
                        uint8_t *kept_positions) {
-    bool is_lossy = false;
-    size_t count = 0;
-    float values[4];
-    uint8_t positions[4];
-#pragma GCC unroll 4
-    for (uint8_t i = 0; i < 4; i++) {
-        int larger_count = 0;
-#pragma GCC unroll 4
-        for (int j = 0; j < 4; j++)
-            larger_count += j < i ? scores[j] >= scores[i] : scores[j] > scores[i];
-        values[count] = four[i];
-        positions[count] = i;
-        count += larger_count < 2;
-        is_lossy |= (larger_count >= 2) & (four[i] != 0);
-    }
+    uint8_t positions[2];
+    two_highest_of_four(scores, positions);
+    const float values[2] = {four[positions[0]], four[positions[1]]};
     if (kept)
-        memcpy(kept, values, 2 * sizeof *kept);
+        memcpy(kept, values, sizeof values);
     if (kept_positions)
-        memcpy(kept_positions, positions, 2);
-    return is_lossy;
+        memcpy(kept_positions, positions, sizeof positions);
+    return (four[0] != 0) + (four[1] != 0) + (four[2] != 0) + (four[3] != 0) >
+           (values[0] != 0) + (values[1] != 0);
 }
 
 static size_t kept_cols(size_t cols) {

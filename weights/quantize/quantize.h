@@ -1,5 +1,5 @@
-/* Quantizes a matrix. Results depend on the values and the format alone: all randomness is seeded,
- * and no sum depends on the number of threads. */
+/* Quantizes a matrix. Results depend on the values, the format and any calibration alone: all
+ * randomness is seeded, and no sum depends on the number of threads. */
 #ifndef WEIGHTS_QUANTIZE_QUANTIZE_H
 #define WEIGHTS_QUANTIZE_QUANTIZE_H
 

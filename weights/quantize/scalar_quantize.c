@@ -28,23 +28,37 @@ static status_t quantize_part(quant_source_t *source, part_t *out) {
 
 typedef struct {
     format_t format;
-    /* With calibration data, a column's gain is its activations' magnitude to this power, as in
-     * AWQ. */
-    float awq_alpha;
-    /* Without it, small columns are scaled up to the median norm. If this is set, large ones are
-     * also scaled down to it. */
+    /* Without calibration data, column scales enlarge small columns to the median norm. If this is
+     * set, they also shrink large ones to it. */
     bool shrinks_large_columns;
 } recipe_t;
+
+/* Important columns are enlarged, as in AWQ, and so are small ones. If a group's step followed its
+ * root mean square, the best gain would be the fourth root of importance over squared norm. The
+ * step follows the largest value instead, so lower powers do better. Square roots round alike on
+ * every machine, which powf() need not. */
+static void choose_calibrated_gains(const quant_source_t *source, const balance_t *balance,
+                                    float *gains) {
+    balancing_gains(balance, COLUMNS_AXIS, gains);
+    for (size_t col = 0; col < source->weights.cols; col++) {
+        const float eighth_root = sqrtf(sqrtf(sqrtf(source->importance[col])));
+        gains[col] = eighth_root * sqrtf(eighth_root) * sqrtf(gains[col]);
+    }
+}
 
 static status_t choose_gains(quant_source_t *source, const recipe_t *recipe, float *gains) {
     const size_t cols = source->weights.cols;
     for (size_t col = 0; col < cols; col++)
-        gains[col] = source->importance ? powf(source->importance[col], recipe->awq_alpha / 2) : 1;
-    if (source->importance || !recipe->format.base.column_scaled)
+        gains[col] = 1;
+    if (!recipe->format.base.column_scaled)
         return OK;
     quant_source_t *parent = source->parent ? source->parent : source;
     const balance_t *balance;
     TRY(quant_source_balance(parent, &balance));
+    if (source->importance) {
+        choose_calibrated_gains(source, balance, gains);
+        return OK;
+    }
     balancing_gains(balance, COLUMNS_AXIS, gains);
     for (size_t col = 0; !recipe->shrinks_large_columns && col < cols; col++)
         gains[col] = fmaxf(gains[col], 1);
@@ -163,11 +177,13 @@ static double max_level(const encoding_t *encoding) {
  * scales, and `leeway` narrows them by that factor. */
 static bool scales_fit_f16(const quant_source_t *source, const encoding_t *encoding,
                            double leeway) {
-    if (encoding->scale_type != SCALES_F16 || source->absmax == 0)
+    const bool has_two_levels = encoding->scale_type == SCALES_TWO_LEVEL;
+    if ((encoding->scale_type != SCALES_F16 && !has_two_levels) || source->absmax == 0)
         return true;
     const double count = (double)source->weights.rows * (double)source->weights.cols;
     return source->absmax < leeway * F16_MAX / 64 &&
-           leeway * 2 * sqrt(source->squared_norm / count) / max_level(encoding) > 0x1p-17;
+           leeway * 2 * sqrt(source->squared_norm / count) / max_level(encoding) >
+               (has_two_levels ? 0x1p-14 : 0x1p-17);
 }
 
 /* In trained weights the large columns tend to meet large inputs, and shrinking them would magnify
@@ -189,14 +205,11 @@ static status_t choose_shrinking(quant_source_t *source, recipe_t *best) {
 }
 
 static status_t choose_column_scaling(quant_source_t *source, recipe_t *best, double *best_error) {
-    if (!source->importance && best->format.base.column_scaled)
-        return choose_shrinking(source, best);
-    for (int quarters = 1; source->importance && quarters <= 3; quarters++) {
-        recipe_t alternative = {best->format, .awq_alpha = (float)quarters / 4};
-        alternative.format.base.column_scaled = true;
-        TRY(try_recipe(source, &alternative, 0.99, best, best_error));
-    }
-    return OK;
+    if (best->format.base.column_scaled)
+        return source->importance ? OK : choose_shrinking(source, best);
+    recipe_t scaled = *best;
+    scaled.format.base.column_scaled = true;
+    return source->importance ? try_recipe(source, &scaled, 0.99, best, best_error) : OK;
 }
 
 static status_t choose_recipe(quant_source_t *source, const format_t *requested, recipe_t *best) {
@@ -237,8 +250,8 @@ status_t check_inner_dim(const quant_source_t *source, const format_t *storage) 
 }
 
 status_t scalar_quantize_as(quant_source_t *source, const format_t *storage, encoded_t *out) {
-    if (storage->base.scale_type == SCALES_TWO_LEVEL)
-        return FAIL(UNAVAILABLE, "two-level scales come only with a checkpoint's own codes");
+    if (storage->base.scale_type == SCALES_TWO_LEVEL && storage->base.offsets)
+        return FAIL(UNAVAILABLE, "two-level offsets come only with a checkpoint's own codes");
     TRY(check_inner_dim(source, storage));
     bool is_exact;
     TRY(quantize_exactly_as(source, storage, out, &is_exact));

@@ -5,7 +5,7 @@
 
 #include "weights/quantize/source.h"
 
-/* As quantize() and quantize_as(), but low rank is UNAVAILABLE. */
+/* As quantize() and quantize_as(), but with no error feedback, and low rank is UNAVAILABLE. */
 status_t scalar_quantize(quant_source_t *source, const format_t *requested, encoded_t *out);
 status_t scalar_quantize_as(quant_source_t *source, const format_t *storage, encoded_t *out);
 

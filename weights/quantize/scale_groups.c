@@ -56,14 +56,30 @@ static scale_group_t init_group(const quant_source_t *source, const part_t *out,
                            .scale = out->scales[first_row * groups_per_row(&out->shape)]};
 }
 
+/* Fixes the factor that the groups of one super-block share. It leaves room for scales that clip
+ * nothing on either side of the levels. */
+static float choose_super_scale(const levels_t *levels, const matrix_t *band, size_t row,
+                                size_t col, part_t *out) {
+    static const float headroom = 1.2f;
+    const float absmax =
+        value_absmax(band->values + col, min_size(SUPER_BLOCK_K, band->cols - col));
+    const float largest_scale = headroom * fabsf(scale_to_longer_side(levels, absmax));
+    /* Rounded up, since in f16 it is often subnormal. */
+    const float super = round_scale(SCALES_F16, largest_scale / INT8_MAX + 0x1p-25f);
+    return out->super_scales[row * super_blocks_per_row(&out->shape) + col / SUPER_BLOCK_K] = super;
+}
+
 /* Where a group's values are not contiguous, `gathered` has room for them. */
 static bool quantize_band(const group_loop_t *loop, size_t first_row, const matrix_t *band,
                           float *gathered) {
     const size_t group_size = stored_group(&loop->out->shape);
     const float *importance = band->rows == 1 ? loop->source->importance : NULL;
-    const scale_group_t prototype = init_group(loop->source, loop->out, first_row);
+    scale_group_t prototype = init_group(loop->source, loop->out, first_row);
     for (size_t col = 0; col < band->cols; col += group_size) {
         const size_t width = min_size(group_size, band->cols - col);
+        if (loop->out->super_scales && col % SUPER_BLOCK_K == 0)
+            prototype.super_scale =
+                choose_super_scale(&prototype.levels, band, first_row, col, loop->out);
         scale_group_t group = prototype;
         group.values = gathered ? gathered : band->values + col;
         group.importance = importance ? importance + col : NULL;

@@ -26,7 +26,8 @@ typedef struct {
      * and floats have per-tensor scales, so only their finders need scale_group_all_of(). */
     whole_tensor_t *whole_tensor;
     float min, max;
-    float *table; /* the shared table, or this row's own for the finder to fill */
+    float super_scale; /* with two levels, what the scale must be a multiple of */
+    float *table;      /* the shared table, or this row's own for the finder to fill */
 
     /* The quantization parameters, which the finder sets. */
     levels_t levels;

@@ -47,10 +47,14 @@ VECTORIZED static void measure_scale(const scale_group_t *group, scale_trial_t *
         scale * (1 + lanes_sum(total.cross) / lanes_sum(total.squared_norm));
 }
 
+static float storable_group_scale(const scale_group_t *group, float scale) {
+    return storable_scale(group->encoding->scale_type, group->super_scale, scale);
+}
+
 /* Returns the scale's error. One that overflows or vanishes measures as NaN, and so never wins. */
 static float try_scale(const scale_group_t *group, const levels_t *levels, float scale,
                        scale_trial_t *best) {
-    scale_trial_t trial = {*levels, round_scale(group->encoding->scale_type, scale), 0, 0};
+    scale_trial_t trial = {.levels = *levels, .scale = storable_group_scale(group, scale)};
     if (trial.scale == best->scale && levels->zero_point == best->levels.zero_point &&
         best->error < INFINITY)
         return best->error;
@@ -116,6 +120,22 @@ static void fit_minifloat(const scale_group_t *group, scale_trial_t *best) {
     try_scale(group, levels, 2 * saturating, best);
 }
 
+/* A palette's levels are uneven, so its mirror image is another chance to fit the values. */
+static void fit_signed_scale(const scale_group_t *group, scale_trial_t *best) {
+    static const float mirrored_ratios[] = {-0.93f, -1, -1.07f, -1.14f};
+    const float absmax_scale = scale_to_longer_side(&group->levels, signed_absmax(group));
+    best->scale = storable_group_scale(group, absmax_scale);
+    search_clipping(group, &group->levels, absmax_scale, best);
+    if (group->levels.map != MAP_TABLE)
+        return;
+    scale_trial_t mirrored = {.levels = group->levels, .error = INFINITY};
+    for (size_t i = 0; i < COUNT_OF(mirrored_ratios); i++)
+        try_scale(group, &group->levels, best->scale * mirrored_ratios[i], &mirrored);
+    try_scale(group, &group->levels, mirrored.least_squares_scale, &mirrored);
+    if (mirrored.error < best->error)
+        *best = mirrored;
+}
+
 bool search_scale(scale_group_t *group) {
     const encoding_t *encoding = group->encoding;
     const levels_t *levels = &group->levels;
@@ -131,12 +151,7 @@ bool search_scale(scale_group_t *group) {
     } else if (encoding->map == MAP_FLOAT) {
         fit_minifloat(group, &best);
     } else {
-        /* The scale's sign maps the absmax to the longer side of the levels, as in ggml's Q4_0. */
-        const float absmax_scale =
-            signed_absmax(group) /
-            (-levels->lowest > levels->highest ? levels->lowest : levels->highest);
-        best.scale = round_scale(encoding->scale_type, absmax_scale);
-        search_clipping(group, levels, absmax_scale, &best);
+        fit_signed_scale(group, &best);
     }
     group->levels = best.levels;
     group->scale = best.scale;

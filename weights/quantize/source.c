@@ -87,7 +87,7 @@ void quant_source_free(quant_source_t *source) {
     *source = (quant_source_t){0};
 }
 
-static status_t sample_rows(const quant_source_t *source, matrix_t *sampled) {
+status_t quant_source_sample_rows(const quant_source_t *source, matrix_t *sampled) {
     const row_reader_t *weights = &source->weights;
     size_t row = 0;
     double cumulative = source->row_squared_norms[0];
@@ -107,7 +107,7 @@ status_t quant_source_sample(quant_source_t *source, quant_source_t **sample) {
         TRY(ALLOCATE(source->sample, 1));
         matrix_t *sampled = &source->sample->f32_copy;
         TRY(matrix_create(count, cols, sampled));
-        TRY(sample_rows(source, sampled));
+        TRY(quant_source_sample_rows(source, sampled));
         TRY(quant_source_create(*sampled, source->importance, source->sample));
         source->sample->precision = source->precision;
         source->sample->parent = source;

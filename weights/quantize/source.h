@@ -4,6 +4,7 @@
 
 #include "weights/formats/encoded.h"
 #include "weights/formats/tolerance.h"
+#include "weights/quantize/hessian.h"
 #include "weights/quantize/quantization_error.h"
 
 typedef struct quant_source quant_source_t;
@@ -11,6 +12,7 @@ struct quant_source {
     row_reader_t weights;          /* read again on each pass, unless there is an `f32_copy` */
     matrix_t f32_copy;             /* of a small tensor, converted once */
     const float *importance;       /* of each column, like llama.cpp's imatrix; or NULL */
+    const hessian_t *hessian;      /* that the importance came from, for error feedback; or NULL */
     const encoded_t *prequantized; /* a checkpoint's own codes and scales; or NULL */
     exact_tolerance_t precision;
     double *row_squared_norms;
@@ -44,6 +46,9 @@ void quant_source_free(quant_source_t *source);
 /* A few rows, sampled with probability proportional to their squared norms; or the source itself if
  * it is that small. */
 status_t quant_source_sample(quant_source_t *source, quant_source_t **sample);
+
+/* Fills a matrix of any number of rows in the same way. Rows may repeat. */
+status_t quant_source_sample_rows(const quant_source_t *source, matrix_t *sampled);
 
 /* A sample has its parent's column gains. */
 status_t quant_source_balance(quant_source_t *source, const balance_t **balance);

@@ -15,8 +15,7 @@ static float clamp(float value, float limit) {
     return capped > -limit ? capped : -limit;
 }
 
-static status_t convert_block(void *context, size_t first, const matrix_t *block) {
-    part_t *out = context;
+void round_rows_to_wide_float(const matrix_t *block, size_t first, part_t *out) {
     const encoding_t *encoding = &out->shape.encoding;
     const size_t cols = block->cols;
     for (size_t row = first; row < first + block->rows; row++) {
@@ -35,6 +34,10 @@ static status_t convert_block(void *context, size_t first, const matrix_t *block
             for (size_t col = 0; col < cols; col++)
                 halves[col] = bf16_from_float(clamp(values[col] * inverse, BF16_MAX));
     }
+}
+
+static status_t convert_block(void *out, size_t first, const matrix_t *block) {
+    round_rows_to_wide_float(block, first, out);
     return OK;
 }
 
