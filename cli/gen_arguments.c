@@ -21,6 +21,10 @@ static status_t parse_seconds(const char *text, void *destination) {
     return parse_real_number(text, destination);
 }
 
+static status_t parse_max_size(const char *text, void *destination) {
+    return size_limit_parse(text, destination);
+}
+
 static status_t parse_tolerance(const char *text, void *destination) {
     *(double *)destination = INFINITY;
     return strcmp(text, "off") == 0 ? OK : parse_real_number(text, destination);
@@ -101,6 +105,7 @@ static status_t refuse_options_for_weights(const gen_arguments_t *arguments) {
                    {"transpose", weights->transpose},
                    {"dtype", weights->raw.type_name},
                    {"max-error", job->choice.has_budget},
+                   {"max-size", job->max_size.amount > 0},
                    {"calibration", job->calibration},
                    {"overrides", arguments->override_file},
                    {"weights-only", job->weights_only},
@@ -128,6 +133,11 @@ static status_t settle_shapes(gen_arguments_t *arguments) {
 }
 
 static status_t check_modes(const pipeline_options_t *job) {
+    if (job->max_size.amount > 0 && (job->choice.has_format || job->choice.has_budget))
+        return FAIL(BAD_INPUT,
+                    "--max-size and --%s each decide the formats; give one of them, and use "
+                    "--overrides for particular tensors",
+                    job->choice.has_format ? "format" : "max-error");
     if (job->is_locked && !job->lock_path)
         return FAIL(BAD_INPUT, "--locked needs the file to rebuild from; add --lock FILE");
     if (job->kernels_folder && !job->weights_only)
@@ -168,7 +178,7 @@ static const char usage[] =
     "\n"
     "Start with no options. That targets this CPU, keeps quantized weights as they are, and\n"
     "gives float weights the smallest format within 2% error, which is usually int8. Then:\n"
-    "raise --max-error for smaller weights (0.1 gives about 4 bits); set --batch and --threads\n"
+    "give --max-size for smaller weights, with --calibration if you can; set --batch and --threads\n"
     "to what your program will use; and add --effort quick or --time-limit to finish sooner.\n"
     "Tuning is cached, so a second run is fast. Defaults are in parentheses.\n"
     "\n"
@@ -231,6 +241,10 @@ static option_t *add_weight_options(gen_arguments_t *out, option_t *next) {
          "pick the smallest format with at most this relative error, over the whole matrix and in "
          "its typical row and column; 0 is lossless (0.02)",
          .parse = parse_max_error, &job->choice},
+        {"max-size", 0, "SIZE",
+         "fit the packed weights in this size, such as 90M (millions of bytes) or 4.5bpw (bits a "
+         "weight), with the bits spent where they matter most",
+         .parse = parse_max_size, &job->max_size},
         {"format", 0, "NAME",
          "force a format, such as int8, int4-g32, lut4, sparse24-int8, fp8-e4m3 or f16. Other "
          "tools' names, such as q4_0 and nf4, are accepted or answered with the nearest. With no "
@@ -243,7 +257,9 @@ static option_t *add_weight_options(gen_arguments_t *out, option_t *next) {
          "bf16 for bf16, fp8 and MX, and int16 for palettes and low rank; else float)",
          .parse = parse_activations, &job->choice},
         {"calibration", 0, "PATH",
-         "sample activations, M x K; --max-error then bounds the error of Y, not of W",
+         "sample activations, M x K, which about halve the loss at 4 bits; --max-error then bounds "
+         "the "
+         "error of Y, not of W",
          .text = &job->calibration},
         {"overrides", 0, "FILE",
          "settings for some tensors, in lines such as '*.mlp.* format=int4-g32' or 'lm_head* "
@@ -284,7 +300,8 @@ static option_t *add_kernel_options(gen_arguments_t *out, option_t *next) {
          "(all). The default is normal",
          .parse = parse_effort, &job->effort},
         {"time-limit", 0, "SECONDS",
-         "stop tuning in time to finish by then, and keep the best verified kernels so far",
+         "stop tuning in time to finish by then, and keep the best verified kernels so far. If "
+         "even that is too slow, skip calibration's error feedback. 0 only skips tuning",
          .parse = parse_seconds, &job->time_limit},
         {"cache-dir", 0, "DIR", "where tuning results are kept (~/.cache/opscope)",
          .text = &job->tuning.cache_folder},

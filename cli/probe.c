@@ -12,6 +12,7 @@
 #include "tuner/timing/kernel_report.h"
 #include "weights/files/npy.h"
 #include "weights/files/raw.h"
+#include "weights/files/tensor_rows.h"
 
 enum { SYNTHETIC_SIDE = 128 };
 

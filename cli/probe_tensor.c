@@ -42,7 +42,9 @@ status_t add_probe_results(const char *name, const matrix_t *weights, const enco
     const row_reader_t reader = matrix_rows(weights);
     TRY(quant_source_open(&reader, NULL, &source));
     source.prequantized = imported;
-    TRY(choose_format(&source, NULL, &options->choice, &choice, &tensor));
+    choice_options_t choice_options = options->choice;
+    choice_options.estimates_all = options->explain;
+    TRY(choose_format(&source, NULL, &choice_options, &choice, &tensor));
     const format_hint_t hint = format_hint_for(&probes, weights->cols, &choice);
 
     json_t *entry = json_pack("{s:o}", "name", json_from_text(name));

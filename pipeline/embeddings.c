@@ -1,7 +1,5 @@
-/* Goes by names. A wrong guess costs speed or tuning time, and never accuracy. */
+/* Goes by names. A wrong guess costs speed or tuning time, or spends a size limit less well. */
 #include "pipeline/embeddings.h"
-
-#include <string.h>
 
 #include "weights/import/tensor_names.h"
 
@@ -18,11 +16,15 @@ static bool is_token_table(const layer_t *layer) {
                                         "?(*.)@(word|tok|token)_embedding?(s).weight"));
 }
 
+static bool is_head(const layer_t *layer) {
+    return name_matches_any(layer->name,
+                            STRING_LIST("?(*.)@(lm_head|embed_out).weight", "output.weight"));
+}
+
 /* A checkpoint leaves out a head that is tied to its tokens' table. */
 static bool may_have_tied_head(const selection_t *tensors) {
     for (size_t i = 0; i < tensors->catalog.count; i++)
-        if (name_matches_any(tensors->catalog.layers[i].name,
-                             STRING_LIST("?(*.)@(lm_head|embed_out).weight", "output.weight")))
+        if (is_head(&tensors->catalog.layers[i]))
             return false;
     const char *class_name = json_string_value(
         json_array_get(json_object_get(tensors->file.config, "architectures"), 0));
@@ -30,15 +32,19 @@ static bool may_have_tied_head(const selection_t *tensors) {
            name_matches_any(class_name, STRING_LIST("*@(LM|LMHeadModel|Generation|PreTraining)"));
 }
 
-void find_lookup_tables(const selection_t *tensors, bool *is_only_looked_up) {
+void find_tensor_roles(const selection_t *tensors, tensor_role_t *roles) {
     const bool multiplies_by_tokens = may_have_tied_head(tensors);
-    bool are_all = true;
+    bool are_all_tables = true;
     for (size_t i = 0; i < tensors->count; i++) {
         const layer_t *layer = tensors->layers[i];
-        is_only_looked_up[i] =
-            is_position_table(layer) || (is_token_table(layer) && !multiplies_by_tokens);
-        are_all &= is_only_looked_up[i];
+        if (is_token_table(layer))
+            roles[i] = multiplies_by_tokens ? ROLE_HEAD : ROLE_TABLE;
+        else
+            roles[i] = is_position_table(layer) ? ROLE_TABLE
+                       : is_head(layer)         ? ROLE_HEAD
+                                                : ROLE_LAYER;
+        are_all_tables &= roles[i] == ROLE_TABLE;
     }
-    if (are_all)
-        memset(is_only_looked_up, 0, tensors->count * sizeof(bool));
+    for (size_t i = 0; i < tensors->count && are_all_tables; i++)
+        roles[i] = ROLE_LAYER;
 }

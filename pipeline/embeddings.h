@@ -1,11 +1,12 @@
-/* Recognizes embedding tables that a model only looks up, and so never multiplies by. */
+/* Tells a model's embeddings and its head from its other layers. */
 #ifndef PIPELINE_EMBEDDINGS_H
 #define PIPELINE_EMBEDDINGS_H
 
+#include "probes/select/size_plan.h"
 #include "weights/import/selection.h"
 
-/* Sets a flag for each selected tensor. It sets none if it would set all, since whoever selects
- * only such tables means to multiply by them. */
-void find_lookup_tables(const selection_t *tensors, bool *is_only_looked_up);
+/* Fills one role for each selected tensor. Whoever selects only tables must mean to multiply by
+ * them, so they then count as layers. */
+void find_tensor_roles(const selection_t *tensors, tensor_role_t *roles);
 
 #endif

@@ -18,6 +18,7 @@ libtools_a_SOURCES += \
     pipeline/schedule.c pipeline/schedule.h \
     pipeline/shapes.c pipeline/shapes.h \
     pipeline/shard.c pipeline/shard.h \
+    pipeline/sizes.c pipeline/sizes.h \
     pipeline/sketch.c pipeline/sketch.h \
     pipeline/string_map.c pipeline/string_map.h \
     pipeline/template_folder.c pipeline/template_folder.h \

@@ -5,7 +5,7 @@
 #include "pipeline/baseline/baseline.h"
 #include "pipeline/shapes.h"
 #include "pipeline/tuning_context.h"
-#include "probes/select/choice.h"
+#include "probes/select/size_plan.h"
 
 /* Replaces the format, the budget and perhaps the activations of the layers that a glob matches. */
 typedef struct {
@@ -28,6 +28,7 @@ typedef struct {
     weights_request_t weights;
     shape_list_t shapes; /* in place of weights, if those have no path. `choice` has their format */
     choice_options_t choice;
+    size_limit_t max_size;
     override_list_t overrides;
     const char *calibration;
 

@@ -12,6 +12,8 @@ short_name_t choice_options_name(const choice_options_t *options) {
                 options->has_activations ? activations_name(&options->activations).text : "auto");
     if (options->has_budget)
         name_append(&name, " max-error=%.15g", options->budget);
+    if (options->has_storage)
+        name_append(&name, " sized=%s", format_storage_name(&options->storage).text);
     return name;
 }
 

@@ -12,6 +12,7 @@
 #include "pipeline/fallback.h"
 #include "pipeline/ggml_plans.h"
 #include "pipeline/lookup.h"
+#include "pipeline/sizes.h"
 #include "pipeline/stages/choose.h"
 #include "pipeline/stages/pack.h"
 #include "pipeline/stages/quantize.h"
@@ -177,11 +178,20 @@ static status_t add_target(pipeline_t *pipeline, const tensor_request_t *request
     return pipeline->writer ? stage_write(pipeline->writer, &packed) : OK;
 }
 
+/* A known format is fitted as it was before, and a lock file needs bytes that can be made again. */
+static fitting_t choose_fitting(const pipeline_t *pipeline, const tensor_format_t *format) {
+    const bool may_hurry = pipeline->model.calibration_path && !pipeline->options->lock_path;
+    const bool hurries = format->is_known ? format->was_hurried
+                                          : may_hurry && schedule_is_behind(&pipeline->schedule);
+    return hurries ? FIT_WITHOUT_FEEDBACK : FIT_IN_FULL;
+}
+
 static status_t add_tensor(pipeline_t *pipeline, const tensor_request_t *request,
                            tensor_result_t *tensor) {
     SCOPED(source_tensor_free) source_tensor_t source = {0};
     SCOPED(encoded_free) encoded_t quantized = {0};
-    TRY(stage_read(&pipeline->model, request->layer, FIT_IN_FULL, &source));
+    TRY(stage_read(&pipeline->model, request->layer, choose_fitting(pipeline, tensor->format),
+                   &source));
     TRY(choose_and_quantize(pipeline, request, &source, tensor->format, &quantized));
     for (size_t i = 0; i < TARGET_COUNT; i++)
         if (pipeline->tuning.targets[i])
@@ -267,6 +277,7 @@ static status_t set_up(pipeline_t *pipeline, double start) {
     TRY(tuning_context_run_selftests(tuning));
 
     TRY(request_list_fill(requests));
+    TRY(assign_storages(requests));
     const bool may_search = !options->cache_only && !options->is_locked;
     const search_limits_t limits = {may_search ? options->effort : EFFORT_NONE,
                                     .deadline = start + options->time_limit};

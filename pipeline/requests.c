@@ -26,6 +26,7 @@ static choice_options_t tensor_options(const request_list_t *requests, size_t in
     const size_t number = requests->override_numbers[index];
     choice_options_t options =
         number ? requests->options->overrides.items[number - 1].choice : requests->options->choice;
+    options.estimates_all = requests->options->lists_candidates;
     const target_t *const *targets = requests->tuning->targets;
     for (size_t i = 0; i < TARGET_COUNT; i++)
         options.target_prefers_int8 |= targets[i] && targets[i]->prefers_int8;
@@ -69,7 +70,7 @@ status_t request_list_fill(request_list_t *requests) {
                                       .kernels = ranges[i],
                                       .is_in_another_shard =
                                           shard.count && ranges[i].first == ranges[i].last};
-        if (request->is_in_another_shard)
+        if (request->is_in_another_shard && requests->options->max_size.amount == 0)
             continue;
         log_activity("reading tensor %zu of %zu", i + 1, tensors->count);
         request->hash = model_has_weights(requests->model) ? layer_digest(request->layer)
@@ -77,6 +78,13 @@ status_t request_list_fill(request_list_t *requests) {
         request->choice_key = choice_key(requests, request);
     }
     return OK;
+}
+
+void request_set_storage(const request_list_t *requests, tensor_request_t *request,
+                         const format_t *storage) {
+    request->options.has_storage = true;
+    request->options.storage = *storage;
+    request->choice_key = choice_key(requests, request);
 }
 
 opscope_type target_io_type(const request_list_t *requests, const target_t *target) {

@@ -12,7 +12,7 @@ typedef struct {
     const layer_t *layer;
     choice_options_t options; /* of the command line, or of the override that matches */
     kernel_range_t kernels;   /* all of them, unless this run is a shard */
-    bool is_in_another_shard; /* if so, it is not hashed */
+    bool is_in_another_shard; /* if so, it is hashed only for a size limit */
     digest_t hash;            /* of its stored bytes */
     digest_t choice_key;      /* that, and everything else that bears on its format */
 } tensor_request_t;
@@ -35,10 +35,14 @@ status_t request_list_open(const pipeline_options_t *options, const model_t *mod
 status_t request_list_fill(request_list_t *requests);
 void request_list_free(request_list_t *requests);
 
+void request_set_storage(const request_list_t *requests, tensor_request_t *request,
+                         const format_t *storage);
+
 /* A choice is cheap to make again, so a cached one is trusted only by the binary that made it. */
 static inline digest_t choice_cache_key(const request_list_t *requests,
                                         const tensor_request_t *request) {
-    return digest_with_text(requests->program_digest, request->choice_key.hex);
+    return digest_with(digest_with_text(requests->program_digest, request->choice_key.hex),
+                       &request->options.estimates_all, sizeof(bool));
 }
 
 /* The type of X and Y. */

@@ -1,6 +1,7 @@
 /* Creates and frees a run's result. */
 #include "pipeline/result.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -41,7 +42,9 @@ static status_t add_tensor(const tensor_request_t *request, pipeline_result_t *r
                                 .n = layer->rows,
                                 .k = layer->cols,
                                 .source_bytes = layer_size(layer),
-                                .error_budget = error_budget_of(&request->options),
+                                .error_budget = request->options.has_storage
+                                                    ? INFINITY
+                                                    : error_budget_of(&request->options),
                                 .kernel_count = request->kernels.last - request->kernels.first};
     if (!tensor->name)
         return FAIL(SYSTEM_ERROR, "out of memory");

@@ -41,9 +41,9 @@ static status_t find_sums(string_map_t *all, const layer_t *layer, size_t overri
 static status_t sum_weights(const selection_t *tensors, const size_t *override_numbers,
                             schedule_t *out) {
     SCOPED(string_map_free) string_map_t all = {0};
-    AUTO_FREE bool *is_only_looked_up = NULL;
-    TRY(ALLOCATE(is_only_looked_up, out->count));
-    find_lookup_tables(tensors, is_only_looked_up);
+    AUTO_FREE tensor_role_t *roles = NULL;
+    TRY(ALLOCATE(roles, out->count));
+    find_tensor_roles(tensors, roles);
     weight_sums_t sums;
     double multiplied_weights = 0;
     for (size_t i = 0; i < out->count; i++) {
@@ -52,8 +52,8 @@ static status_t sum_weights(const selection_t *tensors, const size_t *override_n
         TRY(find_sums(&all, layer, override_numbers[i], &sums));
         out->order[i] = (scheduled_tensor_t){i, weights, .is_first_of_class = *sums.of_class == 0};
         *sums.of_class += weights;
-        *sums.of_shape += is_only_looked_up[i] ? 0 : weights;
-        multiplied_weights += is_only_looked_up[i] ? 0 : weights;
+        *sums.of_shape += roles[i] == ROLE_TABLE ? 0 : weights;
+        multiplied_weights += roles[i] == ROLE_TABLE ? 0 : weights;
         out->weights_left += weights;
     }
     for (size_t i = 0; i < out->count; i++) {
@@ -153,6 +153,13 @@ static double quantizing_seconds_left(const schedule_t *schedule, bool is_search
 
 static double min_search_seconds_left(const schedule_t *schedule) {
     return schedule->searches_left * min_trials * seconds_per_unit(schedule->per_trial);
+}
+
+bool schedule_is_behind(const schedule_t *schedule) {
+    const double seconds = schedule->limits.deadline - schedule->start;
+    return seconds > 0 && clock_seconds() + quantizing_seconds_left(schedule, false) +
+                                  min_search_seconds_left(schedule) >
+                              schedule->limits.deadline;
 }
 
 search_limits_t schedule_begin_search(schedule_t *schedule) {

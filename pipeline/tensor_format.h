@@ -8,6 +8,7 @@
 
 typedef struct {
     bool is_known, was_looked_up;
+    bool was_hurried;      /* it had no error feedback, for lack of time, and so is not cached */
     bool keeps_candidates; /* the choice's `results`, which would be most of a large report */
     format_choice_t choice;
     double budgeted_error;

@@ -16,4 +16,8 @@ libpacking_a_SOURCES += \
     probes/select/auto_format.c probes/select/auto_format.h \
     probes/select/error_metric.c probes/select/error_metric.h \
     probes/select/format_candidates.c probes/select/format_candidates.h \
+    probes/select/level_bound.c probes/select/level_bound.h \
+    probes/select/size_allocation.c probes/select/size_allocation.h \
+    probes/select/size_options.c probes/select/size_options.h \
+    probes/select/size_plan.c probes/select/size_plan.h \
     probes/select/activation_choice.c probes/select/activation_choice.h

@@ -1,6 +1,8 @@
 /* Runs the format search of probes/select/ on one tensor. */
 #include "pipeline/stages/choose.h"
 
+#include <stdio.h>
+
 status_t stage_choose(const request_list_t *requests, const tensor_request_t *request,
                       source_tensor_t *source, cache_t *cache, tensor_format_t *format,
                       encoded_t *quantized) {
@@ -20,9 +22,16 @@ status_t stage_choose(const request_list_t *requests, const tensor_request_t *re
     TRY(sketch_layer(&source->layer, &format->sketch));
     format->is_known = true;
 
+    format->was_hurried = source->fitting == FIT_WITHOUT_FEEDBACK;
+    if (format->was_hurried)
+        snprintf(
+            choice->remark, sizeof choice->remark,
+            "--time-limit left no time for error feedback, which makes it less accurate; allow "
+            "more time");
     json_auto_t *entry =
         tensor_format_to_json(format, layer->rows, layer->cols, advised_io_type(requests));
-    cache_put_json(cache, CACHED_CHOICE, choice_cache_key(requests, request), entry);
+    if (!format->was_hurried)
+        cache_put_json(cache, CACHED_CHOICE, choice_cache_key(requests, request), entry);
     if (!format->keeps_candidates) {
         free(choice->results);
         choice->results = NULL;

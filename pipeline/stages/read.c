@@ -53,7 +53,8 @@ status_t stage_read(const model_t *model, const layer_t *layer, fitting_t fittin
                     source_tensor_t *out) {
     TRY(layer_open(layer, &out->layer));
     out->is_stand_in = !model_has_weights(model);
-    if (model->calibration_path)
+    out->fitting = fitting;
+    if (model->calibration_path && fitting != FIT_UNCALIBRATED)
         TRY(with_context(model->calibration_path,
                          read_calibration(&model->calibration, layer, fitting, &out->calibration)));
     TRY(calibrated_source_open(&out->layer.rows, source_calibration(out), &out->quant_source));

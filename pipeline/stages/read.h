@@ -23,16 +23,17 @@ static inline bool model_has_weights(const model_t *model) {
     return !model->stand_ins;
 }
 
+/* Error feedback takes most of a calibrated run's time. */
+typedef enum { FIT_IN_FULL, FIT_WITHOUT_FEEDBACK, FIT_UNCALIBRATED } fitting_t;
+
 /* It points into itself, so it must not be moved. */
 typedef struct {
     opened_layer_t layer; /* its rows are the original weights */
     bool is_stand_in;     /* if so, they are made up, and no error means anything */
+    fitting_t fitting;
     calibration_t calibration;
     quant_source_t quant_source; /* both, as a quantizer takes them */
 } source_tensor_t;
-
-/* Error feedback takes most of a calibrated run's time. */
-typedef enum { FIT_IN_FULL, FIT_WITHOUT_FEEDBACK } fitting_t;
 
 status_t stage_read(const model_t *model, const layer_t *layer, fitting_t fitting,
                     source_tensor_t *out);

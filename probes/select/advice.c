@@ -5,6 +5,12 @@
 #include <stdio.h>
 #include <string.h>
 
+bool is_advised_format(const format_t *format, size_t cols) {
+    const encoding_t *base = &format->base;
+    return format->structure == STRUCTURE_SINGLE && base->map == MAP_AFFINE && base->bits == 4 &&
+           !base->offsets && base->group == (cols > 32 ? 32 : 0);
+}
+
 void set_budget_advice(format_choice_t *choice, size_t cols, double bits, double budget) {
     const encoding_t *base = &choice->format.base;
     if (choice->format.structure == STRUCTURE_LOW_RANK || base->bits < 6)

@@ -8,4 +8,7 @@
  * weight. */
 void set_budget_advice(format_choice_t *choice, size_t cols, double bits, double budget);
 
+/* Whether the advice may quote this narrow format's error, which must then be estimated. */
+bool is_advised_format(const format_t *format, size_t cols);
+
 #endif

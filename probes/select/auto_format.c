@@ -5,12 +5,16 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "probes/select/advice.h"
 #include "probes/select/format_candidates.h"
 #include "weights/quantize/exact.h"
 #include "weights/quantize/lowrank.h"
 #include "weights/quantize/outliers.h"
+#include "weights/quantize/pruning.h"
 
 enum { MAX_AUTO_RANK = 1024 };
+/* The last place of bf16, which is the most that an exact format may be off by. */
+static const double max_exact_error = 0x1p-7;
 
 static bool may_try(const format_search_t *search, const format_t *format) {
     const available_format_list_t *candidates = search->options->candidates;
@@ -26,15 +30,48 @@ static bool is_slow_palette(const format_t *stored) {
     return stored->base.map == MAP_TABLE && stored->base.bits > 4;
 }
 
+static bool is_narrowing_of(const encoding_t *narrow, const encoding_t *wide) {
+    return narrow->map == MAP_AFFINE && narrow->group == wide->group &&
+           narrow->offsets == wide->offsets && narrow->sparse == wide->sparse;
+}
+
+/* Whatever narrower integers hold exactly, int8 with the same groups and f32 scales does too. */
+static status_t drop_inexact_integers(quant_source_t *source, format_candidates_t *list) {
+    quant_source_t *sample;
+    TRY(quant_source_small_sample(source, &sample));
+    SCOPED(encoded_free) encoded_t tensor = {0};
+    for (size_t i = 0; i < list->count; i++) {
+        format_t widest = list->items[i].format;
+        if (widest.base.map != MAP_AFFINE || widest.base.bits < 8)
+            continue;
+        widest.base.scale_type = SCALES_F32;
+        bool is_exact;
+        TRY(quantize_exactly(sample, &widest, &tensor, &is_exact));
+        for (size_t j = 0; j < list->count && !is_exact; j++)
+            if (is_narrowing_of(&list->items[j].format.base, &widest.base))
+                list->items[j].bits = INFINITY;
+    }
+    return OK;
+}
+
 /* `slow_format` gets the name of a palette that would have been exact. */
 static status_t find_exact(format_search_t *search, short_name_t *slow_format) {
     SCOPED(format_candidates_free) format_candidates_t list = {0};
-    TRY(list_exact_candidates(search->rows, search->cols, &list));
+    bool is_pruning_lossy;
+    TRY(check_pruning_is_lossy(search->metric.source, &is_pruning_lossy));
+    TRY(list_exact_candidates(&(candidate_filter_t){search->rows, search->cols,
+                                                    .dense = !search->only_sparse,
+                                                    .sparse = !is_pruning_lossy},
+                              &list));
+    TRY(drop_inexact_integers(search->metric.source, &list));
+    const level_bounds_t *bounds;
+    TRY(format_search_level_bounds(search, &bounds));
     encoded_t *tensor = &search->best.tensor;
     for (const format_candidate_t *candidate = list.items; candidate < list.items + list.count;
          candidate++) {
-        if (candidate->bits > MAX_EXACT_BITS || !may_try(search, &candidate->format) ||
-            (search->only_sparse && !candidate->format.base.sparse))
+        if (candidate->bits > MAX_EXACT_BITS ||
+            level_bound(bounds, &candidate->format) > max_exact_error ||
+            !may_try(search, &candidate->format))
             continue;
         bool is_exact;
         TRY(quantize_exactly(search->metric.source, &candidate->format, tensor, &is_exact));
@@ -58,7 +95,7 @@ static status_t check_pruning_error(format_search_t *search, bool *possible) {
     const format_t pruned = {
         .base = {.bits = 32, .map = MAP_FLOAT, .exponent_bits = 8, .sparse = true}};
     error_estimate_t estimate;
-    TRY(error_metric_estimate(&search->metric, &pruned, &estimate));
+    TRY(error_metric_screen(&search->metric, &pruned, search->budget, &estimate));
     *possible = estimate.lower_bound <= search->budget;
     return *possible ? OK
                      : format_search_record(search, "sparse24", NAN, estimate.error, true,
@@ -78,6 +115,25 @@ static status_t record_estimate(format_search_t *search, const format_candidate_
                                 candidate->bits, error, true, outcome);
 }
 
+/* Without calibration data, which may forgive any error in the weights. The margin is for the few
+ * runs that the bound is from. */
+static status_t has_too_few_levels(format_search_t *search, const format_t *format, bool *out) {
+    static const double margin = 1.25;
+    const level_bounds_t *bounds;
+    TRY(format_search_level_bounds(search, &bounds));
+    *out = !search->metric.calibration && !is_advised_format(format, search->cols) &&
+           level_bound(bounds, format) > margin * search->budget;
+    return OK;
+}
+
+static status_t record_too_few_levels(format_search_t *search,
+                                      const format_candidate_t *candidate) {
+    error_estimate_t estimate = {.error = NAN};
+    if (search->options->estimates_all)
+        TRY(error_metric_estimate(&search->metric, &candidate->format, &estimate));
+    return record_estimate(search, candidate, estimate.error, "over the budget");
+}
+
 /* `estimate` is left alone if the candidate is not tried. */
 static status_t try_candidate(format_search_t *search, const format_candidate_t *candidate,
                               runner_up_t *runner_up, error_estimate_t *estimate) {
@@ -89,8 +145,11 @@ static status_t try_candidate(format_search_t *search, const format_candidate_t 
         (candidate->is_fallback && format_search_has_best(search)))
         return format_search_record(search, name.text, candidate->bits, NAN, false,
                                     "larger, so not tried");
-    bool fits;
-    TRY(error_metric_estimate(&search->metric, &candidate->format, estimate));
+    bool is_ruled_out, fits;
+    TRY(has_too_few_levels(search, &candidate->format, &is_ruled_out));
+    if (is_ruled_out)
+        return record_too_few_levels(search, candidate);
+    TRY(error_metric_screen(&search->metric, &candidate->format, search->budget, estimate));
     if (estimate->lower_bound > search->budget)
         return record_estimate(search, candidate, estimate->error, "over the budget");
     if (!format_search_has_best(search))
@@ -151,12 +210,14 @@ static status_t find_smallest(format_search_t *search) {
     bool may_prune;
     TRY(check_pruning_error(search, &may_prune));
     SCOPED(format_candidates_free) format_candidates_t list = {0};
-    TRY(list_fast_candidates(search->rows, search->cols, outliers.worth_keeping, &list));
+    TRY(list_fast_candidates(&(candidate_filter_t){search->rows, search->cols,
+                                                   .dense = !search->only_sparse,
+                                                   .sparse = may_prune, outliers.worth_keeping},
+                             &list));
     runner_up_t runner_up = {0};
     for (size_t i = 0; i < list.count; i++) {
         const format_candidate_t next = list.items[i];
-        if ((next.format.base.sparse ? !may_prune : search->only_sparse) ||
-            !may_try(search, &next.format))
+        if (!may_try(search, &next.format))
             continue;
         error_estimate_t estimate = {.frobenius = INFINITY};
         bool may_help = false;
@@ -182,13 +243,11 @@ static format_t low_rank_format(size_t rank) {
 }
 
 size_t max_rank_within(const format_search_t *search, double bits) {
-    size_t rank = 0;
-    for (; rank < min_size(MAX_AUTO_RANK, min_size(search->rows, search->cols)); rank++) {
-        const format_t next = low_rank_format(rank + 1);
-        if (format_search_bits(search, &next) > bits)
-            break;
-    }
-    return rank;
+    const size_t max_rank = min_size(MAX_AUTO_RANK, min_size(search->rows, search->cols));
+    format_t next = low_rank_format(1);
+    while (next.inner_dim <= max_rank && format_search_bits(search, &next) <= bits)
+        next.inner_dim++;
+    return next.inner_dim - 1;
 }
 
 /* The spectrum bounds only the truncation error, so if the stored factors miss the budget, the rank

@@ -140,14 +140,34 @@ static status_t choose_from_library(format_search_t *search) {
     return OK;
 }
 
+static status_t use_assigned_storage(format_search_t *search) {
+    const choice_options_t *options = search->options;
+    quant_source_t *source = search->metric.source;
+    const activations_t *named = options->has_activations ? &options->activations : NULL;
+    if (options->available_format_count)
+        TRY(filter_available_formats(options->available_formats, options->available_format_count,
+                                     &options->storage, named, &search->available));
+    for (size_t i = 0; i < search->available.count; i++) /* an open plan takes any outliers */
+        if (!search->available.items[i].format.inner_dim)
+            search->available.items[i].format.inner_dim = options->storage.inner_dim;
+    if (source->prequantized && same_storage(&source->prequantized->format, &options->storage))
+        return keep_prequantized(search, named);
+    snprintf(search->choice->reason, sizeof search->choice->reason,
+             "its share of the size that was asked for");
+    search->best.requested = options->storage;
+    TRY(quantize_as(source, &options->storage, &search->best.tensor));
+    return format_search_measure(search, &search->best);
+}
+
 status_t choose_format(quant_source_t *source, const calibration_t *calibration,
                        const choice_options_t *options, format_choice_t *out, encoded_t *tensor) {
     SCOPED(format_search_free) format_search_t search = {0};
     TRY(format_search_create(source, calibration, options, out, &search));
-    TRY(options->available_format_count ? choose_from_library(&search)
-        : source->prequantized          ? choose_for_prequantized(&search)
-        : options->has_format           ? choose_forced(&search)
-                                        : choose_auto_format(&search));
+    TRY(options->has_storage              ? use_assigned_storage(&search)
+        : options->available_format_count ? choose_from_library(&search)
+        : source->prequantized            ? choose_for_prequantized(&search)
+        : options->has_format             ? choose_forced(&search)
+                                          : choose_auto_format(&search));
     if (search.best.is_evicted)
         TRY(quantize(source, &search.best.requested, &search.best.tensor));
     if (!format_search_best_tensor(&search)->part_count)
@@ -158,8 +178,9 @@ status_t choose_format(quant_source_t *source, const calibration_t *calibration,
     out->format = format_search_best_tensor(&search)->format;
     /* A named format may exceed the default budget, but one that a library merely happens to have
      * may not. */
-    const bool is_binding = options->has_budget ||
-                            (options->available_format_count && !options->has_format && !out->kept);
+    const bool is_binding =
+        options->has_budget || (options->available_format_count && !options->has_format &&
+                                !options->has_storage && !out->kept);
     if (is_binding && !(search.best.error <= search.budget))
         return FAIL(CHECK_FAILED, "%s has an error of %.3g, past %s %g; %s or %s",
                     format_name(&out->format).text, search.best.error,
@@ -177,21 +198,11 @@ status_t choose_format(quant_source_t *source, const calibration_t *calibration,
     return OK;
 }
 
-/* An open plan takes any number of outlier columns. */
-static bool has_plans(const available_format_list_t *list, const format_choice_t *choice) {
-    for (size_t i = 0; i < list->count; i++) {
-        format_t storage = list->items[i].format;
-        storage.inner_dim = storage.inner_dim ? storage.inner_dim : choice->format.inner_dim;
-        if (same_storage(&storage, &choice->format) &&
-            same_activations(&list->items[i].activations, &choice->activations))
-            return true;
-    }
-    return false;
-}
-
 status_t choose_usual_or_available_format(quant_source_t *source, const calibration_t *calibration,
                                           const choice_options_t *options, format_choice_t *out,
                                           encoded_t *tensor) {
+    if (options->has_storage)
+        return choose_format(source, calibration, options, out, tensor);
     SCOPED(available_format_list_free) available_format_list_t available = {0};
     TRY(filter_available_formats(options->available_formats, options->available_format_count,
                                  options->has_format ? &options->format : NULL, NULL, &available));
@@ -199,7 +210,8 @@ status_t choose_usual_or_available_format(quant_source_t *source, const calibrat
     usual.available_format_count = 0;
     usual.candidates = &available;
     const status_t status = choose_format(source, calibration, &usual, out, tensor);
-    if (status == OK ? has_plans(&available, out) : status != CHECK_FAILED)
+    if (status == OK ? has_plans_for(&available, &out->format, &out->activations)
+                     : status != CHECK_FAILED)
         return status;
     choice_free(out);
     encoded_free(tensor);

@@ -10,7 +10,10 @@ typedef struct {
     format_t format;
     double budget;
     activations_t activations;
+    bool has_storage; /* which a size plan assigned, in place of a format or a budget */
+    format_t storage;
     bool target_prefers_int8;
+    bool estimates_all; /* even the candidates that are ruled out unseen, for a report of them */
     size_t available_format_count; /* if not 0, the choice is one of these */
     const available_format_t *available_formats;
     const available_format_list_t *candidates; /* if not NULL, the usual search tries no others */
@@ -31,6 +34,7 @@ typedef struct {
     double weight_error;
     quantization_error_t error; /* what the budget bounds */
     bool is_calibrated;         /* if so, `error` is of the outputs, whose rows are tokens */
+    size_t fitted_tokens, held_out_tokens; /* of the calibration data */
     bool exact;
     bool kept; /* the checkpoint's own codes are kept, and nothing was quantized */
     char reason[208];
@@ -47,7 +51,7 @@ static inline double error_budget_of(const choice_options_t *options) {
     return options->has_budget ? options->budget : DEFAULT_ERROR_BUDGET;
 }
 
-/* `source` carries the importance of `calibration`, which may be NULL. Missing an explicit budget
+/* `source` was opened with `calibration`, which may be NULL. Missing an explicit budget
  * is CHECK_FAILED. `tensor` is left empty if the choice is `kept`. */
 status_t choose_format(quant_source_t *source, const calibration_t *calibration,
                        const choice_options_t *options, format_choice_t *out, encoded_t *tensor);

@@ -25,21 +25,29 @@ json_t *choice_to_json(const format_choice_t *choice, size_t rows, size_t cols) 
                                         json_from_number(result->error), "estimated",
                                         result->estimated, "outcome", result->outcome));
     }
+    json_t *tokens = choice->is_calibrated
+                         ? json_pack("{s:I, s:I}", "fitted", (json_int_t)choice->fitted_tokens,
+                                     "held_out", (json_int_t)choice->held_out_tokens)
+                         : NULL;
     return json_pack(
-        "{s:I, s:I, s:s, s:s, s:f, s:b, s:b, s:o, s:o, s:o, s:s, s:s, s:s?, s:s*, s:o}", "rows",
-        (json_int_t)rows, "cols", (json_int_t)cols, "format", format_name(&choice->format).text,
-        "storage", format_storage_name(&choice->format).text, "bits_per_weight",
-        format_bits_per_weight(&choice->format, rows, cols), "exact", choice->exact, "kept",
-        choice->kept, "weight_error", json_from_number(choice->weight_error), "budgeted_error",
-        json_from_number(budgeted_error(&choice->error)), "error_parts", error_parts(choice),
-        "activations", activations_name(&choice->activations).text, "reason", choice->reason,
-        "advice", choice->advice[0] ? choice->advice : NULL, "remark",
+        "{s:I, s:I, s:s, s:s, s:f, s:b, s:b, s:o, s:o, s:o, s:o*, s:s, s:s, s:s?, s:s*, s:o}",
+        "rows", (json_int_t)rows, "cols", (json_int_t)cols, "format",
+        format_name(&choice->format).text, "storage", format_storage_name(&choice->format).text,
+        "bits_per_weight", format_bits_per_weight(&choice->format, rows, cols), "exact",
+        choice->exact, "kept", choice->kept, "weight_error", json_from_number(choice->weight_error),
+        "budgeted_error", json_from_number(budgeted_error(&choice->error)), "error_parts",
+        error_parts(choice), "calibration_tokens", tokens, "activations",
+        activations_name(&choice->activations).text, "reason", choice->reason, "advice",
+        choice->advice[0] ? choice->advice : NULL, "remark",
         choice->remark[0] ? choice->remark : NULL, "nominees", results);
 }
 
 bool choice_from_json(const json_t *members, format_choice_t *out) {
     *out = (format_choice_t){.weight_error = json_number_of(members, "weight_error"),
                              .kept = json_is_true(json_object_get(members, "kept"))};
+    const json_t *tokens = json_object_get(members, "calibration_tokens");
+    out->fitted_tokens = (size_t)json_integer_value(json_object_get(tokens, "fitted"));
+    out->held_out_tokens = (size_t)json_integer_value(json_object_get(tokens, "held_out"));
     return format_parse_storage(json_text_of(members, "storage"), &out->format) == OK &&
            activations_parse(json_text_of(members, "activations"), &out->activations) == OK;
 }

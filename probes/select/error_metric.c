@@ -27,8 +27,10 @@ static status_t typical_output_error(const quant_source_t *source, const encoded
     return OK;
 }
 
-status_t measure_output_gain(quant_source_t *source, const calibration_t *calibration,
-                             double *gain) {
+/* The output error for a unit of weight error, where that is weighted by importance and has had no
+ * error feedback. It is much the same for every format, so one is tried, on a sample of rows. */
+static status_t measure_output_gain(quant_source_t *source, const calibration_t *calibration,
+                                    double *gain) {
     quant_source_t *sample;
     TRY(quant_source_sample(source, &sample));
     format_t typical;
@@ -70,8 +72,7 @@ static status_t compute_outputs(const error_metric_t *metric, const encoded_t *t
 
 status_t error_metric_create(quant_source_t *source, const calibration_t *calibration,
                              error_metric_t *out) {
-    *out = (error_metric_t){
-        .source = source, .calibration = calibration, .output_gain = calibration ? NAN : 1};
+    *out = error_metric_for_estimates(source, calibration);
     if (!calibration)
         return OK;
     TRY(channel_sample_all(source->weights.rows, &out->output_channels));
@@ -110,19 +111,15 @@ status_t error_metric_measure(const error_metric_t *metric, const encoded_t *ten
     return error_metric_measure_outputs(metric, tensor, activations, parts);
 }
 
-status_t error_metric_estimate(error_metric_t *metric, const format_t *format,
-                               error_estimate_t *out) {
+/* An error that is surely over `limit` in the Frobenius norm is not looked into further. */
+static status_t estimate_from(error_metric_t *metric, quant_source_t *sample,
+                              const format_t *format, double limit, error_estimate_t *out) {
     if (isnan(metric->output_gain))
         TRY(measure_output_gain(metric->source, metric->calibration, &metric->output_gain));
-    quant_source_t *sample;
-    TRY(quant_source_sample(metric->source, &sample));
     SCOPED(encoded_free) encoded_t tensor = {0};
     TRY(scalar_quantize(sample, format, &tensor));
     weight_error_t weight_error;
-    quantization_error_t sample_error = {0};
-    TRY(metric->calibration
-            ? measure_weight_error(sample, &tensor, &weight_error)
-            : measure_budgeted_weight_error(sample, &tensor, &sample_error, &weight_error));
+    TRY(measure_weight_error(sample, &tensor, &weight_error));
     const bool is_unsampled = sample == metric->source;
     out->frobenius =
         metric->output_gain * (is_unsampled ? weight_error.weighted : weight_error.extrapolated);
@@ -130,11 +127,30 @@ status_t error_metric_estimate(error_metric_t *metric, const format_t *format,
     /* The slack is for rows that the sample missed, and for what the output gain leaves out. */
     out->lower_bound = (metric->calibration ? 0.75 : 0.96) * out->error -
                        (is_unsampled ? 0 : 3 * metric->output_gain * weight_error.standard_error);
-    if (metric->calibration)
+    if (metric->calibration || out->lower_bound > limit)
         return OK;
+    quantization_error_t sample_error;
+    TRY(measure_budgeted_weight_error(sample, &tensor, &sample_error, NULL));
     const double line_error =
         is_unsampled ? budgeted_error(&sample_error) : sample_error.lines[ROWS_AXIS].typical;
     out->error = fmax(out->error, line_error);
     out->lower_bound = fmax(out->lower_bound, (is_unsampled ? 0.96 : 0.5) * line_error);
     return OK;
+}
+
+status_t error_metric_estimate(error_metric_t *metric, const format_t *format,
+                               error_estimate_t *out) {
+    quant_source_t *sample;
+    TRY(quant_source_sample(metric->source, &sample));
+    return estimate_from(metric, sample, format, INFINITY, out);
+}
+
+status_t error_metric_screen(error_metric_t *metric, const format_t *format, double budget,
+                             error_estimate_t *out) {
+    static const double margin = 1.15;
+    quant_source_t *sample;
+    TRY(quant_source_small_sample(metric->source, &sample));
+    TRY(estimate_from(metric, sample, format, margin * budget, out));
+    const bool is_clear = out->lower_bound > margin * budget || margin * out->error < budget;
+    return is_clear ? OK : error_metric_estimate(metric, format, out);
 }

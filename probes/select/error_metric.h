@@ -3,6 +3,8 @@
 #ifndef PROBES_SELECT_ERROR_METRIC_H
 #define PROBES_SELECT_ERROR_METRIC_H
 
+#include <math.h>
+
 #include "probes/select/calibration.h"
 #include "weights/formats/reference_gemm.h"
 #include "weights/quantize/weight_error.h"
@@ -18,6 +20,11 @@ typedef struct {
 
 status_t error_metric_create(quant_source_t *source, const calibration_t *calibration,
                              error_metric_t *out);
+/* One that can only estimate, and need not be freed. */
+static inline error_metric_t error_metric_for_estimates(quant_source_t *source,
+                                                        const calibration_t *calibration) {
+    return (error_metric_t){source, calibration, .output_gain = calibration ? NAN : 1};
+}
 void error_metric_free(error_metric_t *metric);
 
 /* Measures the error that the budget bounds, and the weight error. `activations` counts only with
@@ -31,11 +38,6 @@ status_t error_metric_measure_outputs(const error_metric_t *metric, const encode
                                       const activations_t *activations,
                                       quantization_error_t *error);
 
-/* The output error for a unit of weight error, where that is weighted by importance and has had no
- * error feedback. It is much the same for every format, so one is tried, on a sample of rows. */
-status_t measure_output_gain(quant_source_t *source, const calibration_t *calibration,
-                             double *gain);
-
 typedef struct {
     double error;
     double lower_bound; /* the true error is very unlikely to be below this */
@@ -46,5 +48,8 @@ typedef struct {
  * does not show the worst row or column, so the true error may be far larger. */
 status_t error_metric_estimate(error_metric_t *metric, const format_t *format,
                                error_estimate_t *out);
+/* The same, from a far smaller sample if that shows the error to be well over or under `budget`. */
+status_t error_metric_screen(error_metric_t *metric, const format_t *format, double budget,
+                             error_estimate_t *out);
 
 #endif

@@ -1,6 +1,7 @@
 /* Lists formats by name, and orders them. */
 #include "probes/select/format_candidates.h"
 
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,50 +10,117 @@
 
 static const unsigned group_sizes[] = {256, 128, 64, 32, 16};
 
+/* The formats of one list, for any shape. A model may have thousands of small tensors, so they are
+ * parsed once. */
 typedef struct {
-    format_candidates_t *list;
-    size_t rows, cols;
-    size_t outlier_columns; /* if not 0, integers are also listed with +outliers */
-    bool is_fallback;
-    status_t status;
-} list_builder_t;
+    size_t count;
+    struct {
+        format_t format;
+        bool is_fallback;
+    } items[320];
+} catalog_t;
 
-static void add_format(list_builder_t *builder, format_t format) {
-    if (builder->status == OK)
-        builder->status = GROW(builder->list->items, builder->list->count);
-    const double bits = format_bits_per_weight(&format, builder->rows, builder->cols);
-    if (builder->status == OK)
-        builder->list->items[builder->list->count++] =
-            (format_candidate_t){format, bits, builder->is_fallback ? SIZE_TIE_RATIO * bits : bits,
-                                 builder->is_fallback};
-}
+static catalog_t exact_catalog, fast_catalog;
 
-/* Adds a name alone, and on top of 2:4. */
-__attribute__((format(printf, 2, 3))) static void add_named(list_builder_t *builder,
-                                                            const char *pattern, ...) {
+__attribute__((format(printf, 2, 3))) static void add_named(catalog_t *catalog, const char *pattern,
+                                                            ...) {
     char name[64];
     va_list arguments;
     va_start(arguments, pattern);
     vsnprintf(name, sizeof name, pattern, arguments);
     va_end(arguments);
-    format_t format;
-    if (builder->status != OK || (builder->status = format_parse(name, &format)) != OK)
-        return;
-    add_format(builder, format);
-    if (builder->outlier_columns && format.base.map == MAP_AFFINE)
-        add_format(builder, (format_t){STRUCTURE_OUTLIERS, format.base, builder->outlier_columns});
-    format.base.sparse = true;
-    add_format(builder, format);
+    if (catalog->count == COUNT_OF(catalog->items) ||
+        format_parse(name, &catalog->items[catalog->count++].format) != OK)
+        abort();
 }
 
-static void add_grouped(list_builder_t *builder, const char *stem, unsigned bits,
-                        const char *suffix) {
+static void add_grouped(catalog_t *catalog, const char *stem, unsigned bits, const char *suffix) {
     short_name_t name = {0};
     name_append(&name, bits ? "%s%u" : "%s", stem, bits);
-    add_named(builder, "%s%s", name.text, suffix);
+    add_named(catalog, "%s%s", name.text, suffix);
     for (size_t i = 0; i < COUNT_OF(group_sizes); i++)
-        if (group_sizes[i] < builder->cols) /* a longer group is a row */
-            add_named(builder, "%s-g%u%s", name.text, group_sizes[i], suffix);
+        add_named(catalog, "%s-g%u%s", name.text, group_sizes[i], suffix);
+}
+
+static void add_exact_formats(catalog_t *catalog) {
+    add_grouped(catalog, "ternary", 0, "");
+    for (unsigned bits = 1; bits <= 8; bits++) {
+        add_named(catalog, "lut%u-row", bits);
+        if (bits <= 4)
+            add_grouped(catalog, "lut", bits, "");
+        else
+            add_named(catalog, "lut%u", bits);
+        if (bits >= 2) {
+            add_grouped(catalog, "int", bits, "");
+            add_grouped(catalog, "int", bits, "z");
+        }
+        for (unsigned exponent = 1; bits >= 4 && exponent < bits; exponent++)
+            add_named(catalog, "mx-e%um%u", exponent, bits - 1 - exponent);
+    }
+    static const char *const scalings[] = {"-tensor", "-b128", ""};
+    for (size_t i = 0; i < COUNT_OF(scalings); i++) {
+        add_named(catalog, "fp8-e4m3%s", scalings[i]);
+        add_named(catalog, "fp8-e5m2%s", scalings[i]);
+    }
+}
+
+static void add_fast_formats(catalog_t *catalog) {
+    add_grouped(catalog, "ternary", 0, "");
+    for (unsigned bits = 1; bits <= 4; bits++) {
+        add_named(catalog, "lut%u", bits);
+        add_named(catalog, "lut%u-row", bits);
+        if (bits >= 2) {
+            add_named(catalog, "lut%u-g64", bits);
+            add_grouped(catalog, "int", bits, "");
+            add_grouped(catalog, "int", bits, "z");
+        }
+    }
+    static const char *const others[] = {"mx-e2m1",  "int6", "int8", "fp8-e4m3",
+                                         "fp8-e5m2", "f16",  "bf16", "f32"};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        add_named(catalog, "%s", others[i]);
+    /* These would tie with int8 in size and beat it in error every time, for a slower kernel. */
+    for (unsigned group = 128; group >= 32; group /= 2) {
+        add_named(catalog, "int8-g%u", group);
+        catalog->items[catalog->count - 1].is_fallback = true;
+    }
+}
+
+static void fill_catalogs(void) {
+    add_exact_formats(&exact_catalog);
+    add_fast_formats(&fast_catalog);
+}
+
+static status_t add_format(const candidate_filter_t *filter, format_t format, bool is_fallback,
+                           format_candidates_t *list) {
+    TRY(GROW(list->items, list->count));
+    const double bits = format_bits_per_weight(&format, filter->rows, filter->cols);
+    list->items[list->count++] =
+        (format_candidate_t){format, bits, is_fallback ? SIZE_TIE_RATIO * bits : bits, is_fallback};
+    return OK;
+}
+
+static status_t list_catalog(const catalog_t *catalog, const candidate_filter_t *filter,
+                             format_candidates_t *list) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, fill_catalogs);
+    for (size_t i = 0; i < catalog->count; i++) {
+        format_t format = catalog->items[i].format;
+        const bool is_fallback = catalog->items[i].is_fallback;
+        const encoding_t *base = &format.base;
+        if (base->scaling == SCALE_PER_GROUP && base->map != MAP_FLOAT &&
+            base->group >= filter->cols)
+            continue; /* such a group is a row */
+        if (filter->dense)
+            TRY(add_format(filter, format, is_fallback, list));
+        if (filter->dense && filter->outlier_columns && base->map == MAP_AFFINE)
+            TRY(add_format(filter, (format_t){STRUCTURE_OUTLIERS, *base, filter->outlier_columns},
+                           is_fallback, list));
+        format.base.sparse = true;
+        if (filter->sparse)
+            TRY(add_format(filter, format, is_fallback, list));
+    }
+    return OK;
 }
 
 static int compare_numbers(double a, double b) {
@@ -87,61 +155,21 @@ static int compare_preferences(const void *left, const void *right) {
     return order ? order : compare_sizes(left, right);
 }
 
-static status_t sort_candidates(const list_builder_t *builder,
-                                int (*order)(const void *, const void *)) {
-    if (builder->status == OK && builder->list->items)
-        qsort(builder->list->items, builder->list->count, sizeof(format_candidate_t), order);
-    return builder->status;
+static void sort_candidates(format_candidates_t *list, int (*order)(const void *, const void *)) {
+    if (list->items)
+        qsort(list->items, list->count, sizeof *list->items, order);
 }
 
-status_t list_exact_candidates(size_t rows, size_t cols, format_candidates_t *list) {
-    list_builder_t builder = {.list = list, .rows = rows, .cols = cols};
-    add_grouped(&builder, "ternary", 0, "");
-    for (unsigned bits = 1; bits <= 8; bits++) {
-        add_named(&builder, "lut%u-row", bits);
-        if (bits <= 4)
-            add_grouped(&builder, "lut", bits, "");
-        else
-            add_named(&builder, "lut%u", bits);
-        if (bits >= 2) {
-            add_grouped(&builder, "int", bits, "");
-            add_grouped(&builder, "int", bits, "z");
-        }
-        for (unsigned exponent = 1; bits >= 4 && exponent < bits; exponent++)
-            add_named(&builder, "mx-e%um%u", exponent, bits - 1 - exponent);
-    }
-    static const char *const scalings[] = {"-tensor", "-b128", ""};
-    for (size_t i = 0; i < COUNT_OF(scalings); i++) {
-        add_named(&builder, "fp8-e4m3%s", scalings[i]);
-        add_named(&builder, "fp8-e5m2%s", scalings[i]);
-    }
-    return sort_candidates(&builder, compare_preferences);
+status_t list_exact_candidates(const candidate_filter_t *filter, format_candidates_t *list) {
+    TRY(list_catalog(&exact_catalog, filter, list));
+    sort_candidates(list, compare_preferences);
+    return OK;
 }
 
-status_t list_fast_candidates(size_t rows, size_t cols, size_t outlier_columns,
-                              format_candidates_t *list) {
-    list_builder_t builder = {
-        .list = list, .rows = rows, .cols = cols, .outlier_columns = outlier_columns};
-    add_grouped(&builder, "ternary", 0, "");
-    for (unsigned bits = 1; bits <= 4; bits++) {
-        add_named(&builder, "lut%u", bits);
-        add_named(&builder, "lut%u-row", bits);
-        if (bits >= 2) {
-            add_named(&builder, "lut%u-g64", bits);
-            add_grouped(&builder, "int", bits, "");
-            add_grouped(&builder, "int", bits, "z");
-        }
-    }
-    static const char *const others[] = {"mx-e2m1",  "int6", "int8", "fp8-e4m3",
-                                         "fp8-e5m2", "f16",  "bf16", "f32"};
-    for (size_t i = 0; i < COUNT_OF(others); i++)
-        add_named(&builder, "%s", others[i]);
-    /* These would tie with int8 in size and beat it in error every time, for a slower kernel. */
-    builder.is_fallback = true;
-    for (unsigned group = 128; group >= 32; group /= 2)
-        if (group < cols)
-            add_named(&builder, "int8-g%u", group);
-    return sort_candidates(&builder, compare_sort_keys);
+status_t list_fast_candidates(const candidate_filter_t *filter, format_candidates_t *list) {
+    TRY(list_catalog(&fast_catalog, filter, list));
+    sort_candidates(list, compare_sort_keys);
+    return OK;
 }
 
 /* If it ties with the plain format in size, it is sorted by that format's size. So it comes before
@@ -150,12 +178,12 @@ status_t add_with_column_scales(format_candidates_t *list, size_t index, size_t 
     const format_candidate_t plain = list->items[index];
     format_t scaled = plain.format;
     scaled.base.column_scaled = true;
-    list_builder_t builder = {.list = list, .rows = rows, .cols = cols, .is_fallback = true};
-    add_format(&builder, scaled);
+    TRY(add_format(&(candidate_filter_t){.rows = rows, .cols = cols}, scaled, true, list));
     format_candidate_t *added = &list->items[list->count - 1];
-    if (builder.status == OK && added->bits <= SIZE_TIE_RATIO * plain.bits)
+    if (added->bits <= SIZE_TIE_RATIO * plain.bits)
         added->sort_key = SIZE_TIE_RATIO * plain.bits;
-    return sort_candidates(&builder, compare_sort_keys);
+    sort_candidates(list, compare_sort_keys);
+    return OK;
 }
 
 short_name_t format_candidate_name(const format_t *format) {

@@ -16,12 +16,17 @@ typedef struct {
     format_candidate_t *items;
 } format_candidates_t;
 
+typedef struct {
+    size_t rows, cols;
+    bool dense, sparse;     /* which kinds to list */
+    size_t outlier_columns; /* if not 0, dense integers are also listed with +outliers */
+} candidate_filter_t;
+
 /* Every format that may hold a quantized tensor exactly, the preferred first. */
-status_t list_exact_candidates(size_t rows, size_t cols, format_candidates_t *list);
+status_t list_exact_candidates(const candidate_filter_t *filter, format_candidates_t *list);
 
 /* The formats with fast kernels, smallest first; low rank is searched for separately. */
-status_t list_fast_candidates(size_t rows, size_t cols, size_t outlier_columns,
-                              format_candidates_t *list);
+status_t list_fast_candidates(const candidate_filter_t *filter, format_candidates_t *list);
 
 /* Adds a copy of a candidate further down the list, as a fallback with column scales. */
 status_t add_with_column_scales(format_candidates_t *list, size_t index, size_t rows, size_t cols);

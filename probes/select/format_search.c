@@ -19,6 +19,10 @@ status_t format_search_create(quant_source_t *source, const calibration_t *calib
                               const choice_options_t *options, format_choice_t *choice,
                               format_search_t *out) {
     *choice = (format_choice_t){.is_calibrated = calibration};
+    if (calibration) {
+        choice->fitted_tokens = calibration->hessian.token_count;
+        choice->held_out_tokens = calibration->held_out_count;
+    }
     *out = (format_search_t){.options = options,
                              .budget = error_budget_of(options),
                              .rows = source->weights.rows,
@@ -33,6 +37,14 @@ void format_search_free(format_search_t *search) {
     error_metric_free(&search->metric);
     measured_candidate_free(&search->best);
     available_format_list_free(&search->available);
+}
+
+status_t format_search_level_bounds(format_search_t *search, const level_bounds_t **bounds) {
+    *bounds = &search->level_bounds;
+    if (!search->has_level_bounds)
+        TRY(level_bounds_measure(search->metric.source, &search->level_bounds));
+    search->has_level_bounds = true;
+    return OK;
 }
 
 status_t format_search_record(format_search_t *search, const char *name, double bits, double error,

@@ -4,6 +4,7 @@
 
 #include "probes/select/choice.h"
 #include "probes/select/error_metric.h"
+#include "probes/select/level_bound.h"
 
 /* The whole tensor quantized to one format, with its errors. */
 typedef struct {
@@ -27,6 +28,8 @@ typedef struct {
     double smallest_bits;              /* of anything within the budget so far */
     double min_bits;                   /* nothing smaller is tried */
     available_format_list_t available; /* those that match the requested names */
+    bool has_level_bounds;
+    level_bounds_t level_bounds;
 } format_search_t;
 
 /* `calibration` may be NULL. Results are recorded in `choice`. */
@@ -47,6 +50,9 @@ static inline const encoded_t *format_search_best_tensor(const format_search_t *
 static inline double format_search_bits(const format_search_t *search, const format_t *format) {
     return format_bits_per_weight(format, search->rows, search->cols);
 }
+
+/* Measures them on first use. */
+status_t format_search_level_bounds(format_search_t *search, const level_bounds_t **bounds);
 
 /* Adds a result to the choice. */
 status_t format_search_record(format_search_t *search, const char *name, double bits, double error,

@@ -88,6 +88,19 @@ const available_format_t *find_available_format(const available_format_list_t *l
     return finest;
 }
 
+bool has_plans_for(const available_format_list_t *list, const format_t *storage,
+                   const activations_t *activations) {
+    for (const available_format_t *available = list->items; available < list->items + list->count;
+         available++) {
+        format_t format = available->format;
+        format.inner_dim = format.inner_dim ? format.inner_dim : storage->inner_dim;
+        if (format.base.bits == storage->base.bits && same_storage(&format, storage) &&
+            (!activations || same_activations(&available->activations, activations)))
+            return true;
+    }
+    return false;
+}
+
 /* The name breaks ties, so that the order of a library's plans does not matter. */
 static int compare_storage_sizes(const void *left, const void *right) {
     const storage_result_t *a = left, *b = right;

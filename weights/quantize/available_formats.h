@@ -37,6 +37,10 @@ const available_format_t *find_available_format(const available_format_list_t *l
                                                 const format_t *storage,
                                                 const activations_t *preferred);
 
+/* An open plan takes any number of outlier columns. `activations` may be NULL for any. */
+bool has_plans_for(const available_format_list_t *list, const format_t *storage,
+                   const activations_t *activations);
+
 /* The result of trying one available storage. */
 typedef struct {
     const available_format_t *available;

@@ -38,7 +38,10 @@ static status_t recover_variant(quant_source_t *source, const format_t *variant,
 static status_t recover_sample_first(quant_source_t *source, const format_t *variant,
                                      encoded_t *out, bool *is_exact) {
     quant_source_t *sample;
-    TRY(quant_source_sample(source, &sample));
+    /* A shared table is learned from the values, and a few rows may not show all its entries. */
+    const bool learns_table = variant->base.map == MAP_TABLE && variant->base.group;
+    TRY(learns_table ? quant_source_sample(source, &sample)
+                     : quant_source_small_sample(source, &sample));
     if (sample != source && variant->base.scaling != SCALE_PER_BLOCK) {
         TRY(recover_variant(sample, variant, out, is_exact));
         if (!*is_exact)

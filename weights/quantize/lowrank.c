@@ -149,7 +149,8 @@ static status_t add_block(factorization_t *factorization, size_t count, int powe
     const float inverse = 1 / factorization->unit;
     float *left = factorization->basis + factorization->rank * rows,
           *right = factorization->projection + factorization->rank * cols;
-    random_fill_gaussian(&factorization->rng, right, count * cols);
+    for (size_t i = 0; i < count * cols; i++)
+        right[i] = (float)(random_uniform(&factorization->rng) - 0.5);
     for (int pass = 0; pass <= power_iterations; pass++) {
         if (pass > 0)
             TRY(orthonormalize(right, count, cols));

@@ -89,7 +89,9 @@ status_t pruned_positions(const quant_source_t *source, uint8_t *positions) {
 
 status_t check_pruning_is_lossy(quant_source_t *source, bool *is_lossy) {
     pruning_t pruning = {source, NULL, false};
-    if (!source->is_pruning_checked)
+    if (!source->is_pruning_checked) /* the first row nearly always tells */
+        TRY(prune_range(&pruning, 0, 1));
+    if (!source->is_pruning_checked && !pruning.is_lossy)
         TRY(prune(&pruning));
     source->is_pruning_checked = true;
     *is_lossy = source->is_pruning_lossy |= pruning.is_lossy;

@@ -52,7 +52,9 @@ static status_t choose_gains(quant_source_t *source, const recipe_t *recipe, flo
         gains[col] = 1;
     if (!recipe->format.base.column_scaled)
         return OK;
-    quant_source_t *parent = source->parent ? source->parent : source;
+    quant_source_t *parent = source;
+    while (parent->parent)
+        parent = parent->parent;
     const balance_t *balance;
     TRY(quant_source_balance(parent, &balance));
     if (source->importance) {
@@ -239,6 +241,10 @@ status_t scalar_quantize(quant_source_t *source, const format_t *requested, enco
     recipe_t recipe;
     TRY(choose_recipe(source, requested, &recipe));
     return apply_recipe(source, &recipe, out);
+}
+
+bool can_store_scales(const quant_source_t *source, const encoding_t *encoding) {
+    return scales_fit_f16(source, encoding, 1);
 }
 
 status_t check_inner_dim(const quant_source_t *source, const format_t *storage) {

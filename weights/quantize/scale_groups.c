@@ -1,6 +1,7 @@
 /* Loops over the scale groups of a part, in parallel. */
 #include "weights/quantize/scale_groups.h"
 
+#include <math.h>
 #include <stdatomic.h>
 
 #include "base/parallel.h"

@@ -8,6 +8,7 @@
 #include "weights/quantize/pruning.h"
 
 enum { SAMPLE_ELEMENTS = 1 << 16, MIN_SAMPLE_ROWS = 32, MAX_COPIED_ELEMENTS = 1 << 22 };
+enum { MIN_SMALL_SAMPLE_ELEMENTS = 1024, MIN_SMALL_SAMPLE_ROWS = 4 };
 
 typedef struct {
     double *squared_norms;
@@ -74,7 +75,7 @@ status_t quant_source_open_unweighted(quant_source_t *source, quant_source_t *ou
 }
 
 void quant_source_free(quant_source_t *source) {
-    quant_source_t *derived[] = {source->sample, source->pruned};
+    quant_source_t *derived[] = {source->sample, source->small_sample, source->pruned};
     for (size_t i = 0; i < COUNT_OF(derived); i++) {
         if (derived[i])
             quant_source_free(derived[i]);
@@ -100,20 +101,33 @@ status_t quant_source_sample_rows(const quant_source_t *source, matrix_t *sample
     return OK;
 }
 
-status_t quant_source_sample(quant_source_t *source, quant_source_t **sample) {
-    const size_t cols = source->weights.cols;
-    const size_t count = max_size(SAMPLE_ELEMENTS / cols, MIN_SAMPLE_ROWS);
-    if (count < source->weights.rows && !source->sample) {
-        TRY(ALLOCATE(source->sample, 1));
-        matrix_t *sampled = &source->sample->f32_copy;
-        TRY(matrix_create(count, cols, sampled));
+static status_t find_sample(quant_source_t *source, size_t count, quant_source_t **kept,
+                            quant_source_t **sample) {
+    if (count < source->weights.rows && !*kept) {
+        TRY(ALLOCATE(*kept, 1));
+        matrix_t *sampled = &(*kept)->f32_copy;
+        TRY(matrix_create(count, source->weights.cols, sampled));
         TRY(quant_source_sample_rows(source, sampled));
-        TRY(quant_source_create(*sampled, source->importance, source->sample));
-        source->sample->precision = source->precision;
-        source->sample->parent = source;
+        TRY(quant_source_create(*sampled, source->importance, *kept));
+        (*kept)->precision = source->precision;
+        (*kept)->parent = source;
     }
-    *sample = source->sample ? source->sample : source;
+    *sample = *kept ? *kept : source;
     return OK;
+}
+
+status_t quant_source_sample(quant_source_t *source, quant_source_t **sample) {
+    const size_t count = max_size(SAMPLE_ELEMENTS / source->weights.cols, MIN_SAMPLE_ROWS);
+    return find_sample(source, count, &source->sample, sample);
+}
+
+status_t quant_source_small_sample(quant_source_t *source, quant_source_t **sample) {
+    const size_t elements =
+        min_size(source->weights.rows * source->weights.cols / 64, SAMPLE_ELEMENTS);
+    const size_t count =
+        max_size(max_size(elements, MIN_SMALL_SAMPLE_ELEMENTS) / source->weights.cols,
+                 MIN_SMALL_SAMPLE_ROWS);
+    return find_sample(source, count, &source->small_sample, sample);
 }
 
 status_t quant_source_balance(quant_source_t *source, const balance_t **balance) {

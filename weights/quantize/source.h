@@ -24,7 +24,7 @@ struct quant_source {
     _Atomic size_t inexact_row;
 
     /* Computed on first use. They point back here, so a source must not be moved. */
-    quant_source_t *sample, *pruned;
+    quant_source_t *sample, *small_sample, *pruned;
     bool is_pruning_checked, is_pruning_lossy;
     balance_t balance;
     float *column_absmax;
@@ -46,6 +46,9 @@ void quant_source_free(quant_source_t *source);
 /* A few rows, sampled with probability proportional to their squared norms; or the source itself if
  * it is that small. */
 status_t quant_source_sample(quant_source_t *source, quant_source_t **sample);
+
+/* The same with so few that many formats can be tried for the cost of one on the whole matrix. */
+status_t quant_source_small_sample(quant_source_t *source, quant_source_t **sample);
 
 /* Fills a matrix of any number of rows in the same way. Rows may repeat. */
 status_t quant_source_sample_rows(const quant_source_t *source, matrix_t *sampled);
