@@ -78,8 +78,14 @@ static upgrade_t best_upgrade(planned_tensor_t *tensor, size_t spare_bytes) {
     return best;
 }
 
+/* The last crumbs would gain little, and a format that only they pay for needs its own kernels. */
+static bool is_worth_spending(const size_plan_t *plan, size_t spare_bytes, double min_share) {
+    return (double)spare_bytes > min_share * (double)plan->max_bytes;
+}
+
 /* `upgrades` has room for one for each tensor. */
 static void spend_on_upgrades(size_plan_t *plan, upgrade_t *upgrades) {
+    static const double min_share = 0.003;
     size_t spare_bytes = plan->max_bytes - total_bytes(plan);
     do {
         for (size_t i = 0; i < plan->count; i++)
@@ -87,11 +93,12 @@ static void spend_on_upgrades(size_plan_t *plan, upgrade_t *upgrades) {
         qsort(upgrades, plan->count, sizeof *upgrades, compare_upgrades);
         for (const upgrade_t *next = upgrades; next < upgrades + plan->count && next->option;
              next++)
-            if (next->option->bytes <= next->tensor->chosen.bytes + spare_bytes) {
+            if (is_worth_spending(plan, spare_bytes, min_share) &&
+                next->option->bytes <= next->tensor->chosen.bytes + spare_bytes) {
                 spare_bytes = spare_bytes + next->tensor->chosen.bytes - next->option->bytes;
                 next->tensor->chosen = *next->option;
             }
-    } while (upgrades->option);
+    } while (upgrades->option && is_worth_spending(plan, spare_bytes, min_share));
 }
 
 /* Past half of the columns, f16 throughout would be simpler and as small. */
@@ -116,7 +123,7 @@ static void add_outlier_columns(const size_plan_t *plan, planned_tensor_t *tenso
 /* With only a few tensors, the next format of each may be too large. Outlier columns come in much
  * finer steps, and go where a weight's error costs most. */
 static void spend_on_outliers(size_plan_t *plan, upgrade_t *upgrades) {
-    static const double max_spare_share = 0.01;
+    static const double min_share = 0.01;
     for (size_t i = 0; i < plan->count; i++) {
         planned_tensor_t *tensor = &plan->tensors[i];
         const double weights = (double)tensor->rows * (double)tensor->cols;
@@ -125,7 +132,7 @@ static void spend_on_outliers(size_plan_t *plan, upgrade_t *upgrades) {
     qsort(upgrades, plan->count, sizeof *upgrades, compare_upgrades);
     size_t spare_bytes = plan->max_bytes - total_bytes(plan);
     for (size_t i = 0; i < plan->count && upgrades[i].gain_per_byte > 0 &&
-                       (double)spare_bytes > max_spare_share * (double)plan->max_bytes;
+                       is_worth_spending(plan, spare_bytes, min_share);
          i++) {
         planned_tensor_t *tensor = upgrades[i].tensor;
         const size_t bytes = tensor->chosen.bytes;

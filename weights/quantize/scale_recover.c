@@ -191,7 +191,9 @@ static scale_fit_t refine(const scale_group_t *group, float scale) {
         least_squares_fit(&guess);
         try_nearby_scales(&guess, guess.scale, false, &best);
     }
-    if (best.deviation > 1 && group->encoding->offsets == OFFSETS_FLOAT)
+    /* With many levels in bf16, any values pass the first test, and this search is slow. */
+    if (best.deviation > 1 && group->encoding->offsets == OFFSETS_FLOAT &&
+        max_deviation(&guess, min_size(guess.count, MAX_ESTIMATE_VALUES), slack / 4, 1) <= 1)
         try_nearby_scales(&guess, scale_with_most_slack(&guess), true, &best);
     return best;
 }
