@@ -174,6 +174,29 @@ AS_IF([test "$with_ggml" != no], [
 AC_SUBST([GGML_SOURCE])
 AM_CONDITIONAL([WITH_GGML], [test -n "$GGML_SOURCE"])
 
+dnl The provider needs only ONNX Runtime's headers. Its releases, Debian and conda-forge each keep
+dnl them in another folder.
+AC_ARG_WITH([onnxruntime],
+    [AS_HELP_STRING([--with-onnxruntime=DIR],
+        [a folder with ONNX Runtime's include/, to build libopscope-onnxruntime.so])],
+    [], [with_onnxruntime=no])
+ONNXRUNTIME_HEADERS=
+AS_IF([test "$with_onnxruntime" != no], [
+    AS_IF([test "$cross_compiling" = yes],
+        [AC_MSG_ERROR([--with-onnxruntime needs the built-in kernels, which cannot be cross-compiled])])
+    AC_MSG_CHECKING([for ONNX Runtime's headers])
+    for folder in include/onnxruntime/core/session include/onnxruntime include; do
+        AS_IF([test -f "$with_onnxruntime/$folder/onnxruntime_ep_c_api.h"],
+            [ONNXRUNTIME_HEADERS=$(cd "$with_onnxruntime/$folder" && pwd)])
+    done
+    AC_MSG_RESULT([${ONNXRUNTIME_HEADERS:-no}])
+    AS_CASE([$ONNXRUNTIME_HEADERS],
+        [""], [AC_MSG_ERROR([--with-onnxruntime=$with_onnxruntime: that folder has no onnxruntime_ep_c_api.h under include/; give the prefix of ONNX Runtime 1.23 or later])],
+        [*\'*], [AC_MSG_ERROR([--with-onnxruntime: the folder's name must have no apostrophe])])
+])
+AC_SUBST([ONNXRUNTIME_HEADERS])
+AM_CONDITIONAL([WITH_ONNXRUNTIME], [test -n "$ONNXRUNTIME_HEADERS"])
+
 AC_ARG_VAR([PYTHON], [a Python with pytest, NumPy, ml_dtypes, safetensors and gguf, for make check])
 AC_PATH_PROGS([PYTHON], [python3], [python3])
 

@@ -1,10 +1,12 @@
-/* Loads the kernel libraries that the user names. */
+/* Loads the kernel libraries that the user names, and makes operations from them. */
 #include "integrations/libraries.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "runtime/failure.h"
+
+enum { LARGE_BATCH = 4096 };
 
 extern const opscope_kernel_table builtin_kernels;
 
@@ -31,4 +33,35 @@ void libraries_load(library_list_t *list, void (*warn)(const char *format, ...))
         if (*folder && libraries_insert(list, list->count - 1, folder) != OPSCOPE_OK)
             warn("ignoring %s in OPSCOPE_KERNELS: %s", folder, opscope_last_error());
     free(folders);
+}
+
+bool libraries_bind(const library_list_t *list, size_t first, const opscope_matrix *matrix,
+                    const operation_request_t *request, operation_t *out) {
+    *out = (operation_t){0};
+    const opscope_device device = {
+        .size = sizeof device, .threads = request->threads, .io_types = 1u << request->io_type};
+    const opscope_op_options options = {.size = sizeof options,
+                                        .libraries = list->tables + first,
+                                        .library_count = list->count - first,
+                                        .activations = request->activations,
+                                        .device = &device,
+                                        .indexes_rows = request->indexes_rows};
+    if (opscope_op_create(matrix, &options, &out->op) != OPSCOPE_OK)
+        return false;
+    opscope_info info = {.size = sizeof info};
+    for (size_t m = 1; m <= LARGE_BATCH; m *= 2)
+        out->is_tuned |= opscope_describe(out->op, m, &info) == OPSCOPE_OK && !info.is_open;
+    out->arch = info.arch;
+    out->activations = info.activations;
+    if (out->arch && strcmp(out->arch, "portable") != 0)
+        return true;
+    opscope_op_destroy(out->op);
+    *out = (operation_t){0};
+    return false;
+}
+
+bool libraries_bind_any(const library_list_t *list, const opscope_matrix *matrix,
+                        const operation_request_t *request, operation_t *out) {
+    return libraries_bind(list, 0, matrix, request, out) ||
+           libraries_bind(list, list->count - 1, matrix, request, out);
 }

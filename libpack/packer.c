@@ -1,5 +1,7 @@
 /* The packer's public calls: they check the request, find the library's available formats, and
  * pack into memory. */
+#include "libpack/packer.h"
+
 #include <errno.h>
 #include <search.h>
 #include <string.h>
@@ -91,15 +93,14 @@ typedef struct {
     const opscope_floats *floats; /* or else ... */
     const opscope_codes *codes;
     packed_tensor_t record;
-    available_format_list_t exact, open; /* of the plans for this shape, and for any */
+    plan_formats_t formats;
     available_format_list_t matching;
     encoded_t encoded;
     double error;
 } request_t;
 
 static void request_free(request_t *request) {
-    available_format_list_free(&request->exact);
-    available_format_list_free(&request->open);
+    plan_formats_free(&request->formats);
     available_format_list_free(&request->matching);
     encoded_free(&request->encoded);
 }
@@ -118,37 +119,50 @@ static status_t find_name_entry(opscope_packer *packer, const char *name, name_e
     return OK;
 }
 
-static bool is_listed(const char *const *signatures, size_t count, const char *signature) {
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(signatures[i], signature) == 0)
-            return true;
-    return false;
+static status_t add_once(const available_format_t *format, available_format_list_t *list) {
+    for (size_t i = 0; i < list->count; i++)
+        if (same_storage(&list->items[i].format, &format->format) &&
+            same_activations(&list->items[i].activations, &format->activations))
+            return OK;
+    TRY(GROW(list->items, list->count));
+    list->items[list->count++] = *format;
+    return OK;
 }
 
 /* A plan whose signature cannot be read is from a later version, and is skipped. */
+status_t plan_formats_add(const opscope_kernel_table *table, const plan_filter_t *filter,
+                          plan_formats_t *formats) {
+    const char *previous = ""; /* a signature's plans stand together, and parsing is slow */
+    for (size_t i = 0; i < table->plan_count; i++) {
+        const opscope_plan *plan = table->plans[i];
+        if (plan->target != filter->target ||
+            !opscope_plan_matches(plan, filter->arch, filter->io_types) ||
+            strcmp(plan->signature, previous) == 0)
+            continue;
+        previous = plan->signature;
+        signature_parts_t parts;
+        if (signature_parse(plan->signature, &parts) != OK ||
+            (parts.n && filter->rows && (parts.n != filter->rows || parts.k != filter->cols)))
+            continue;
+        formats->packer = parts.packer;
+        TRY(add_once(&(available_format_t){parts.format, parts.activations},
+                     parts.n ? &formats->exact : &formats->open));
+    }
+    return OK;
+}
+
+void plan_formats_free(plan_formats_t *formats) {
+    available_format_list_free(&formats->exact);
+    available_format_list_free(&formats->open);
+}
+
 static status_t collect_available_formats(const opscope_packer *packer, request_t *request) {
     const opscope_pack_tensor *tensor = &request->tensor;
-    const size_t plan_count = packer->kernels->plan_count;
-    AUTO_FREE const char **signatures = NULL;
-    TRY(ALLOCATE(signatures, plan_count));
-    TRY(ALLOCATE(request->exact.items, plan_count));
-    TRY(ALLOCATE(request->open.items, plan_count));
-    size_t count = 0;
-    for (size_t i = 0; i < plan_count; i++) {
-        const opscope_plan *plan = packer->kernels->plans[i];
-        signature_parts_t parts;
-        if (plan->target != tensor->target ||
-            !opscope_plan_matches(plan, packer->options.arch, packer->options.io_types) ||
-            is_listed(signatures, count, plan->signature) ||
-            signature_parse(plan->signature, &parts) != OK ||
-            (parts.n && (parts.n != tensor->rows || parts.k != tensor->cols)))
-            continue;
-        signatures[count++] = plan->signature;
-        request->record.packer = parts.packer;
-        available_format_list_t *list = parts.n ? &request->exact : &request->open;
-        list->items[list->count++] = (available_format_t){parts.format, parts.activations};
-    }
-    if (!count)
+    const plan_filter_t filter = {tensor->target, tensor->rows, tensor->cols, packer->options.arch,
+                                  packer->options.io_types};
+    TRY(plan_formats_add(packer->kernels, &filter, &request->formats));
+    request->record.packer = request->formats.packer;
+    if (!request->record.packer)
         return FAIL(
             UNAVAILABLE,
             "the kernel library has no plan for %zu x %zu on this target%s; tune that shape "
@@ -184,10 +198,9 @@ static status_t encode_as_one_of(const available_format_list_t *available, reque
 
 /* Plans for any shape serve only a tensor that those for its own shape cannot. */
 static status_t encode_request(request_t *request) {
-    const status_t status =
-        request->exact.count ? encode_as_one_of(&request->exact, request) : UNAVAILABLE;
-    return status == UNAVAILABLE && request->open.count ? encode_as_one_of(&request->open, request)
-                                                        : status;
+    const available_format_list_t *exact = &request->formats.exact, *open = &request->formats.open;
+    const status_t status = exact->count ? encode_as_one_of(exact, request) : UNAVAILABLE;
+    return status == UNAVAILABLE && open->count ? encode_as_one_of(open, request) : status;
 }
 
 static status_t store_tensor(opscope_packer *packer, request_t *request, name_entry_t *entry) {

@@ -2,8 +2,8 @@
  * are for plain forms, and the memory that holds each packed form at the same offset. */
 #include "integrations/ggml/buffer.h"
 
-#include "integrations/ggml/pages.h"
 #include "integrations/ggml/summary.h"
+#include "integrations/pages.h"
 
 enum { ALIGNMENT = 64 };
 

@@ -3,10 +3,7 @@
 
 #include <pthread.h>
 
-#include "integrations/libraries.h"
 #include "libpack/opscope_pack.h"
-
-enum { LARGE_BATCH = 4096 };
 
 static library_list_t libraries;
 
@@ -14,52 +11,26 @@ void kernels_load(void) {
     libraries_load(&libraries, say);
 }
 
-/* From library number `first` and those after it. `activations` may be NULL for any. */
-static bool create_operation(const opscope_matrix *matrix, bool indexes_rows, size_t first,
-                             const char *activations, operation_t *out) {
-    *out = (operation_t){0};
-    /* The threads are ggml's, and each call says how many. */
-    const opscope_device device = {
-        .size = sizeof device, .threads = 1, .io_types = 1 << OPSCOPE_F32};
-    const opscope_op_options options = {.size = sizeof options,
-                                        .libraries = libraries.tables + first,
-                                        .library_count = libraries.count - first,
-                                        .activations = activations,
-                                        .device = &device,
-                                        .indexes_rows = indexes_rows};
-    if (opscope_op_create(matrix, &options, &out->op) != OPSCOPE_OK)
-        return false;
-    opscope_info info = {.size = sizeof info};
-    for (size_t m = 1; m <= LARGE_BATCH; m *= 2)
-        out->is_tuned |= opscope_describe(out->op, m, &info) == OPSCOPE_OK && !info.is_open;
-    out->arch = info.arch;
-    out->activations = info.activations;
-    if (out->arch && strcmp(out->arch, "portable") != 0)
-        return true;
-    opscope_op_destroy(out->op); /* ggml's own code is faster than the portable kernels */
-    *out = (operation_t){0};
-    return false;
-}
-
 /* A library may have plans for several activations. The built-in library's are ggml's own, so they
  * are precise enough, and a finer type would be slower. */
-static bool find_tuned_like_builtin(const opscope_matrix *matrix, bool indexes_rows,
+static bool find_tuned_like_builtin(const opscope_matrix *matrix, operation_request_t request,
                                     operation_t *out) {
     operation_t builtin;
     if (libraries.count == 1 ||
-        !create_operation(matrix, indexes_rows, libraries.count - 1, NULL, &builtin))
+        !libraries_bind(&libraries, libraries.count - 1, matrix, &request, &builtin))
         return false;
-    if (create_operation(matrix, indexes_rows, 0, builtin.activations, out) && !out->is_tuned)
+    request.activations = builtin.activations;
+    if (libraries_bind(&libraries, 0, matrix, &request, out) && !out->is_tuned)
         opscope_op_destroy(out->op);
     opscope_op_destroy(builtin.op);
     return out->is_tuned;
 }
 
-/* The built-in library is tried alone too, since another's portable kernels would hide it. */
+/* The threads are ggml's, and each call says how many. */
 static bool bind(const opscope_matrix *matrix, bool indexes_rows, operation_t *out) {
-    return find_tuned_like_builtin(matrix, indexes_rows, out) ||
-           create_operation(matrix, indexes_rows, 0, NULL, out) ||
-           create_operation(matrix, indexes_rows, libraries.count - 1, NULL, out);
+    const operation_request_t request = {.threads = 1, .indexes_rows = indexes_rows};
+    return find_tuned_like_builtin(matrix, request, out) ||
+           libraries_bind_any(&libraries, matrix, &request, out);
 }
 
 typedef struct known_shape {

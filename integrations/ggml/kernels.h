@@ -3,17 +3,10 @@
 #define INTEGRATIONS_GGML_KERNELS_H
 
 #include "integrations/ggml/host.h"
-#include "runtime/opscope.h"
+#include "integrations/libraries.h"
 
 /* Says why for each folder that cannot be used, and goes on without it. */
 void kernels_load(void);
-
-/* An operation, and what it does at any batch size. */
-typedef struct {
-    opscope_op *op;
-    const char *arch, *activations;
-    bool is_tuned; /* at some batch size */
-} operation_t;
 
 /* The kernels for all weights of one type and shape. Were each weight to have its own, the weights
  * that stream through the cache would evict them between one token and the next. */

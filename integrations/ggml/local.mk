@@ -15,7 +15,7 @@ libplugin_a_SOURCES = \
     integrations/ggml/buffer.c integrations/ggml/buffer.h integrations/ggml/hooks.cc \
     integrations/ggml/hooks.h integrations/ggml/host.c integrations/ggml/host.h \
     integrations/ggml/kernels.c integrations/ggml/kernels.h integrations/ggml/nodes.c \
-    integrations/ggml/nodes.h integrations/ggml/pages.c integrations/ggml/pages.h \
+    integrations/ggml/nodes.h \
     integrations/ggml/plugin.c integrations/ggml/product.c integrations/ggml/product.h \
     integrations/ggml/summary.c integrations/ggml/summary.h integrations/ggml/weight.c \
     integrations/ggml/weight.h

@@ -3,9 +3,9 @@
 
 #include "integrations/ggml/attention.h"
 #include "integrations/ggml/buffer.h"
-#include "integrations/ggml/pages.h"
 #include "integrations/ggml/product.h"
 #include "integrations/ggml/summary.h"
+#include "integrations/pages.h"
 
 /* With fewer channels, so much of a tile is padding that ggml is faster. */
 enum { MIN_QUANTIZED_CHANNELS = 16, MIN_FLOAT_CHANNELS = 64 };

@@ -1,7 +1,7 @@
 /* Keeps a weight's two forms in step. */
 #include "integrations/ggml/weight.h"
 
-#include "integrations/ggml/pages.h"
+#include "integrations/pages.h"
 #include "libpack/opscope_pack.h"
 
 enum { WAVE_BYTES = 16 << 20 };

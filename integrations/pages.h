@@ -1,6 +1,6 @@
 /* Memory by the page. */
-#ifndef INTEGRATIONS_GGML_PAGES_H
-#define INTEGRATIONS_GGML_PAGES_H
+#ifndef INTEGRATIONS_PAGES_H
+#define INTEGRATIONS_PAGES_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,5 +1,5 @@
 /* Maps and drops pages. */
-#include "integrations/ggml/pages.h"
+#include "integrations/pages.h"
 
 #include <fcntl.h>
 #include <limits.h>
