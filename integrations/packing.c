@@ -1,7 +1,11 @@
 /* Lists the libraries' formats, chooses one for a matrix of floats, and packs it. */
 #include "integrations/packing.h"
 
+#include <math.h>
+
 #include "libpack/sources.h"
+#include "weights/quantize/outliers.h"
+#include "weights/quantize/scalar_quantize.h"
 
 void packed_matrix_free(packed_matrix_t *matrix) {
     buffer_free(&matrix->bytes);
@@ -34,6 +38,78 @@ status_t libraries_list_choices(const library_list_t *libraries, size_t rows, si
     return OK;
 }
 
+/* A few gains far above the rest mark the channels in which a transformer keeps its huge
+ * activations. In BERT, gains of 2 to 4 times the median give peaks of 30 to 100, which magnify
+ * those columns' rounding and coarsen their neighbours in X. So such a channel is taken to be as
+ * large as its gain squared. `*out` stays NULL if there are none. */
+static status_t estimate_importance(const float *gains, size_t cols, float **out) {
+    enum { MIN_COLUMNS_PER_LARGE_GAIN = 32 };
+    static const float min_ratio = 1.5f, max_ratio = 4;
+    AUTO_FREE float *sorted = NULL;
+    TRY(ALLOCATE(sorted, cols));
+    for (size_t col = 0; col < cols; col++)
+        sorted[col] = isfinite(gains[col]) ? fabsf(gains[col]) : 0;
+    qsort(sorted, cols, sizeof *sorted, compare_floats);
+    const float median = sorted[cols / 2], threshold = min_ratio * median;
+    if (median == 0 || sorted[cols - 1] <= threshold ||
+        sorted[cols - 1 - cols / MIN_COLUMNS_PER_LARGE_GAIN] > threshold)
+        return OK;
+    TRY(ALLOCATE(*out, cols));
+    for (size_t col = 0; col < cols; col++) {
+        const float gain = fabsf(gains[col]);
+        const float ratio = gain > threshold ? fminf(gain / median, max_ratio) : 1;
+        (*out)[col] = (ratio * ratio) * (ratio * ratio);
+    }
+    return OK;
+}
+
+/* Replaces the choice with `storage`, if that has plans and is within the budget. */
+static status_t try_storage(quant_source_t *source, const format_t *storage,
+                            const choice_options_t *options, format_choice_t *choice,
+                            encoded_t *tensor) {
+    bool has_plans = false;
+    for (size_t i = 0; i < options->available_format_count; i++) {
+        available_format_t available = options->available_formats[i];
+        if (!available.format.inner_dim)
+            available.format.inner_dim = storage->inner_dim;
+        has_plans |= same_storage(&available.format, storage) &&
+                     same_activations(&available.activations, &choice->activations);
+    }
+    if (!has_plans)
+        return OK;
+    SCOPED(encoded_free) encoded_t candidate = {0};
+    quantization_error_t error;
+    weight_error_t weight_error;
+    TRY(scalar_quantize_as(source, storage, &candidate));
+    TRY(measure_budgeted_weight_error(source, &candidate, &error, &weight_error));
+    if (!(budgeted_error(&error) <= error_budget_of(options)))
+        return OK;
+    choice->format = candidate.format;
+    choice->error = error;
+    choice->weight_error = weight_error.frobenius;
+    encoded_move(&candidate, tensor);
+    return OK;
+}
+
+/* Quantizes again with column scales, which cost the kernels nothing. If the enlarged columns then
+ * take the others over the budget, they are kept in f16 instead, and out of the rounded X. */
+static status_t protect_columns(const row_reader_t *weights, const float *importance,
+                                const choice_options_t *options, format_choice_t *choice,
+                                encoded_t *tensor) {
+    SCOPED(quant_source_free) quant_source_t source = {0};
+    TRY(quant_source_open(weights, importance, &source));
+    format_t storage = choice->format;
+    storage.base.column_scaled = true;
+    TRY(try_storage(&source, &storage, options, choice, tensor));
+    if (choice->format.base.column_scaled || options->has_format)
+        return OK;
+    outlier_summary_t outliers;
+    TRY(summarize_source_outliers(&source, &outliers));
+    storage.structure = STRUCTURE_OUTLIERS;
+    storage.inner_dim = outliers.worth_keeping;
+    return storage.inner_dim ? try_storage(&source, &storage, options, choice, tensor) : OK;
+}
+
 static status_t choose_and_quantize(const library_list_t *libraries, const float_matrix_t *matrix,
                                     choice_options_t options, format_choice_t *choice,
                                     encoded_t *out) {
@@ -49,7 +125,12 @@ static status_t choose_and_quantize(const library_list_t *libraries, const float
     const calibration_t *calibration = matrix->calibration;
     SCOPED(quant_source_free) quant_source_t source = {0};
     TRY(quant_source_open(&weights, calibration ? calibration->importance : NULL, &source));
-    return choose_usual_or_available_format(&source, calibration, &options, choice, out);
+    TRY(choose_usual_or_available_format(&source, calibration, &options, choice, out));
+    if (calibration || !matrix->input_gains || choice->exact)
+        return OK;
+    AUTO_FREE float *importance = NULL;
+    TRY(estimate_importance(matrix->input_gains, matrix->cols, &importance));
+    return importance ? protect_columns(&source.weights, importance, &options, choice, out) : OK;
 }
 
 status_t pack_floats_for(const library_list_t *libraries, const float_matrix_t *matrix,

@@ -29,6 +29,8 @@ typedef struct {
     size_t rows, cols; /* N and K */
     opscope_floats floats;
     const calibration_t *calibration; /* may be NULL */
+    /* Without calibration data: if X comes from a normalization, its K gains. May be NULL. */
+    const float *input_gains;
 } float_matrix_t;
 
 /* Chooses among those as choose_usual_or_available_format() does; the available formats of

@@ -100,14 +100,17 @@ status_t value_read_constant(value_t *value, tensor_t *out) {
     return tensor_view(initializer, out);
 }
 
-bool is_variable_weight(value_t *value) {
-    if (has_property(value, ort->ValueInfo_IsOptionalGraphInput))
-        return true;
+bool find_producer(value_t *value, node_t *out) {
     const OrtNode *handle;
+    return value && from_host(ort->ValueInfo_GetValueProducer(value, &handle, NULL)) == OK &&
+           handle && node_read(handle, out) == OK;
+}
+
+bool is_variable_weight(value_t *value) {
     node_t producer;
-    return from_host(ort->ValueInfo_GetValueProducer(value, &handle, NULL)) == OK && handle &&
-           node_read(handle, &producer) == OK && strcmp(producer.type, "DequantizeLinear") == 0 &&
-           is_constant(producer.inputs[0]);
+    return has_property(value, ort->ValueInfo_IsOptionalGraphInput) ||
+           (find_producer(value, &producer) && strcmp(producer.type, "DequantizeLinear") == 0 &&
+            is_constant(producer.inputs[0]));
 }
 
 /* A subgraph's use of the value counts as one by the node that holds the subgraph. */

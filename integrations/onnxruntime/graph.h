@@ -44,6 +44,9 @@ status_t value_read_constant(value_t *value, tensor_t *out);
  * override, or the output of DequantizeLinear on an initializer. */
 bool is_variable_weight(value_t *value);
 
+/* False for an initializer, or an input of the graph. */
+bool find_producer(value_t *value, node_t *out);
+
 /* The one node that uses the value, once. False if there are others, or the graph outputs it. */
 bool find_sole_consumer(value_t *value, node_t *out);
 

@@ -185,6 +185,26 @@ status_t layer_read(const node_t *node, layer_t *out) {
     return OK;
 }
 
+/* A normalization is one operator, or else ends in a Mul by its gains and an Add of its biases. */
+bool layer_find_input_gains(const layer_t *layer, tensor_t *out) {
+    enum { MAX_STEPS = 4 };
+    value_t *value = layer->x;
+    node_t node;
+    for (int step = 0; step < MAX_STEPS && find_producer(value, &node); step++) {
+        const bool is_first_constant = is_constant(node.inputs[0]);
+        value_t *operand = node.inputs[strncmp(node.type, "Skip", 4) == 0 ? 2 : !is_first_constant];
+        opscope_type type;
+        if (strstr(node.type, "Normalization") || node_is(&node, "", "Mul"))
+            return is_constant(operand) && value_read_constant(operand, out) == OK &&
+                   out->count == layer->k && float_type_of(out->type, &type);
+        if (!node_is(&node, "", "Reshape") && !node_is(&node, "", "Cast") &&
+            !(node_is(&node, "", "Add") && is_constant(operand)))
+            return false;
+        value = node.inputs[is_first_constant];
+    }
+    return false;
+}
+
 /* A bias of more dimensions could raise Y's rank. */
 bool layer_absorb_bias(layer_t *layer, const node_t *node, const node_t *next) {
     if (is_present(&layer->bias) || layer->beta != 1 || !node_is(next, "", "Add"))

@@ -35,6 +35,10 @@ bool has_weights(const node_t *node);
 /* For such a node. A failure's message has the details of its verdict. */
 status_t layer_read(const node_t *node, layer_t *out);
 
+/* The K constant gains of the normalization that X comes from. False if none is found. They only
+ * guide the quantizer, so a wrong guess costs no correctness. */
+bool layer_find_input_gains(const layer_t *layer, tensor_t *out);
+
 /* Makes `next`, which takes the output of `node`, a part of the layer if it adds a bias. */
 bool layer_absorb_bias(layer_t *layer, const node_t *node, const node_t *next);
 

@@ -65,7 +65,8 @@ static rounding_t rounding_of(const options_t *options, const layer_t *layer) {
                                     : ROUND_NEVER;
 }
 
-/* Two subgraphs may give one name to different weights, so the key is of their values. */
+/* Two subgraphs may give one name to different weights, so the key is of their values. It leaves
+ * out the gains of X, which a fused node no longer shows. */
 static status_t write_key(const weight_store_t *store, const layer_t *layer, buffer_t *key) {
     buffer_printf(key, "%zu %zu %d %a %" PRId64 " %" PRId64 " %d", layer->n, layer->k,
                   layer->stores_k_by_n, (double)layer->alpha, layer->bits, layer->block_size,
@@ -99,7 +100,12 @@ static status_t pack_floats(void *context) {
     AUTO_FREE float *scaled = NULL;
     if (layer->alpha != 1)
         TRY(tensor_copy_floats(&layer->weights, layer->alpha, &scaled));
+    tensor_t stored_gains;
+    AUTO_FREE float *gains = NULL;
+    if (layer_find_input_gains(layer, &stored_gains))
+        TRY(tensor_copy_floats(&stored_gains, 1, &gains));
     const float_matrix_t matrix = {.rows = layer->n,
+                                   .input_gains = gains,
                                    .cols = layer->k,
                                    .floats = {.size = sizeof matrix.floats,
                                               .values = scaled ? scaled : layer->weights.data,
