@@ -186,12 +186,13 @@ AS_IF([test "$with_onnxruntime" != no], [
         [AC_MSG_ERROR([--with-onnxruntime needs the built-in kernels, which cannot be cross-compiled])])
     AC_MSG_CHECKING([for ONNX Runtime's headers])
     for folder in include/onnxruntime/core/session include/onnxruntime include; do
-        AS_IF([test -f "$with_onnxruntime/$folder/onnxruntime_ep_c_api.h"],
+        api_version=$(sed -n 's/^#define ORT_API_VERSION //p' "$with_onnxruntime/$folder/onnxruntime_c_api.h" 2>/dev/null)
+        AS_IF([test "${api_version:-0}" -ge 24],
             [ONNXRUNTIME_HEADERS=$(cd "$with_onnxruntime/$folder" && pwd)])
     done
     AC_MSG_RESULT([${ONNXRUNTIME_HEADERS:-no}])
     AS_CASE([$ONNXRUNTIME_HEADERS],
-        [""], [AC_MSG_ERROR([--with-onnxruntime=$with_onnxruntime: that folder has no onnxruntime_ep_c_api.h under include/; give the prefix of ONNX Runtime 1.23 or later])],
+        [""], [AC_MSG_ERROR([--with-onnxruntime=$with_onnxruntime: that folder has no recent onnxruntime_c_api.h under include/; give the prefix of ONNX Runtime 1.24 or later])],
         [*\'*], [AC_MSG_ERROR([--with-onnxruntime: the folder's name must have no apostrophe])])
 ])
 AC_SUBST([ONNXRUNTIME_HEADERS])

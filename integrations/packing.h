@@ -34,9 +34,9 @@ typedef struct {
 } float_matrix_t;
 
 /* Chooses among those as choose_usual_or_available_format() does; the available formats of
- * `options` are not read. BAD_INPUT says that the floats are not finite, or that the named format
- * has no plan, and CHECK_FAILED that the budget is missed. The caller frees both results, even
- * after a failure. */
+ * `options` are not read. BAD_INPUT says that the floats are not finite, UNAVAILABLE that the named
+ * format has no plan, and CHECK_FAILED that the budget is missed. The caller frees both results,
+ * even after a failure. */
 status_t pack_floats_for(const library_list_t *libraries, const float_matrix_t *matrix,
                          const choice_options_t *options, format_choice_t *choice,
                          packed_matrix_t *out);

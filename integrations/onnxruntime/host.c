@@ -7,6 +7,7 @@
 #include "weights/files/dtype.h"
 
 const OrtApi *ort;
+static const char *version;
 
 /* The first version of the API, which every runtime has, can make a status. */
 OrtStatus *host_connect(const OrtApiBase *base) {
@@ -18,13 +19,19 @@ OrtStatus *host_connect(const OrtApiBase *base) {
         return base->GetApi(1)->CreateStatus(ORT_NOT_IMPLEMENTED, failure_message());
     }
     pthread_mutex_lock(&lock);
-    if (!ort)
+    if (!ort) {
         ort = api;
+        version = base->GetVersionString();
+    }
     pthread_mutex_unlock(&lock);
     return ort == api
                ? NULL
                : api->CreateStatus(ORT_FAIL, "opscope already serves another ONNX Runtime in this "
                                              "process; give this one a copy of the file");
+}
+
+bool host_fuses_in_subgraphs(void) {
+    return strverscmp(version, FIRST_VERSION_FOR_SUBGRAPHS) >= 0;
 }
 
 status_t from_host(OrtStatus *status) {
@@ -57,19 +64,11 @@ void say(const OrtLogger *logger, OrtLoggingLevel level, const char *format, ...
     va_end(arguments);
 }
 
-static void release_shape(OrtTensorTypeAndShapeInfo **info) {
-    ort->ReleaseTensorTypeAndShapeInfo(*info);
-}
-
 status_t tensor_view(const OrtValue *value, tensor_t *out) {
-    SCOPED(release_shape) OrtTensorTypeAndShapeInfo *info = NULL;
-    HOST_TRY(GetTensorTypeAndShape(value, &info));
-    HOST_TRY(GetTensorElementType(info, &out->type));
-    HOST_TRY(GetDimensionsCount(info, &out->rank));
-    if (out->rank > MAX_RANK)
-        return FAIL(BAD_INPUT, "a tensor has over %d dimensions", MAX_RANK);
-    HOST_TRY(GetDimensions(info, out->shape, out->rank));
-    HOST_TRY(GetTensorShapeElementCount(info, &out->count));
+    HOST_TRY(GetTensorElementTypeAndShapeDataReference(value, &out->type, &out->shape, &out->rank));
+    out->count = 1;
+    for (size_t i = 0; i < out->rank; i++)
+        out->count *= (size_t)out->shape[i];
     return from_host(ort->GetTensorData(value, &out->data));
 }
 

@@ -9,13 +9,17 @@
 #include "base/memory.h"
 
 /* Nothing newer is called or implemented, so one build serves every later runtime, whichever
- * headers it was made with. */
-enum { HOST_API_VERSION = 23, MAX_RANK = 64 };
+ * headers it was made with. Version 23 does not tell a subgraph from the main graph. */
+enum { HOST_API_VERSION = 24 };
 
 extern const OrtApi *ort;
 
 /* Sets `ort`, or returns why it cannot. */
 OrtStatus *host_connect(const OrtApiBase *base);
+
+/* Earlier runtimes number the fused nodes of each graph from 0, and then fail on the repeats. */
+#define FIRST_VERSION_FOR_SUBGRAPHS "1.24.4"
+bool host_fuses_in_subgraphs(void);
 
 /* Releases the status. Its message becomes the failure message. */
 status_t from_host(OrtStatus *status);
@@ -32,7 +36,7 @@ __attribute__((format(printf, 3, 0))) void say_list(const OrtLogger *logger, Ort
 typedef struct {
     ONNXTensorElementDataType type;
     size_t rank, count;
-    int64_t shape[MAX_RANK];
+    const int64_t *shape;
     const void *data;
 } tensor_t;
 

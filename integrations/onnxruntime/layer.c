@@ -54,8 +54,8 @@ static status_t read_gemm_addend(value_t *addend, layer_t *layer) {
     tensor_t bias = {0};
     if (is_constant(addend))
         TRY(value_read_constant(addend, &bias));
-    const bool is_row =
-        bias.count == 1 || (bias.count == layer->n && (bias.rank == 1 || bias.shape[0] == 1));
+    const bool is_row = bias.count == 1 || (bias.count == layer->n && bias.rank &&
+                                            (size_t)bias.shape[bias.rank - 1] == layer->n);
     if (is_row && bias.rank <= 2 && has_layer_type(layer, &bias))
         layer->bias = bias;
     else

@@ -7,7 +7,7 @@
 #include "base/simd.h"
 #include "weights/formats/half.h"
 
-enum { STACK_SCRATCH_BYTES = 16 << 10, STAGED_ELEMENTS_PER_TASK = 16 << 10 };
+enum { MAX_RANK = 64, STACK_SCRATCH_BYTES = 16 << 10, STAGED_ELEMENTS_PER_TASK = 16 << 10 };
 
 opscope_type preferred_io_type(const layer_t *layer) {
     return layer->transposes_x || layer->addend ? OPSCOPE_F32 : layer->type;
@@ -74,7 +74,7 @@ static status_t read_x_and_make_y(call_t *call) {
     const product_t *product = call->product;
     const tensor_t *x = &call->x;
     TRY(view_input(call, product->x_input, &call->x));
-    if (product->needs_matrix_x ? x->rank != 2 : x->rank == 0)
+    if (product->needs_matrix_x ? x->rank != 2 : x->rank == 0 || x->rank > MAX_RANK)
         return FAIL(BAD_INPUT, "the input cannot have %zu dimensions", x->rank);
     const int64_t k = x->shape[product->transposes_x ? 0 : x->rank - 1];
     if (k != (int64_t)product->k)

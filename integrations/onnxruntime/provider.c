@@ -42,15 +42,26 @@ static status_t claim(const node_t *node, layer_t *layer, OrtEpGraphSupportInfo 
         claims, nodes, 1 + (size_t)has_bias_node, &options));
 }
 
-static status_t offer(provider_t *provider, const node_t *node, OrtEpGraphSupportInfo *claims) {
-    const char *weights_name = value_name(node->inputs[1]);
-    const char *name = *node->name ? node->name : weights_name;
-    layer_t layer = {.verdict = DECLINED_BY_OPTION};
+static status_t check_allowed(const provider_t *provider, const node_t *node, bool is_in_subgraph,
+                              verdict_t *verdict) {
+    *verdict = DECLINED_BY_OPTION;
+    if (is_excluded(&provider->options, node->name) ||
+        is_excluded(&provider->options, value_name(node->inputs[1])))
+        return FAIL(UNAVAILABLE, "it is excluded");
+    *verdict = DECLINED_SUBGRAPH;
+    if (is_in_subgraph && !host_fuses_in_subgraphs())
+        return FAIL(UNAVAILABLE, "subgraphs need ONNX Runtime " FIRST_VERSION_FOR_SUBGRAPHS);
+    return OK;
+}
+
+static status_t offer(provider_t *provider, const node_t *node, bool is_in_subgraph,
+                      OrtEpGraphSupportInfo *claims) {
+    const char *name = *node->name ? node->name : value_name(node->inputs[1]);
+    layer_t layer;
     bound_weight_t weight;
-    const status_t status =
-        is_excluded(&provider->options, name) || is_excluded(&provider->options, weights_name)
-            ? FAIL(UNAVAILABLE, "it is excluded")
-            : bind_layer(provider, node, &layer, &weight);
+    status_t status = check_allowed(provider, node, is_in_subgraph, &layer.verdict);
+    if (status == OK)
+        status = bind_layer(provider, node, &layer, &weight);
     if (status != OK) {
         provider->summary.counts[layer.verdict]++;
         say(provider->logger, ORT_LOGGING_LEVEL_INFO, "left %s: %s", name, failure_message());
@@ -86,11 +97,11 @@ static status_t offer_graph(provider_t *provider, const OrtGraph *graph,
     AUTO_FREE node_t *nodes = NULL;
     size_t count;
     TRY(graph_nodes(graph, &nodes, &count));
-    for (const node_t *node = nodes; node < nodes + count; node++)
-        if (!node->is_assigned && has_weights(node))
-            TRY(offer(provider, node, claims));
     const OrtNode *parent;
     HOST_TRY(Graph_GetParentNode(graph, &parent));
+    for (const node_t *node = nodes; node < nodes + count; node++)
+        if (!node->is_assigned && has_weights(node))
+            TRY(offer(provider, node, parent, claims));
     if (!parent)
         end_pass(provider);
     return OK;

@@ -18,6 +18,7 @@ static void write_declined(const summary_t *summary, buffer_t *line) {
     static const char *const reasons[VERDICT_COUNT] = {
         [DECLINED_BY_OPTION] = "excluded",
         [DECLINED_OPERATOR] = "in other operators",
+        [DECLINED_SUBGRAPH] = "in subgraphs",
         [DECLINED_VARIABLE] = "not constant",
         [DECLINED_FORM] = "of a type, shape or layout that is not supported",
         [DECLINED_SIZE] = "too small to gain",
