@@ -35,4 +35,15 @@ clean-local:
 
 .PHONY: bench bench-program bench-report
 
+## make opscope-onnx-host, which docs/reference/onnxruntime-benchmark.md and the provider's tests run.
+
+if WITH_ONNXRUNTIME
+check_PROGRAMS += opscope-onnx-host
+endif
+opscope_onnx_host_SOURCES = bench/onnx_models/c_host.c
+opscope_onnx_host_CPPFLAGS = $(AM_CPPFLAGS) -isystem '$(ONNXRUNTIME_HEADERS)'
+# ASan cannot intercept the exceptions of a C++ library that a C program loads.
+opscope_onnx_host_CFLAGS = $(LIBRARY_CFLAGS)
+EXTRA_DIST += bench/prose.py $(srcdir)/bench/onnx_models/*.py
+
 include bench/kit/local.mk
