@@ -139,6 +139,12 @@ check_ggml_plugin() {
     sources '*.cc' integrations/ggml | tidy '' "$@" -std=c++17
 }
 
+check_onnxruntime_provider() {
+    headers=$(sed -n 's/^ONNXRUNTIME_HEADERS = //p' build/Makefile)
+    sources '*.c' integrations/onnxruntime bench/onnx_models |
+        tidy '' "$@" -std=gnu11 -isystem "${headers:?run scripts/setup.sh --full}"
+}
+
 # Scripts in different folders may share a name, so mypy takes a folder at a time.
 check_python() {
     everywhere -name '*.py' -o -name '*.pyi' >"$work/python"
@@ -168,7 +174,7 @@ flags="-std=gnu11 -D_GNU_SOURCE -DPKGLIBDIR=__FILE__ -Wno-psabi -I. -Ibuild -I$w
 # shellcheck disable=SC2086 # so are the flags
 {
     sources '*.c' ${folders% tests} examples |
-        grep -vE '^(templates/|integrations/ggml/|bench/(ggml|ik_llama|onednn|onnxruntime)\.c)' >"$work/programs"
+        grep -vE '^(templates/|integrations/(ggml|onnxruntime)/|bench/onnx_models/|bench/(ggml|ik_llama|onednn|onnxruntime)\.c)' >"$work/programs"
     bench/peers.sh sources | xargs -r -n 1 >>"$work/programs"
     sources '*.c' "$work"/[0-9]* | grep -v '/libopscope\.c$' >"$work/kernels"
     # make compiles the rest with these warnings, which --enable-werror makes errors.
@@ -178,6 +184,7 @@ flags="-std=gnu11 -D_GNU_SOURCE -DPKGLIBDIR=__FILE__ -Wno-psabi -I. -Ibuild -I$w
     sources '*.c' tests | tidy '' $flags
     everywhere -name '*.cc' ! -path './integrations/*' | tidy '' $warnings $flags -std=c++17
     check_ggml_plugin $warnings -D_GNU_SOURCE -I. -Iruntime -Ibuild -Ibuild/builtin-kernels/include
+    check_onnxruntime_provider $warnings -Wno-psabi -D_GNU_SOURCE -I. -Iruntime -Ibuild
     # A kernel's constants make conditions that are always true, and values that go unused.
     lenient='-misc-redundant*,-bugprone-branch-clone,-bugprone-implicit-wid*,-*.DeadStores'
     tidy "$lenient" $warnings $flags <"$work/kernels"

@@ -1,8 +1,9 @@
 #!/bin/sh
 # Installs what is missing on Debian or Ubuntu, and builds in build/.
-# Usage: setup.sh [--test | --full | --llama]
+# Usage: setup.sh [--test | --full | --llama | --onnxruntime]
 #   --test adds what the quick tier of tests needs, and --full what all tests and the linters need.
 #   --llama adds only llama.cpp and the plug-in for it. LLAMA_SOURCE may name its source tree.
+#   --onnxruntime adds only the provider for ONNX Runtime, whose headers micromamba installs.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -114,6 +115,23 @@ provide_actionlint() {
     micromamba create -q -y -p "$PWD/.venv/actionlint" --override-channels -c conda-forge actionlint=1.7.12
 }
 
+# ONNX Runtime's wheel has no headers. This release is the oldest series that the provider serves,
+# and the tests run it as well as the wheel's.
+provide_onnxruntime() {
+    package="onnxruntime-cpp=1.24.2=*cpu"
+    if [ "$(cat .venv/onnxruntime/package 2>/dev/null)" != "$package" ]; then
+        if ! command -v micromamba >/dev/null; then
+            echo "setup.sh: without micromamba, the provider for ONNX Runtime is left out" >&2
+            return 0
+        fi
+        echo "Installing conda-forge's ONNX Runtime in .venv/onnxruntime/"
+        rm -rf .venv/onnxruntime
+        micromamba create -q -y -p "$PWD/.venv/onnxruntime" --override-channels -c conda-forge "$package"
+        echo "$package" >.venv/onnxruntime/package
+    fi
+    onnxruntime=$PWD/.venv/onnxruntime
+}
+
 pip_install() {
     .venv/bin/uv pip install -q --python .venv "$@"
 }
@@ -177,19 +195,20 @@ configure() (
     cd build
     if [ ! -f Makefile ]; then
         ../configure --quiet LLVM_CONFIG="/usr/bin/llvm-config-$llvm" "$@"
-    elif $for_llama && ! grep -qFx "GGML_SOURCE = $LLAMA_SOURCE/ggml" Makefile; then
+    elif { $for_llama && ! grep -qFx "GGML_SOURCE = $LLAMA_SOURCE/ggml" Makefile; } ||
+        { [ -n "$onnxruntime" ] && ! grep -q '^ONNXRUNTIME_HEADERS = .' Makefile; }; then
         eval "../configure --quiet $(./config.status --config) \"\$@\""
     fi
 )
 
-tier=${1-}
+tier=${1-} onnxruntime=
 case $tier in
-'') for_tests=false for_full=false for_llama=false ;;
+'' | --onnxruntime) for_tests=false for_full=false for_llama=false ;;
 --llama) for_tests=false for_full=false for_llama=true ;;
 --test) for_tests=true for_full=false for_llama=false ;;
 --full) for_tests=true for_full=true for_llama=true ;;
 *)
-    echo "setup.sh: $tier is not an option; there are --test, --full and --llama" >&2
+    echo "setup.sh: $tier is not an option; there are --test, --full, --llama and --onnxruntime" >&2
     exit 2
     ;;
 esac
@@ -215,6 +234,11 @@ if $for_full; then
     provide_newer_vulkan
     provide_actionlint
 fi
+if $for_full || [ "$tier" = --onnxruntime ]; then provide_onnxruntime; fi
+if [ "$tier" = --onnxruntime ] && [ -z "$onnxruntime" ]; then
+    echo "setup.sh: install micromamba, or give ONNX Runtime's folder to configure --with-onnxruntime" >&2
+    exit 3
+fi
 if $for_llama; then
     install cmake
     mkdir -p build/llama
@@ -233,7 +257,9 @@ installer=$!
 
 [ -x configure ] || autoreconf --install
 mkdir -p build
-if $for_llama; then configure --with-ggml="$LLAMA_SOURCE"; else configure; fi
+set --
+if $for_llama; then set -- --with-ggml="$LLAMA_SOURCE"; fi
+configure "$@" ${onnxruntime:+"--with-onnxruntime=$onnxruntime"}
 if $for_llama; then build_llama; fi
 make -s -C build -j"$(nproc)"
 wait "$installer"
