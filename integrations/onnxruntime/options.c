@@ -81,6 +81,7 @@ static void release_entries(OrtKeyValuePairs **entries) {
 status_t options_read(const OrtSessionOptions *session, const char *provider_name,
                       const library_list_t *libraries, options_t *out) {
     *out = (options_t){.choice.target_prefers_int8 = true};
+    HOST_TRY(CloneSessionOptions(session, &out->session));
     SCOPED(buffer_free) buffer_t prefix = {0};
     buffer_printf(&prefix, "ep.%s.", provider_name);
     TRY(buffer_status(&prefix));
@@ -100,6 +101,7 @@ status_t options_read(const OrtSessionOptions *session, const char *provider_nam
 
 void options_free(options_t *options) {
     buffer_free(&options->exclude);
+    ort->ReleaseSessionOptions(options->session);
 }
 
 bool is_excluded(const options_t *options, const char *name) {
@@ -108,4 +110,23 @@ bool is_excluded(const options_t *options, const char *name) {
         if (fnmatch(patterns->data + at, name, 0) == 0)
             return true;
     return false;
+}
+
+/* No call lists them, but a name cannot be added twice. */
+bool is_supplied_by_caller(const options_t *options, const char *name) {
+    float number = 0;
+    OrtMemoryInfo *memory = NULL;
+    OrtValue *value = NULL;
+    OrtSessionOptions *copy = NULL;
+    const bool can_add =
+        from_host(ort->CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &memory)) == OK &&
+        from_host(ort->CreateTensorWithDataAsOrtValue(memory, &number, sizeof number, NULL, 0,
+                                                      ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT,
+                                                      &value)) == OK &&
+        from_host(ort->CloneSessionOptions(options->session, &copy)) == OK &&
+        from_host(ort->AddInitializer(copy, name, value)) == OK;
+    ort->ReleaseSessionOptions(copy);
+    ort->ReleaseValue(value);
+    ort->ReleaseMemoryInfo(memory);
+    return !can_add;
 }

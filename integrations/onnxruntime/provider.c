@@ -28,9 +28,19 @@ static status_t bind_layer(provider_t *provider, const node_t *node, layer_t *la
     return weights_bind(&provider->store, layer, preferred_io_type(layer), weight);
 }
 
-static status_t claim(const node_t *node, layer_t *layer, OrtEpGraphSupportInfo *claims) {
+static bool has_supplied_input(const provider_t *provider, const node_t *node) {
+    for (size_t i = 0; i < MAX_INPUTS; i++)
+        if (is_constant(node->inputs[i]) &&
+            is_supplied_by_caller(&provider->options, value_name(node->inputs[i])))
+            return true;
+    return false;
+}
+
+static status_t claim(const provider_t *provider, const node_t *node, layer_t *layer,
+                      OrtEpGraphSupportInfo *claims) {
     node_t next;
     const bool has_bias_node = find_sole_consumer(node->output, &next) && !next.is_assigned &&
+                               !has_supplied_input(provider, &next) &&
                                layer_absorb_bias(layer, node, &next);
     const OrtNode *nodes[] = {node->handle, has_bias_node ? next.handle : NULL};
     /* Each run reads the addend, even a constant one, and constants go all together or not at all.
@@ -48,6 +58,9 @@ static status_t check_allowed(const provider_t *provider, const node_t *node, bo
     if (is_excluded(&provider->options, node->name) ||
         is_excluded(&provider->options, value_name(node->inputs[1])))
         return FAIL(UNAVAILABLE, "it is excluded");
+    *verdict = DECLINED_VARIABLE;
+    if (has_supplied_input(provider, node))
+        return FAIL(UNAVAILABLE, "the session's options supply one of its initializers");
     *verdict = DECLINED_SUBGRAPH;
     if (is_in_subgraph && !host_fuses_in_subgraphs())
         return FAIL(UNAVAILABLE, "subgraphs need ONNX Runtime " FIRST_VERSION_FOR_SUBGRAPHS);
@@ -71,7 +84,7 @@ static status_t offer(provider_t *provider, const node_t *node, bool is_in_subgr
     say(provider->logger, ORT_LOGGING_LEVEL_INFO,
         "%s is %zu x %zu in %s, with an error of %.2g and %s activations", name, layer.n, layer.k,
         weight.storage, weight.error, weight.operation.activations);
-    return claim(node, &layer, claims);
+    return claim(provider, node, &layer, claims);
 }
 
 /* A warning is the lowest level that shows by default, and the model's numbers have changed. */

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 from onnx_host import (
@@ -20,6 +21,7 @@ from onnx_host import (
     lines_of_provider,
     node,
     onnx,
+    onnxruntime,
     save,
     sessions,
     settings,
@@ -163,6 +165,17 @@ def test_shared_weights_are_packed_once_and_stay_for_other_nodes(start):
     assert error(session(x, i=i), session.without_provider(x, i=i)) < INT8_ERROR
 
 
+@pytest.mark.parametrize("name", ["w", "b"])
+def test_initializers_that_the_caller_supplies_win_over_the_models(start, name):
+    stored = {"w": W, "b": 10 * V[0]}
+    actual, options = stored | {name: -stored[name]}, settings()
+    value = onnxruntime.OrtValue.ortvalue_from_numpy(actual[name])
+    options.add_initializer(name, value)
+    session = start(graph([TWO_LAYERS[0], node("Add", "t b")], stored), options)
+    assert session.summary.endswith("1 not constant" if name == "w" else "took 1 of 1 weights")
+    assert error(session(X), X @ actual["w"] + actual["b"]) < INT8_ERROR
+
+
 def branches():
     """Each has weights of its own under one name, and uses the outer graph's too."""
     graphs = {
@@ -221,6 +234,17 @@ def test_the_c_api_with_external_data_and_options(start_in_c, capfd):
     with pytest.raises(RuntimeError, match="status 1"):
         start_in_c(model, max_error="much")
     assert "opscope: max_error: 'much' is not" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["int8", "bf16"])
+def test_bf16_models(start_in_c, name):
+    """Only the C API takes such inputs. int8 has kernels for X of bf16, and bf16 does not."""
+    x, w = X.astype(ml_dtypes.bfloat16), W.astype(ml_dtypes.bfloat16)
+    model = save(graph([node("MatMul", "x w")], {"w": w}, dtype=x.dtype))
+    session = start_in_c(model, format=name)
+    y, _ = session.run({"x": x})
+    assert session.close() == 0
+    assert error(y.astype(float), x.astype(float) @ w.astype(float)) < INT8_ERROR
 
 
 def test_concurrent_runs_give_what_single_ones_do(start):
