@@ -69,7 +69,8 @@ class Encoder:
 
     def accuracy(self, outputs: Array, expected: Array) -> str:
         each = cosines(outputs, expected)
-        return f"cosine {each.mean():.4f}, at worst {each.min():.4f}"
+        below = f"{(each < 0.999).sum()} of {len(each)} under 0.999"
+        return f"cosine {each.mean():.4f}, at worst {each.min():.4f}; {below}"
 
 
 def with_float_activations(original: Path) -> Path:
