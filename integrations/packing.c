@@ -116,9 +116,10 @@ static status_t choose_and_quantize(const library_list_t *libraries, const float
     TRY(require_shape_within_limits(matrix->rows, matrix->cols));
     SCOPED(available_format_list_free) available_format_list_t available = {0};
     TRY(libraries_list_choices(libraries, matrix->rows, matrix->cols, &options, &available));
-    SCOPED(available_format_list_free) available_format_list_t named = {0};
-    if (options.has_format && filter_available_formats(available.items, available.count,
-                                                       &options.format, NULL, &named) != OK)
+    SCOPED(available_format_list_free) available_format_list_t matching = {0};
+    if (filter_available_formats(
+            available.items, available.count, options.has_format ? &options.format : NULL,
+            options.has_activations ? &options.activations : NULL, &matching) != OK)
         return UNAVAILABLE;
     options.available_formats = available.items;
     options.available_format_count = available.count;

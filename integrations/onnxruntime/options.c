@@ -60,7 +60,9 @@ static status_t parse_option(const char *name, const char *text, const library_l
         return parse_format(text, libraries, &out->choice);
     if (strcmp(name, "max_error") == 0) {
         out->choice.has_budget = true;
-        return parse_budget(text, &out->choice.budget);
+        TRY(parse_budget(text, &out->choice.budget));
+        out->choice.has_activations = out->choice.budget == 0; /* which are float */
+        return OK;
     }
     if (strcmp(name, "accuracy_level") == 0) {
         out->has_accuracy_level = true;

@@ -110,6 +110,10 @@ def test_options_set_the_format_or_the_budget(start, options, lowest, highest):
     assert lowest < error(session(X), X.astype(float) @ W) < highest
 
 
+def test_a_budget_of_zero_does_not_round_x_for_weights_that_a_format_holds_exactly(start):
+    assert error(start(one_layer(np.sign(W)), max_error="0")(X), X @ np.sign(W)) < 1e-6
+
+
 def test_a_format_that_misses_the_budget_is_declined(start):
     assert start(one_layer(), format="int4", max_error="0.01").is_left_alone("over the budget", X)
 
