@@ -155,6 +155,14 @@ VECTORIZED static void narrow_outputs(void *argument, size_t task) {
         y[i] = bf16_from_float(values[i]);
 }
 
+/* Under about 7 microseconds, moving X and Y between cores costs more than a second thread saves.
+ * Reading the weights takes as long as multiplying 16 tokens by them. */
+static bool is_worth_sharing(const call_t *call) {
+    enum { MIN_SHARED_MULTIPLY_ADDS = 3000000, MIN_TOKENS = 16 };
+    const size_t weights = call->product->n * call->product->k;
+    return saturating_product(weights, max_size(call->m, MIN_TOKENS)) >= MIN_SHARED_MULTIPLY_ADDS;
+}
+
 static status_t multiply(call_t *call, void *workspace) {
     const product_t *product = call->product;
     call->rows_per_task = divide_up(STAGED_ELEMENTS_PER_TASK, max_size(product->n, product->k));
@@ -167,7 +175,7 @@ static status_t multiply(call_t *call, void *workspace) {
                                .y.pointer = call->staged_y ? call->staged_y : call->y,
                                .workspace.pointer = workspace,
                                .bias.pointer = product->bias,
-                               .parallel_for = run_tasks,
+                               .parallel_for = is_worth_sharing(call) ? run_tasks : NULL,
                                .parallel_context = call,
                                .accumulate = product->has_addend,
                                .weights = product->weight.packed};
