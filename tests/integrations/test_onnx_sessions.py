@@ -7,6 +7,7 @@ import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import ml_dtypes
@@ -252,8 +253,11 @@ def test_bf16_models(start_in_c, name):
 
 
 def test_concurrent_runs_give_what_single_ones_do(start):
-    weights = {"w": gaussian(K, 512), "v": gaussian(512, 300, 1)}
-    shared = [start(graph(TWO_LAYERS, weights), settings(threads)) for threads in (1, 3)]
+    """The chain is long, so that even runs of one token overlap."""
+    names = ["x", *(f"t{i}" for i in range(1, 40)), "y"]
+    nodes = [node("MatMul", f"{a} {'wv'[i % 2]}", b) for i, (a, b) in enumerate(pairwise(names))]
+    weights = {"w": gaussian(K, 512) / 10, "v": gaussian(512, K, 1) / 22}
+    shared = [start(graph(nodes, weights), settings(threads)) for threads in (1, 3)]
     batches = [gaussian(m, K, seed) for seed in range(8) for m in (1, 4, 20, 150)]
     expected = [shared[0](x) for x in batches]
     with ThreadPoolExecutor(6) as pool:
