@@ -4,7 +4,6 @@ import subprocess
 import sys
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 from huggingface_hub import hf_hub_download, snapshot_download
 
@@ -46,10 +45,9 @@ def bert(folder: Path) -> Path:
 def dynamic_int8(original: Path) -> Path:
     path = original.with_suffix(".int8.onnx")
     if not path.exists():
-        from onnxruntime import quantization
+        from onnxruntime import quantization  # type: ignore[import-untyped]
 
-        options: dict[str, Any] = {"weight_type": quantization.QuantType.QInt8}
-        quantization.quantize_dynamic(original, path, **options)
+        quantization.quantize_dynamic(original, path, weight_type=quantization.QuantType.QInt8)
     return path
 
 

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import onnx
-import onnxruntime
+import onnxruntime  # type: ignore[import-untyped]
 
 Array = np.ndarray[Any, Any]
 Feeds = Mapping[str, Array]
@@ -80,8 +80,8 @@ class CSession:
             requests.write(f"{heading}\n".encode() + array.tobytes())
         requests.flush()
         seconds_per_run = float(self.read_line()[0])
-        kind, _, *shape = map(int, self.read_line()[1:])
-        output = np.empty(shape, onnx.helper.tensor_dtype_to_np_dtype(kind))
+        number, _, *shape = map(int, self.read_line()[1:])
+        output = np.empty(shape, onnx.helper.tensor_dtype_to_np_dtype(number))
         output.reshape(-1)[:] = np.frombuffer(replies.read(output.nbytes), output.dtype)
         return output, seconds_per_run
 
