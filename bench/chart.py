@@ -25,6 +25,12 @@ def box(x: float, y: float, width: float, height: float, colour: str) -> str:
     return f'<path d="M{x:.0f} {y:.0f}h{width:.1f}v{height}h-{width:.1f}z" fill="{colour}"/>'
 
 
+def document(width: int, height: int, parts: Sequence[str]) -> str:
+    size = f'width="{width}" height="{height}" viewBox="0 0 {width} {height}"'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif">'
+    return "\n".join([head, box(0, 0, width, height, "#fff"), *parts, "</svg>\n"])
+
+
 def draw(title: str, panels: Sequence[str], series: Sequence[str], bars: Sequence[Bar]) -> str:
     """Each panel has its own scale, from zero. Bars of a group are stacked in the order given."""
     colours = dict(zip(series, COLOURS, strict=False))
@@ -46,7 +52,4 @@ def draw(title: str, panels: Sequence[str], series: Sequence[str], bars: Sequenc
             parts.append(box(x, y, length, BAR - 1, colours[bar.series]))
             parts.append(text(x + length + 3, y + BAR - 1, f"{bar.value:.0f}", 9))
         top += BAR * len(slots) + GAP
-    width = LEFT + PANEL * max(len(panels), 4)
-    size = f'width="{width}" height="{top}" viewBox="0 0 {width} {top}"'
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif">'
-    return "\n".join([head, box(0, 0, width, top, "#fff"), *parts, "</svg>\n"])
+    return document(LEFT + PANEL * max(len(panels), 4), top, parts)

@@ -10,7 +10,8 @@ libbench_a_SOURCES = \
     bench/study.c bench/study.h bench/timing.c bench/timing.h
 EXTRA_DIST += bench/ggml.c bench/ik_llama.c bench/onednn.c bench/onnxruntime.c bench/peers.sh \
     bench/chart.py bench/gate.py bench/cells.py bench/targets.py \
-    bench/calibration.py bench/disturbance.py bench/growth.py bench/memory.py bench/report.py bench/results.py
+    $(srcdir)/bench/quantization/*.py \
+    bench/disturbance.py bench/growth.py bench/memory.py bench/report.py bench/results.py
 CLEANFILES += libbench.a opscope-bench
 
 # Linked afresh each time, since the peers' folders may have changed. Make exports those.

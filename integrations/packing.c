@@ -67,15 +67,9 @@ static status_t estimate_importance(const float *gains, size_t cols, float **out
 static status_t try_storage(quant_source_t *source, const format_t *storage,
                             const choice_options_t *options, format_choice_t *choice,
                             encoded_t *tensor) {
-    bool has_plans = false;
-    for (size_t i = 0; i < options->available_format_count; i++) {
-        available_format_t available = options->available_formats[i];
-        if (!available.format.inner_dim)
-            available.format.inner_dim = storage->inner_dim;
-        has_plans |= same_storage(&available.format, storage) &&
-                     same_activations(&available.activations, &choice->activations);
-    }
-    if (!has_plans)
+    const available_format_list_t available = {options->available_format_count,
+                                               (available_format_t *)options->available_formats};
+    if (!has_plans_for(&available, storage, &choice->activations))
         return OK;
     SCOPED(encoded_free) encoded_t candidate = {0};
     quantization_error_t error;
@@ -129,7 +123,7 @@ static status_t choose_and_quantize(const library_list_t *libraries, const float
     TRY(open_floats(matrix->rows, matrix->cols, &matrix->floats, &stored, &weights));
     const calibration_t *calibration = matrix->calibration;
     SCOPED(quant_source_free) quant_source_t source = {0};
-    TRY(quant_source_open(&weights, calibration ? calibration->importance : NULL, &source));
+    TRY(calibrated_source_open(&weights, calibration, &source));
     TRY(choose_usual_or_available_format(&source, calibration, &options, choice, out));
     if (calibration || !matrix->input_gains || choice->exact)
         return OK;

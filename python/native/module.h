@@ -31,6 +31,16 @@ PyObject *native_move(PyObject *module, PyObject *arguments);
 /* quantize.c */
 PyObject *native_quantize(PyObject *module, PyObject *arguments);
 
+/* calibration.c */
+PyObject *native_start_calibration(PyObject *module, PyObject *arguments);
+PyObject *native_add_tokens(PyObject *module, PyObject *arguments);
+PyObject *native_finish_calibration(PyObject *module, PyObject *arguments);
+
+/* size_plan.c */
+PyObject *native_start_size_plan(PyObject *module, PyObject *arguments);
+PyObject *native_list_size_options(PyObject *module, PyObject *arguments);
+PyObject *native_allocate_sizes(PyObject *module, PyObject *capsule);
+
 /* tensors.c */
 PyObject *native_adopt_tensors(PyObject *module, PyObject *capsule);
 

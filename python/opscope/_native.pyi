@@ -1,7 +1,11 @@
 from typing import Any, NewType, TypedDict
 
 Binding = NewType("Binding", object)
+Calibration = NewType("Calibration", object)
+SizePlan = NewType("SizePlan", object)
 Memory = tuple[int, int]  # an address and a size
+# Rows as for matmul's x, the matrix's shape, its type, and whether it is stored transposed.
+Floats = tuple[tuple[int, int], tuple[int, int], int, int]
 
 class Error(RuntimeError): ...
 
@@ -46,15 +50,33 @@ def adopt_openmp(library: bytes, /) -> None: ...
 def adopt_tensors(exchange_api: object, /) -> None: ...
 def add_library(folder: bytes, /) -> None: ...
 def quantize(
-    weights: tuple[int, int],  # as matmul's x
-    shape: tuple[int, int],
-    dtype: int,
-    is_transposed: int,
+    weights: Floats,
     format: str | None,
     max_error: float,  # negative for the default
+    storage: str | None,  # from a size plan
+    calibration: Calibration | None,
     openmp_threads: int,
     /,
 ) -> tuple[bytearray, float, str]: ...
+def start_calibration(cols: int, library_with_lapack: bytes, /) -> Calibration: ...
+def add_tokens(calibration: Calibration, tokens: Floats, openmp_threads: int, /) -> None: ...
+def finish_calibration(calibration: Calibration, openmp_threads: int, /) -> int: ...  # its tokens
+def start_size_plan(
+    limit: str,
+    tensors: tuple[tuple[str, tuple[int, int], int], ...],  # a name, a shape and a role
+    /,
+) -> SizePlan: ...
+def list_size_options(
+    plan: SizePlan,
+    index: int,
+    weights: Floats,
+    calibration: Calibration | None,
+    will_be_calibrated: bool,
+    sensitivity: float,  # 0 if it was not measured
+    openmp_threads: int,
+    /,
+) -> None: ...
+def allocate_sizes(plan: SizePlan, /) -> list[str]: ...
 def describe_packed(packed: Memory, checks_weights: bool, /) -> tuple[int, int, str, str, str]: ...
 def rows(packed: Memory, rows: int, count: int, cols: int, values: int, /) -> None: ...
 def linear(x: Any, packed: Any, bias: Any, openmp_threads: int, /) -> Any: ...

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -24,32 +26,39 @@ class Quantized(NamedTuple):
     remark: str  # a warning about a format that was named, or empty
 
 
+@contextmanager
+def floats_of(matrix: Any, is_transposed: bool = False) -> Iterator[tuple[_native.Floats, int]]:
+    """Describes a matrix for the extension, and gives the threads to use on it."""
+    library = library_for(matrix, "weights")
+    if matrix.ndim != 2 or 0 in matrix.shape:
+        raise ValueError(f"weights must be a matrix, and not of shape {tuple(matrix.shape)}")
+    matrix = library.as_weights(matrix)
+    dtype = str(matrix.dtype).removeprefix("torch.")
+    matrix, rows = readable(library, "weights", matrix, dtype, None)
+    shape = tuple(matrix.shape[::-1] if is_transposed else matrix.shape)
+    yield (rows, shape, IO_TYPES.index(dtype), int(is_transposed)), library.threads()
+
+
 def quantize_matrix(
-    weights: Any, format: str | None, max_error: float | None, is_transposed: bool = False
+    weights: Any,
+    format: str | None = None,
+    max_error: float | None = None,
+    *,
+    is_transposed: bool = False,
+    storage: str | None = None,
+    calibration: _native.Calibration | None = None,
 ) -> Quantized:
-    """`weights` is N x K, or K x N if it `is_transposed`."""
+    """`weights` is N x K, or K x N if it `is_transposed`. A size plan gives the `storage`."""
     if max_error is not None and not max_error >= 0:
         raise ValueError(f"max_error must be 0 or more, not {max_error}")
-    library = library_for(weights, "weights")
-    if weights.ndim != 2 or 0 in weights.shape:
-        raise ValueError(f"weights must be a matrix, and not of shape {tuple(weights.shape)}")
-    weights = library.as_weights(weights)
-    dtype = str(weights.dtype).removeprefix("torch.")
-    weights, rows = readable(library, "weights", weights, dtype, None)
-    try:
-        return Quantized(
-            *_native.quantize(
-                rows,
-                weights.shape[::-1] if is_transposed else tuple(weights.shape),
-                IO_TYPES.index(dtype),
-                int(is_transposed),
-                format,
-                -1 if max_error is None else max_error,
-                library.threads(),
+    budget = -1 if max_error is None else max_error
+    with floats_of(weights, is_transposed) as (floats, threads):
+        try:
+            return Quantized(
+                *_native.quantize(floats, format, budget, storage, calibration, threads)
             )
-        )
-    except Error as failure:
-        raise Error(str(failure).replace("--max-error", "max_error")) from None
+        except Error as failure:
+            raise Error(str(failure).replace("--max-error", "max_error")) from None
 
 
 def pack(

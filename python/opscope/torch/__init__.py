@@ -1,5 +1,6 @@
 """Quantizes, tunes, saves and loads PyTorch models; or puts a bundle's kernels into one."""
 
+from opscope.torch._baseline import Baseline, Comparison
 from opscope.torch._linear import Linear
 from opscope.torch._packed_layers import PackedLayer
 from opscope.torch._quantize import QuantizationReport, quantize
@@ -9,6 +10,8 @@ from opscope.torch._swap import Report, swap
 from opscope.torch._tune import tune
 
 __all__ = [
+    "Baseline",
+    "Comparison",
     "Linear",
     "PackedLayer",
     "QuantizationReport",

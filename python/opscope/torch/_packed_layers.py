@@ -182,21 +182,23 @@ class PackedConvolution(PackedLayer):
     """One whose windows do not overlap. Each is a row of X."""
 
     def forward(self, input: Tensor) -> Tensor:
-        rank = len(self.kernel_size)
-        channels = input.ndim - rank - 1
-        if channels not in (0, 1):
-            raise Error(
-                f"the convolution needs {rank + 1} or {rank + 2} dimensions, not {input.ndim}"
-            )
-        windows = input
-        for i in range(rank):
-            windows = windows.unfold(channels + 1 + i, self.kernel_size[i], self.stride[i])
-        x = windows.movedim(channels, channels + rank).flatten(channels + rank).contiguous()
+        x, channels = windows_of(self, input)
         y = multiply(x, self.packed, self.bias, self.matrix_shape[0]).movedim(-1, channels)
         has_channels_last = (
             input.movedim(channels, -1).is_contiguous() and not input.is_contiguous()
         )
         return y if has_channels_last else y.contiguous()
+
+
+def windows_of(convolution: nn.Module, input: Tensor) -> tuple[Tensor, int]:
+    """The input with each window as a last dimension, and the dimension that had the channels."""
+    rank = len(convolution.kernel_size)
+    channels = input.ndim - rank - 1
+    if channels not in (0, 1):
+        raise Error(f"the convolution needs {rank + 1} or {rank + 2} dimensions, not {input.ndim}")
+    for i in range(rank):
+        input = input.unfold(channels + 1 + i, convolution.kernel_size[i], convolution.stride[i])
+    return input.movedim(channels, channels + rank).flatten(channels + rank).contiguous(), channels
 
 
 def layer_class(module: nn.Module) -> type[nn.Module] | None:

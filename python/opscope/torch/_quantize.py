@@ -2,33 +2,26 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import torch
 from torch import nn
-from torch.nn.utils.parametrize import is_parametrized
 
-from opscope import Error
+from opscope import Error, _native
 from opscope._packed import quantize_matrix
-from opscope.torch._layers import (
-    describe_left,
-    find_excluded,
-    identity,
-    is_transposed,
-    reason_to_keep_forward,
-)
-from opscope.torch._packed_layers import (
-    CONVOLUTIONS,
-    PackedLayer,
-    empty_bytes,
-    install,
-    layer_class,
-    matrix_shape_of,
-)
+from opscope.torch._calibration import Calibrations, calibrate
+from opscope.torch._layers import describe_left, find_excluded
+from opscope.torch._packed_layers import empty_bytes, install
 from opscope.torch._packed_ops import describe, require_cpu
+from opscope.torch._samples import list_samples
 from opscope.torch._saving import mark_as_quantized, require_no_other_quantizer
+from opscope.torch._sensitivity import measure_sensitivities
+from opscope.torch._shared_weights import SharedWeight, find_weights, reason_to_leave
+from opscope.torch._size_plan import SizePlan
 
 # A table that is only looked up, and holds less of the weights than this, would save too little in
 # a coarser format. Such tables, of positions say, are added to every token.
@@ -61,39 +54,52 @@ class QuantizationReport:
         )
 
 
-@dataclass
-class SharedWeight:
-    """A weight, and the layers that are tied to it. Either all of them are packed, or none."""
-
-    layers: dict[nn.Module, list[str]] = field(default_factory=dict)  # each with its paths
-    names: list[str] = field(default_factory=list)  # of every parameter that is this weight
-
-    @property
-    def paths(self) -> list[str]:
-        return [path for paths in self.layers.values() for path in paths]
-
-    @property
-    def first_layer(self) -> nn.Module:
-        return next(iter(self.layers))
-
-    @property
-    def is_multiplied(self) -> bool:
-        return not all(isinstance(layer, nn.Embedding) for layer in self.layers)
-
-
 def quantize(
     model: nn.Module,
     format: str | None = None,
-    *,
+    max_size: str | float | None = None,
+    calibration: Iterable[Any] | None = None,
     exclude: str | Iterable[str] = (),
+    *,
     max_error: float | None = None,
 ) -> QuantizationReport:
     """Packs the weights of each linear layer, embedding, and convolution that is a plain product.
 
-    `format` and `max_error` are as for `opscope.pack`. `exclude` has globs of the layers, or their
-    weights, to leave. If anything fails, this raises and changes nothing.
+    `format` and `max_error` are as for `opscope.pack`. In their place, `max_size` fits the packed
+    weights in a size, such as "90M" or "4.5bpw". `calibration` has sample inputs, each for `model(x)`
+    or `model(**x)`. `exclude` has globs of the layers, or their weights, to leave. If anything fails,
+    this raises and changes nothing.
     """
+    if max_size is not None and (format is not None or max_error is not None):
+        raise ValueError("max_size decides the formats, so it cannot go with format or max_error")
     require_no_other_quantizer(model)
+    weights, left = select_weights(model, exclude)
+    samples = [] if calibration is None else list_samples(calibration, "calibration")
+    passes = Passes(model, weights, samples)
+    storages = {} if max_size is None else plan_sizes(passes, max_size)
+    total = sum(weight.matrix.numel() for weight in weights)
+    results = {
+        weight: pack_weight(weight, total, format, max_error, storages.get(weight), sums)
+        for weight, sums in passes
+    }
+
+    formats, errors, float_bytes = {}, {}, 0
+    for weight in weights:
+        packed, error = results[weight]
+        formats.update(dict.fromkeys(weight.paths, describe(packed).format))
+        errors.update(dict.fromkeys(weight.paths, error))
+        float_bytes += weight.first_layer.weight.nbytes
+        for layer in weight.layers:
+            install(layer, packed, layer.weight.dtype)
+    mark_as_quantized(model)
+    packed_bytes = sum(packed.nbytes for packed, _ in results.values())
+    return QuantizationReport(formats, errors, left, float_bytes, packed_bytes)
+
+
+def select_weights(
+    model: nn.Module, exclude: str | Iterable[str]
+) -> tuple[list[SharedWeight], dict[str, str]]:
+    """Those to pack, and why each other layer is left."""
     weights = find_weights(model)
     if not weights:
         raise Error("the model has no float layer to quantize; it may have been quantized already")
@@ -107,97 +113,59 @@ def quantize(
             chosen.append(weight)
     if not chosen:
         raise Error("\n".join(["no layer can be quantized.", *describe_left(left)]))
-
-    total = sum(weight.first_layer.weight.numel() for weight in chosen)
-    results = [pack_weight(weight, total, format, max_error) for weight in chosen]
-    formats, errors, float_bytes = {}, {}, 0
-    for weight, (packed, error) in zip(chosen, results, strict=True):
-        formats.update(dict.fromkeys(weight.paths, describe(packed).format))
-        errors.update(dict.fromkeys(weight.paths, error))
-        float_bytes += weight.first_layer.weight.nbytes
-        for layer in weight.layers:
-            install(layer, packed, layer.weight.dtype)
-    mark_as_quantized(model)
-    packed_bytes = sum(packed.nbytes for packed, _ in results)
-    return QuantizationReport(formats, errors, left, float_bytes, packed_bytes)
+    for weight in chosen:
+        with weight.named_in_errors():
+            require_cpu(weight.matrix.device)
+    return chosen, left
 
 
-def find_weights(model: nn.Module) -> list[SharedWeight]:
-    weights: dict[object, SharedWeight] = defaultdict(SharedWeight)
-    for path, module in model.named_modules(remove_duplicate=False):
-        if layer_class(module) and not isinstance(module, PackedLayer) and is_product(module):
-            parameter = module._parameters.get("weight")
-            key = id(module) if parameter is None else identity(parameter)
-            weights[key].layers.setdefault(module, []).append(path)
-    for name, parameter in model.named_parameters(remove_duplicate=False):
-        if identity(parameter) in weights:
-            weights[identity(parameter)].names.append(name)
-    return list(weights.values())
+@dataclass
+class Passes:
+    """Gives each weight with its calibration. If one pass held them all, it serves again."""
+
+    model: nn.Module
+    weights: list[SharedWeight]
+    samples: list[Any]
+    whole: Calibrations | None = None
+
+    def __iter__(self) -> Iterator[tuple[SharedWeight, _native.Calibration | None]]:
+        if self.whole or not self.samples:
+            yield from (self.whole or dict.fromkeys(self.weights)).items()
+            return
+        for calibrations in calibrate(self.model, self.weights, self.samples):
+            yield from calibrations.items()
+            if len(calibrations) == len(self.weights):
+                self.whole = calibrations
+            else:
+                calibrations.clear()
 
 
-def is_product(module: nn.Module) -> bool:
-    """A convolution is one if it is not grouped or padded, and its windows do not overlap."""
-    if not isinstance(module, CONVOLUTIONS):
-        return True
-    windows = zip(module.kernel_size, module.stride, module.dilation, strict=True)
-    return (
-        module.groups == 1
-        and not any(module._reversed_padding_repeated_twice)
-        and all(size == 1 or (size <= stride and gap == 1) for size, stride, gap in windows)
-    )
-
-
-def reason_to_leave(model: nn.Module, weight: SharedWeight) -> str:
-    for layer, paths in weight.layers.items():
-        parameter = layer._parameters.get("weight")
-        if parameter is None or is_parametrized(layer) or "bias" in vars(layer):
-            return "its parametrizations would be lost"
-        if type(parameter) is not nn.Parameter or not parameter.is_floating_point():
-            return "its weight is not plain floats"
-        if any(is_in_adapter(model, path) for path in paths):
-            return "it is an adapter's, which peft saves in floats"
-        if parameter.numel() == 0:
-            return "it has no weights"
-        if getattr(layer, "max_norm", None) is not None:
-            return "max_norm changes its weights"
-        # A table of tokens that scales its rows calls nn.Embedding's forward. Others may not.
-        keeps_forward = isinstance(layer, nn.Embedding) and (
-            weight.is_multiplied or hasattr(layer, "embed_scale")
-        )
-        plain = type(layer) if keeps_forward else layer_class(layer)
-        if reason := reason_to_keep_forward(model, layer, paths, plain):
-            return reason
-        if getattr(type(layer), "_conv_forward", None) is not getattr(plain, "_conv_forward", None):
-            return "its own forward method would be lost"
-    shapes = {(matrix_shape_of(layer), is_transposed(layer)) for layer in weight.layers}
-    if len(weight.names) > len(weight.paths) or len(shapes) > 1:
-        return "it shares its weight with a module that needs the floats"
-    return ""
-
-
-def is_in_adapter(model: nn.Module, path: str) -> bool:
-    """peft's layers list their members that hold adapters."""
-    for name in filter(None, path.split(".")):
-        if name in getattr(model, "adapter_layer_names", ()):
-            return True
-        model = model.get_submodule(name)
-    return False
+def plan_sizes(passes: Passes, max_size: str | float) -> dict[SharedWeight, str]:
+    plan = SizePlan(passes.model, passes.weights, max_size)
+    sensitivities: dict[SharedWeight, float] | None = None
+    for weight, calibration in passes:
+        if sensitivities is None:  # by now the model is known to take the samples
+            sensitivities = measure_sensitivities(passes.model, passes.weights, passes.samples)
+        plan.add(weight, calibration, sensitivities.get(weight, 0))
+    return plan.allocate()
 
 
 def pack_weight(
-    weight: SharedWeight, total: int, format: str | None, max_error: float | None
+    weight: SharedWeight,
+    total: int,
+    format: str | None,
+    max_error: float | None,
+    storage: str | None,
+    calibration: _native.Calibration | None,
 ) -> tuple[torch.Tensor, float]:
-    layer = weight.first_layer
-    matrix = layer.weight.detach().flatten(1)
-    is_small_table = not weight.is_multiplied and matrix.numel() < SMALL_TABLE_SHARE * total
-    try:
-        require_cpu(matrix.device)
-        quantized = quantize_matrix(matrix, format, max_error, is_transposed(layer))
+    fit = partial(
+        quantize_matrix, weight.matrix, is_transposed=weight.is_transposed, calibration=calibration
+    )
+    is_small_table = not weight.is_multiplied and weight.matrix.numel() < SMALL_TABLE_SHARE * total
+    with weight.named_in_errors():
+        quantized = fit(format, max_error, storage=storage)
         # A remark is of constant columns, whose rounding can ruin a model.
         if quantized.remark or (is_small_table and (format or max_error)):
-            usual = quantize_matrix(matrix, None, None, is_transposed(layer))
-            quantized = min(quantized, usual, key=lambda choice: choice.weight_error)
-    except Error as failure:
-        raise Error(f"{weight.paths[0] or 'the layer'}: {failure}") from None
+            quantized = min(quantized, fit(), key=lambda choice: choice.weight_error)
     values = torch.frombuffer(quantized.file, dtype=torch.uint8)
     return empty_bytes(len(values)).copy_(values), quantized.weight_error

@@ -16,24 +16,32 @@ from torch import nn
 from torch.utils.hooks import RemovableHandle
 
 from opscope import Error
-from opscope.torch._layers import Rename, find_layers, stored_names
+from opscope.torch._layers import Layer, Rename, find_layers, stored_names
 
 EXTREME_SHARE = 16  # at most one kept row in this many is kept for being extreme
+# More rows give better error feedback. By default there are as many as fit in the memory.
+MIN_DEFAULT_ROWS, MAX_DEFAULT_ROWS, DEFAULT_BYTES = 512, 2048, 2 << 30
 
 
 class Reservoir:
     """A reservoir sample of a layer's inputs: each token draws a random key, and the lowest stay.
 
     Extreme rows, such as a language model's first tokens, are too rare to be left to chance. Those
-    in which the largest channels peak stay whatever their keys.
+    with the largest values stay whatever their keys.
     """
 
     def __init__(self, max_rows: int) -> None:
         self.max_rows = max_rows
-        self.rows: Any = None
-        self.keys = np.empty(0)
+        self.parts: list[Any] = []  # which are joined once there are enough
+        self.keys, self.peaks = np.empty(0), np.empty(0)
         self.random = np.random.default_rng(0)
         self.lock = threading.Lock()
+
+    @property
+    def rows(self) -> Any:
+        if len(self.parts) > 1:
+            self.parts = [np.concatenate(self.parts)]
+        return self.parts[0] if self.parts else None
 
     def __call__(self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         x = (*args, *kwargs.values())[0].detach()
@@ -42,20 +50,23 @@ class Reservoir:
                 self.add(part.reshape(-1, part.shape[-1]))
 
     def add(self, x: torch.Tensor) -> None:
-        if len(x):
-            rows, keys = self.select(x, self.random.random(len(x)))
-            if self.rows is not None:
-                merged = torch.from_numpy(np.concatenate([self.rows, rows]))
-                rows, keys = self.select(merged, np.concatenate([self.keys, keys]))
-            self.rows, self.keys = rows, keys
-
-    def select(self, x: torch.Tensor, keys: Any) -> tuple[Any, Any]:
-        peaks, peak_rows = x.abs().max(0)
-        largest = peaks.topk(min(self.max_rows // EXTREME_SHARE, len(peaks))).indices
+        old_count = len(self.keys)
+        keys = np.concatenate([self.keys, self.random.random(len(x))])
+        peaks = np.concatenate([self.peaks, x.abs().amax(1).float().cpu().numpy()])
         ranks = keys.copy()
-        ranks[peak_rows[largest].cpu().numpy()] = -1
+        ranks[np.argsort(-peaks, kind="stable")[: self.max_rows // EXTREME_SHARE]] = -1
         kept = np.sort(np.argsort(ranks)[: self.max_rows])
-        return x[torch.from_numpy(kept)].float().cpu().numpy(), keys[kept]
+        arrivals = kept[kept >= old_count]
+        rows = x[torch.from_numpy(arrivals - old_count)].float().cpu().numpy()
+        # Arrivals take the places of the rows that leave, and the rest are appended.
+        vacant = np.setdiff1d(np.arange(old_count), kept)
+        if len(vacant):
+            self.rows[vacant] = rows[: len(vacant)]
+        if len(rows) > len(vacant):
+            self.parts.append(rows[len(vacant) :])
+        order = np.concatenate([np.arange(old_count), arrivals[len(vacant) :]])
+        order[vacant] = arrivals[: len(vacant)]
+        self.keys, self.peaks = keys[order], peaks[order]
 
 
 class Recorder:
@@ -66,11 +77,14 @@ class Recorder:
     recorder.save("inputs.safetensors", checkpoint="path/to/model")
     """
 
-    def __init__(self, model: nn.Module, *, rows: int = 512) -> None:
-        if rows < 1:
+    def __init__(self, model: nn.Module, *, rows: int | None = None) -> None:
+        if rows is not None and rows < 1:
             raise ValueError(f"rows must be at least 1, not {rows}")
         self._layers = find_layers(model)
         self._matrices = own_matrix_names(model)
+        if rows is None:
+            row_bytes = 4 * sum(map(input_width, self._layers))
+            rows = min(max(DEFAULT_BYTES // max(row_bytes, 1), MIN_DEFAULT_ROWS), MAX_DEFAULT_ROWS)
         self._reservoirs = [Reservoir(rows) for _ in self._layers]
         self._hooks: list[RemovableHandle] = []
 
@@ -116,6 +130,10 @@ class Recorder:
             raise Error("no layer that the checkpoint has was run inside the recorder's `with`")
         save_file(inputs, os.fspath(path))
         return [name for name in stored if name not in inputs]
+
+
+def input_width(layer: Layer) -> int:
+    return int(layer.module.nx if layer.is_transposed else layer.module.in_features)
 
 
 def own_matrix_names(model: nn.Module) -> list[str]:

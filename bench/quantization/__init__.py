@@ -1,0 +1,1 @@
+"""Measures how well language models predict once quantized; see docs/reference/quantization.md."""
