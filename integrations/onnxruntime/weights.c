@@ -2,7 +2,6 @@
 #include "integrations/onnxruntime/weights.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 #include "integrations/block_codes.h"
 #include "integrations/pages.h"
@@ -84,7 +83,7 @@ static status_t write_key(const weight_store_t *store, const layer_t *layer, buf
 }
 
 typedef struct {
-    weight_store_t *store;
+    const weight_store_t *store;
     const layer_t *layer;
     packed_matrix_t packed;
     format_choice_t choice;
@@ -95,31 +94,16 @@ static void packing_free(packing_t *packing) {
     choice_free(&packing->choice);
 }
 
-/* A channel that one normalization enlarges stays large in the residual stream, so a layer gets the
- * largest gain that each channel has had. `*out` is NULL if X is not a normalization's. */
-static status_t track_gains(weight_store_t *store, const layer_t *layer, const float **out) {
-    tensor_t stored;
-    *out = NULL;
-    if (!layer_find_input_gains(layer, &stored))
-        return OK;
-    float *gains = NULL;
-    TRY(tensor_copy_floats(&stored, 1, &gains));
-    for (size_t i = 0; store->gain_count == layer->k && i < layer->k; i++)
-        gains[i] = fmaxf(fabsf(gains[i]), fabsf(store->peak_gains[i]));
-    free(store->peak_gains);
-    *out = store->peak_gains = gains;
-    store->gain_count = layer->k;
-    return OK;
-}
-
 static status_t pack_floats(void *context) {
     packing_t *packing = context;
     const layer_t *layer = packing->layer;
     AUTO_FREE float *scaled = NULL;
     if (layer->alpha != 1)
         TRY(tensor_copy_floats(&layer->weights, layer->alpha, &scaled));
-    const float *gains;
-    TRY(track_gains(packing->store, layer, &gains));
+    tensor_t stored_gains;
+    AUTO_FREE float *gains = NULL;
+    if (layer_find_input_gains(layer, &stored_gains))
+        TRY(tensor_copy_floats(&stored_gains, 1, &gains));
     const float_matrix_t matrix = {.rows = layer->n,
                                    .input_gains = gains,
                                    .cols = layer->k,
@@ -257,7 +241,6 @@ void weights_stop_threads(weight_store_t *store) {
 
 void weights_free(weight_store_t *store) {
     weights_stop_threads(store);
-    free(store->peak_gains);
     for (binding_t *binding; (binding = store->bindings); free(binding)) {
         store->bindings = binding->next;
         opscope_op_destroy(binding->operation.op);

@@ -15,8 +15,6 @@ typedef struct {
     struct binding *bindings;
     struct slab *slabs;
     opscope_pool *pool;
-    float *peak_gains; /* of the normalizations so far */
-    size_t gain_count;
 } weight_store_t;
 
 /* It lasts as long as the store. */
