@@ -22,7 +22,7 @@ typedef enum { ROUND_NEVER, ROUND_TO_BF16, ROUND_TO_INT8 } rounding_t;
 
 /* Value number `index` of such a row. */
 static inline uint8_t packed_code(const uint8_t *row, size_t index, unsigned bits) {
-    return (uint8_t)(row[index * bits / 8] >> (index * bits % 8) & ((1u << bits) - 1));
+    return (uint8_t)((unsigned)row[index * bits / 8] >> (index * bits % 8) & ((1u << bits) - 1));
 }
 
 /* Takes the fastest storage that holds them and has a plan worth running here; UNAVAILABLE if there
