@@ -75,6 +75,9 @@ static const char *find_unsupported(const part_t *part, size_t rows) {
         (part->offsets &&
          !are_finite(supers ? part->super_offsets : part->offsets, supers ? supers : groups)))
         return "a scale or an offset that is not finite";
+    if (encoding->map == MAP_FLOAT && encoding->bits == 8 &&
+        (memchr(part->codes, 0x7f, weights) || memchr(part->codes, 0xff, weights)))
+        return "a weight that is not finite";
     if (encoding->ternary && memchr(part->codes, 3, weights))
         return "the code 3, which is not ternary";
     if (encoding->scale_type != SCALES_POWER_OF_TWO)

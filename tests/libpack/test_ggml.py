@@ -12,7 +12,7 @@ from support.packing import HostMatrix, RefusedError, built_library, packed_reco
 
 BLOCK_TYPES = [
     *("Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K"),
-    *("IQ4_NL", "IQ4_XS", "TQ1_0", "TQ2_0", "MXFP4"),
+    *("IQ4_NL", "IQ4_XS", "TQ1_0", "TQ2_0", "MXFP4", "NVFP4"),
 ]
 FLOAT_TYPES = ["F16", "BF16", "F32"]
 TYPES = [*BLOCK_TYPES, *FLOAT_TYPES]

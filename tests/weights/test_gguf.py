@@ -40,6 +40,7 @@ TYPES = {
     "TQ1_0": ("ternary-g256", [52]),
     "TQ2_0": ("ternary-g256", [64]),
     "MXFP4": ("mx-e2m1", []),
+    "NVFP4": ("lut4-g16", []),
 }
 
 
@@ -133,18 +134,6 @@ def test_codes_that_ggml_reads_and_never_writes():
     np.testing.assert_array_equal(decode("--name", "tiny"), expected)
 
 
-@pytest.mark.parametrize(
-    ("kind", "at", "spoilt"),
-    [("Q4_0", 1, 0x7C), ("Q4_1", 3, 0xFE), ("Q4_K", 3, 0x7C), ("MXFP4", 0, 255)],
-)
-def test_scales_that_are_not_finite(kind, at, spoilt):
-    blocks = quantized(kind, 4, 256)
-    blocks[2, max(at - 1, 0)] = 0
-    blocks[2, at] = spoilt
-    write({"w": (kind, blocks)})
-    assert "row 2, column 0 is" in tool("gen", "--tensor", "w.gguf", status=2).stderr
-
-
 @pytest.mark.parametrize("order", gguf.GGUFEndian)
 def test_plain_types_and_metadata(order):
     def prepare(writer):
@@ -214,8 +203,8 @@ def test_shapes_that_comfyui_recut():
 
 def test_other_types_are_refused_by_name():
     others = [kind.name for kind, (weights, _) in gguf.GGML_QUANT_SIZES.items() if weights > 1]
-    others = [kind for kind in others if kind not in TYPES]
-    assert {"IQ2_XXS", "IQ1_S", "Q8_K", "NVFP4"} <= set(others)
+    others = [kind for kind in others if kind not in [*TYPES, "Q1_0", "Q2_0"]]
+    assert {"IQ2_XXS", "IQ1_S", "Q8_K"} <= set(others)
     good = {"good": ("Q8_0", quantized("Q8_0", 4, 256))}
     write({f"x.{kind}": (kind, quantized(kind, 4, 256)) for kind in others} | good)
     for kind in others:
@@ -482,3 +471,14 @@ def test_an_adapter_with_no_alpha():
     assert "--lora-alpha" in refusal()
     generated("--lora-alpha", "2")
     assert error(decode(), b @ a / 2) < 1e-6
+
+
+@pytest.mark.parametrize("kind", [kind for kind in TYPES if kind != "NVFP4"])
+def test_a_scale_that_is_not_finite_stops_the_run(kind):
+    """opscope-gen looks only at the scales, and at the weights if those leave doubt."""
+    size = gguf.GGML_QUANT_SIZES[Type[kind]][1]
+    for at, content in [(at, [0, 0x7C]) for at in TYPES[kind][1]] or [(0, [253, 0x77])]:
+        blocks = quantized(kind, 3, 256)
+        blocks[2, -size:][at : at + 2] = content
+        write({"w": (kind, blocks)})
+        assert "w: row 2, column" in tool("gen", "w.gguf", "--weights-only", status=2).stderr

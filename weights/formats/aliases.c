@@ -32,6 +32,7 @@ static const format_alias_t aliases[] = {
     EQUIVALENT("q5_0", "int5-g32"),
     EQUIVALENT("q8_0", "int8-g32"),
     EQUIVALENT("tq2_0", "ternary-g256"),
+    EQUIVALENT("q2_0", "ternary-g64"),
 
     IMPORTED("q4_1", "int4-g32z", ZERO_POINT),
     IMPORTED("q5_1", "int5-g32z", ZERO_POINT),
@@ -43,6 +44,7 @@ static const format_alias_t aliases[] = {
     IMPORTED("iq4_nl", "lut4-g32", FITTED_TABLE),
     IMPORTED("iq4_xs", "lut4-g32", FITTED_TABLE ", and " K_QUANT),
     IMPORTED("tq1_0", "ternary-g256", "takes 2 bits a weight in place of 1.6"),
+    IMPORTED("q1_0", "lut1-g128", FITTED_TABLE),
     IMPORTED("nf4", "lut4-g64", FITTED_TABLE),
     IMPORTED("fp4", "mx-e2m1", "has a power-of-two scale for each 32 weights"),
     IMPORTED("nvfp4", "mx-e2m1",

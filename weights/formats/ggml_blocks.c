@@ -6,6 +6,7 @@
 
 #include "base/simd.h"
 #include "weights/formats/half.h"
+#include "weights/formats/minifloat.h"
 #include "weights/formats/names.h"
 
 /* Numbers of `bits` bits, from byte `at` of a block. A run of `run` bytes holds `run` numbers in
@@ -24,12 +25,18 @@ typedef struct {
 
 typedef struct {
     ggml_type_t type;
+    const float *table;
     uint8_t scale_at, offset_at; /* with two levels, the super-block's factors; 0 is no offset */
+    uint8_t fp8_scales;          /* if not 0, a block begins with this many, in place of an f16 */
+    uint8_t groups;              /* in a block of two levels */
     packed_numbers_t codes;
-    uint8_t groups; /* in a block of two levels */
-    packed_numbers_t
-        group_scales; /* the groups' scales, then any offsets; alone, they are biased */
+    /* The groups' scales, then any offsets; alone, they are biased. */
+    packed_numbers_t group_scales;
 } block_layout_t;
+
+static const float iq4_table[] = {-127, -104, -83, -65, -49, -35, -22, -10,
+                                  1,    13,   25,  38,  53,  69,  89,  113};
+static const float sign_table[] = {-1, 1};
 
 #define TWO_LEVEL ",scales=two-level"
 #define OFFSETS ",offsets=float"
@@ -68,20 +75,29 @@ static const block_layout_t layouts[] = {
      .codes = {{0, 4, 64}, .high = {128, 2, 32}},
      .groups = 16,
      .group_scales = {.low = {192, 8, 16}}},
-    {{"IQ4_NL", 32, 18, "lut4-g32,table-bytes=1", false}, .codes = {.low = {2, 4, 16}}},
+    {{"IQ4_NL", 32, 18, "lut4-g32,table-bytes=1", false},
+     .codes = {.low = {2, 4, 16}},
+     .table = iq4_table},
     {{"IQ4_XS", 256, 136, "lut4-g32" TWO_LEVEL ",table-bytes=1", false},
      .codes = {.low = {8, 4, 16}},
      .groups = 8,
-     .group_scales = {{4, 4, 1}, .high = {2, 2, 1}}},
+     .group_scales = {{4, 4, 1}, .high = {2, 2, 1}},
+     .table = iq4_table},
     {{"TQ1_0", 256, 54, "ternary-g256", false}, .scale_at = 52, .codes.scheme = TRITS},
     {{"TQ2_0", 256, 66, "ternary-g256", false}, .scale_at = 64, .codes = {.low = {0, 2, 32}}},
     {{"MXFP4", 32, 17, "mx-e2m1", true}, .codes = {.low = {1, 4, 16}}},
+    {{"NVFP4", 64, 36, "lut4-g16,table-bytes=1", true},
+     .codes = {.low = {4, 4, 8}},
+     .fp8_scales = 4,
+     .table = doubled_e2m1},
+    {{"Q1_0", 128, 18, "lut1-g128,table-bytes=1", true},
+     .codes = {.low = {2, 1, 1}},
+     .table = sign_table},
+    {{"Q2_0", 64, 18, "ternary-g64", false}, .codes = {.low = {2, 2, 1}}},
+    {.type = {"F8_E4M3", 1, 1, "fp8-e4m3-tensor", true}},
     {.type = {"F16", 1, 2, "f16", false}},
     {.type = {"BF16", 1, 2, "bf16", false}},
     {.type = {"F32", 1, 4, "f32", false}}};
-
-static const float iq4_table[] = {-127, -104, -83, -65, -49, -35, -22, -10,
-                                  1,    13,   25,  38,  53,  69,  89,  113};
 
 /* TQ1_0's runs. Each byte is a fraction of 256, whose digits in base 3 are dealt out as a field's
  * bits are. */
@@ -106,8 +122,13 @@ status_t ggml_create_encoded(const ggml_type_t *type, size_t rows, size_t cols, 
     format_t storage;
     TRY(format_parse_storage(type->storage, &storage));
     TRY(encoded_create_periodic(&storage, rows, cols, period, out));
-    if (storage.base.map == MAP_TABLE)
-        memcpy(out->parts[0].tables, iq4_table, sizeof iq4_table);
+    const part_t *part = &out->parts[0];
+    if (part->tables)
+        memcpy(part->tables, ((const block_layout_t *)type)->table,
+               sizeof(float) << storage.base.bits);
+    const size_t held_rows = period ? min_size(period, rows) : rows;
+    for (size_t row = 0; storage.base.scaling == SCALE_PER_TENSOR && row < held_rows; row++)
+        part->scales[row] = 1;
     return OK;
 }
 
@@ -243,6 +264,12 @@ INLINE float read_power_of_two(uint8_t byte) {
     return byte == 255 ? NAN : float_from_bits((uint32_t)byte << 23);
 }
 
+/* Half of an E4M3, whose bits are an f16's but for the bias. ggml ignores the sign, and reads the
+ * NaN that has none as 0. */
+INLINE float read_fp8_scale(uint8_t byte) {
+    return byte == 0x7f ? 0 : 128 * f16_to_float((uint16_t)((byte & 0x7f) << 7));
+}
+
 /* With two levels, those of the super-blocks. */
 static void unpack_block_factors(const block_layout_t *layout, const block_run_t *run,
                                  const part_t *part) {
@@ -251,6 +278,13 @@ static void unpack_block_factors(const block_layout_t *layout, const block_run_t
         for (size_t i = 0; i < run->count; i++)
             part->scales[run->first + i] =
                 read_power_of_two(run->bytes[i * pitch + layout->scale_at]);
+        return;
+    }
+    if (layout->fp8_scales) {
+        float *scales = part->scales + run->first * layout->fp8_scales;
+        for (size_t i = 0; i < run->count; i++)
+            for (size_t j = 0; j < layout->fp8_scales; j++)
+                *scales++ = read_fp8_scale(run->bytes[i * pitch + j]);
         return;
     }
     read_halves(run, pitch, layout->scale_at, 0,
@@ -292,11 +326,12 @@ INLINE void unpack_run_as(const block_layout_t *layout, const block_run_t *run,
 
 /* The layouts that have blocks come first. */
 #define FOR_EACH_BLOCK_LAYOUT(X) \
-    X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14)
+    X(0)                         \
+    X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15) X(16) X(17)
 #define UNPACK_IF_IT_IS(index)     \
     if (layout == &layouts[index]) \
         unpack_run_as(&layouts[index], run, part);
-_Static_assert(COUNT_OF(layouts) == 15 + 3, "FOR_EACH_BLOCK_LAYOUT needs another number");
+_Static_assert(COUNT_OF(layouts) == 18 + 4, "FOR_EACH_BLOCK_LAYOUT needs another number");
 
 VECTORIZED static void unpack_run(const block_layout_t *layout, const block_run_t *run,
                                   const part_t *part) {
@@ -319,6 +354,25 @@ void ggml_unpack_rows(const ggml_type_t *type, bool big_endian, const uint8_t *b
         unpack_block_factors(layout, &run, part);
         unpack_run(layout, &run, part);
     }
+}
+
+/* No product of a finite f16 and a block's small integers overflows f32. Where MXFP4's exponent is
+ * 252, its largest weight is 1.5 x 2^127. */
+bool ggml_is_surely_finite(const ggml_type_t *type, bool big_endian, const uint8_t *blocks,
+                           size_t count) {
+    enum { F16_EXPONENT = 0x7c, MAX_POWER_OF_TWO = 252 };
+    const block_layout_t *layout = (const block_layout_t *)type;
+    if (type->block_size == 1 || layout->fp8_scales)
+        return layout->fp8_scales;
+    const bool has_exponent = strncmp(type->storage, "mx-", strlen("mx-")) == 0;
+    const size_t scale_at = (size_t)layout->scale_at + !big_endian;
+    const size_t offset_at = layout->offset_at ? (size_t)layout->offset_at + !big_endian : scale_at;
+    for (size_t i = 0; i < count / type->block_size; i++, blocks += type->block_bytes)
+        if (has_exponent ? blocks[layout->scale_at] > MAX_POWER_OF_TWO
+                         : (blocks[scale_at] & F16_EXPONENT) == F16_EXPONENT ||
+                               (blocks[offset_at] & F16_EXPONENT) == F16_EXPONENT)
+            return false;
+    return true;
 }
 
 /* The writers below add their bits to a block that began as zeros. */
@@ -393,6 +447,16 @@ static status_t pack_two_levels(const block_layout_t *layout, const part_t *part
     return OK;
 }
 
+static status_t pack_fp8_scales(const block_layout_t *layout, const float *scales, uint8_t *block) {
+    for (size_t i = 0; i < layout->fp8_scales; i++) {
+        const uint8_t byte = (uint8_t)(f16_from_float(scales[i] / 128) >> 7);
+        block[i] = byte == 0x7f ? 0xff : byte;
+        if (read_fp8_scale(block[i]) != scales[i])
+            return FAIL(UNAVAILABLE, "%s cannot hold a scale of %g", layout->type.name, scales[i]);
+    }
+    return OK;
+}
+
 static status_t pack_block(const block_layout_t *layout, const part_t *part, size_t index,
                            uint8_t *block) {
     const size_t size = layout->type.block_size;
@@ -403,6 +467,8 @@ static status_t pack_block(const block_layout_t *layout, const part_t *part, siz
     write_numbers(&layout->codes, part->codes + index * size, size, block);
     if (layout->groups)
         return pack_two_levels(layout, part, index, block);
+    if (layout->fp8_scales)
+        return pack_fp8_scales(layout, part->scales + index * layout->fp8_scales, block);
     if (has_exponent)
         block[layout->scale_at] = (uint8_t)(float_bits(part->scales[index]) >> 23);
     else
@@ -414,15 +480,18 @@ static status_t pack_block(const block_layout_t *layout, const part_t *part, siz
 
 status_t ggml_pack_rows(const ggml_type_t *type, const part_t *part, size_t rows, uint8_t *blocks) {
     const size_t count = rows * (part->shape.k / type->block_size);
+    const block_layout_t *layout = (const block_layout_t *)type;
+    if (part->shape.encoding.scaling == SCALE_PER_TENSOR && part->scales[0] != 1)
+        return FAIL(UNAVAILABLE, "%s has no scale, and these weights have one", type->name);
     if (type->block_size == 1) {
         memcpy(blocks, part->codes, count * type->block_bytes);
         return OK;
     }
-    for (size_t i = 0; part->tables && i < COUNT_OF(iq4_table); i++)
-        if (part->tables[i] != iq4_table[i])
+    for (size_t i = 0; part->tables && i < (size_t)1 << part->shape.encoding.bits; i++)
+        if (part->tables[i] != layout->table[i])
             return FAIL(UNAVAILABLE, "%s has a fixed table, and these weights have another",
                         type->name);
     for (size_t i = 0; i < count; i++)
-        TRY(pack_block((const block_layout_t *)type, part, i, blocks + i * type->block_bytes));
+        TRY(pack_block(layout, part, i, blocks + i * type->block_bytes));
     return OK;
 }

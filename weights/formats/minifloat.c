@@ -5,6 +5,8 @@
 
 #include "weights/formats/half.h"
 
+const float doubled_e2m1[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+
 minifloat_t minifloat_of(const encoding_t *encoding) {
     minifloat_t type = {.bits = (int)encoding->bits,
                         .mantissa_bits = (int)(encoding->bits - 1 - encoding->exponent_bits),

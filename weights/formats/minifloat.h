@@ -12,6 +12,9 @@ typedef struct {
     float max_value, min_normal, min_subnormal;
 } minifloat_t;
 
+/* Twice the value of each E2M1 code, as a table of integers. */
+extern const float doubled_e2m1[16];
+
 minifloat_t minifloat_of(const encoding_t *encoding);
 float minifloat_decode(const minifloat_t *type, unsigned code);
 

@@ -41,7 +41,8 @@ static status_t unpack_rows(void *context, size_t first, size_t last) {
     return OK;
 }
 
-/* ggml never writes TQ2_0's code 3, but reads it as 2. Negated, -1 to 2 are the values of int2. */
+/* ggml never writes code 3 in TQ2_0 or Q2_0, but reads it as 2. Negated, -1 to 2 are the values of
+ * int2. */
 static void widen_ternary(encoded_t *tensor) {
     part_t *part = &tensor->parts[0];
     const size_t count = tensor->rows * tensor->cols;
