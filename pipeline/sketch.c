@@ -5,10 +5,12 @@
 #include <stdio.h>
 
 #include "base/random.h"
+#include "base/simd.h"
 #include "gen/generator.h"
 #include "weights/formats/half.h"
 
 enum { ROW_SEED = 1, COLUMN_SEED = 2, HEX_DIGITS = 16 };
+enum { CHUNK = 128 }; /* of a row, which is rounded before it is summed */
 
 typedef struct {
     const double *row_factors, *column_factors;
@@ -17,7 +19,7 @@ typedef struct {
 } sketch_pass_t;
 
 static status_t draw_factors(uint64_t seed, size_t count, double **factors) {
-    TRY(ALLOCATE(*factors, count));
+    TRY(ALLOCATE(*factors, round_up(count, CHUNK)));
     rng_t random = {seed};
     for (size_t i = 0; i < count; i++) {
         const uint64_t bits = random_bits(&random);
@@ -32,15 +34,54 @@ static void add_scaled(sketch_t *total, const sketch_t *term, double factor) {
             total->sums[type][lane] += factor * term->sums[type][lane];
 }
 
-static sketch_t sketch_row(const float *values, const double *factors, size_t count) {
-    sketch_t row = {0};
-    for (size_t i = 0; i < count; i++) {
-        row.sums[OPSCOPE_F32][i % SKETCH_LANES] += factors[i] * values[i];
-        row.sums[OPSCOPE_F16][i % SKETCH_LANES] +=
-            factors[i] * f16_to_float(f16_from_float(values[i]));
-        row.sums[OPSCOPE_BF16][i % SKETCH_LANES] +=
-            factors[i] * bf16_to_float(bf16_from_float(values[i]));
+/* These two round a finite value as half.h does, but with no branch, so that loops vectorize.
+ * Beside the bias, an f32's last place is worth an f16's. The product overflows where f16 does. */
+INLINE float round_to_f16(float value) {
+    const int32_t binade = (int32_t)float_bits(float_binade(value));
+    const int32_t lowest = (int32_t)float_bits(0x1p-14f);
+    const uint32_t to_bias = float_bits(0x1.8p13f) - float_bits(1);
+    const float bias = float_from_bits((uint32_t)(binade > lowest ? binade : lowest) + to_bias);
+    return (value + bias - bias) * 0x1p112f * 0x1p-112f;
+}
+
+INLINE float round_to_bf16(float value) {
+    const uint32_t bits = float_bits(value);
+    return float_from_bits((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000);
+}
+
+/* The sums of one type: lanes 0 to 3, and 4 to 7. */
+typedef struct {
+    double_lanes_t low, high;
+} lane_sums_t;
+
+INLINE void add_products(lane_sums_t *sums, const double *factors, const float *values) {
+    sums->low += (double_lanes_t){factors[0], factors[1], factors[2], factors[3]} *
+                 lanes_load_f64(values, 4);
+    sums->high += (double_lanes_t){factors[4], factors[5], factors[6], factors[7]} *
+                  lanes_load_f64(values + 4, 4);
+}
+
+/* `factors` has zeros up to a whole number of chunks. */
+VECTORIZED_WIDE static sketch_t sketch_row(const float *values, const double *factors,
+                                           size_t count) {
+    float last[CHUNK] = {0}, as_f16[CHUNK], as_bf16[CHUNK];
+    memcpy(last, values + (count - count % CHUNK), count % CHUNK * sizeof *values);
+    lane_sums_t sums[SKETCH_TYPES] = {0};
+    for (size_t first = 0; first < count; first += CHUNK, factors += CHUNK) {
+        const float *exact = count - first < CHUNK ? last : values + first;
+        for (size_t i = 0; i < CHUNK; i++) {
+            as_f16[i] = round_to_f16(exact[i]);
+            as_bf16[i] = round_to_bf16(exact[i]);
+        }
+        for (size_t i = 0; i < CHUNK; i += SKETCH_LANES) {
+            add_products(&sums[OPSCOPE_F32], factors + i, exact + i);
+            add_products(&sums[OPSCOPE_F16], factors + i, as_f16 + i);
+            add_products(&sums[OPSCOPE_BF16], factors + i, as_bf16 + i);
+        }
     }
+    sketch_t row = {0};
+    _Static_assert(sizeof sums == sizeof row.sums, "two vectors hold a type's sums");
+    memcpy(row.sums, sums, sizeof sums);
     return row;
 }
 

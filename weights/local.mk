@@ -7,7 +7,8 @@ libpacking_a_SOURCES += \
     weights/formats/activations.c weights/formats/activations.h weights/formats/encoded.c \
     weights/formats/encoded.h weights/formats/format.c weights/formats/format.h \
     weights/formats/ggml_blocks.c weights/formats/ggml_blocks.h \
-    weights/formats/half.h weights/formats/minifloat.c weights/formats/minifloat.h \
+    weights/formats/half.h weights/formats/huge_pages.h \
+    weights/formats/minifloat.c weights/formats/minifloat.h \
     weights/formats/names.c weights/formats/names.h weights/formats/reference_gemm.c \
     weights/formats/reference_gemm.h weights/formats/tolerance.c \
     weights/formats/tolerance.h weights/layout/fragments.c weights/layout/fragments.h \

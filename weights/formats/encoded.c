@@ -4,6 +4,7 @@
 #include "base/parallel.h"
 #include "base/simd.h"
 #include "weights/formats/half.h"
+#include "weights/formats/huge_pages.h"
 #include "weights/formats/minifloat.h"
 
 static status_t part_create(const part_shape_t *whole, size_t period, part_t *out) {
@@ -16,13 +17,17 @@ static status_t part_create(const part_shape_t *whole, size_t period, part_t *ou
     out->shape = *whole;
     out->row_period = period;
     TRY(ALLOCATE(out->codes, saturating_product(codes, code_bytes(encoding))));
+    prefer_huge_pages(out->codes, codes * code_bytes(encoding));
     TRY(ALLOCATE(out->scales, scales));
+    prefer_huge_pages(out->scales, scales * sizeof(float));
     for (size_t i = 0; encoding->scaling == SCALE_NONE && i < scales; i++)
         out->scales[i] = 1;
     if (encoding->sparse)
         TRY(ALLOCATE(out->sparse_positions, codes));
-    if (encoding->offsets)
+    if (encoding->offsets) {
         TRY(ALLOCATE(out->offsets, scales));
+        prefer_huge_pages(out->offsets, scales * sizeof(float));
+    }
     const size_t super_blocks = shape->n * super_blocks_per_row(shape);
     if (super_blocks)
         TRY(ALLOCATE(out->super_scales, super_blocks));
@@ -143,7 +148,42 @@ VECTORIZED static void apply_scales(const part_t *part, size_t row, float *value
     }
 }
 
+/* The same two steps in one pass, for integers in groups of whole vectors. That is most quantized
+ * checkpoints, whose every weight is read at least once. */
+VECTORIZED static void dequantize_integer_groups(const part_t *part, size_t row,
+                                                 float *restrict values) {
+    const encoding_t *encoding = &part->shape.encoding;
+    const size_t count = part->shape.k, group = encoding->group, groups = count / group;
+    const uint8_t *restrict codes = part->codes + row * count;
+    const float middle = (float)zero_code(encoding);
+    for (size_t index = row * groups; index < (row + 1) * groups; index++) {
+        const float zero = encoding->offsets == OFFSETS_ZERO_POINT ? part->offsets[index] : middle;
+        const float offset = encoding->offsets == OFFSETS_FLOAT ? part->offsets[index] : 0;
+        const float scale = part->scales[index];
+        for (size_t done = 0; done < group; done += LANE_COUNT) {
+            const int_lanes_t wide = {codes[0], codes[1], codes[2], codes[3],
+                                      codes[4], codes[5], codes[6], codes[7]};
+            const float_lanes_t weights =
+                scale * (__builtin_convertvector(wide, float_lanes_t) - zero) + offset;
+            memcpy(values, &weights, sizeof weights);
+            codes += LANE_COUNT;
+            values += LANE_COUNT;
+        }
+    }
+}
+
+static bool has_integer_groups(const part_shape_t *shape) {
+    const encoding_t *encoding = &shape->encoding;
+    return encoding->map == MAP_AFFINE && !encoding->sparse &&
+           encoding->scaling == SCALE_PER_GROUP && encoding->group % LANE_COUNT == 0 &&
+           shape->k % encoding->group == 0;
+}
+
 void part_dequantize_row(const part_t *part, size_t row, float *values) {
+    if (has_integer_groups(&part->shape)) {
+        dequantize_integer_groups(part, stored_row(part, row), values);
+        return;
+    }
     const size_t cols = part->shape.k, count = stored_cols(&part->shape);
     float lone_pair[2]; /* one column is stored as two */
     float *stored = count > cols ? lone_pair : values;

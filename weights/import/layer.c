@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "weights/files/tensor_rows.h"
+#include "weights/import/ggml.h"
 #include "weights/import/groups.h"
 
 stored_tensor_t layer_tensor(const layer_t *layer, size_t index) {
@@ -72,6 +73,18 @@ status_t layer_open(const layer_t *layer, opened_layer_t *out) {
         TRY(multiply_encoded(&out->imported, layer->multiplier));
     out->rows = encoded_rows(&out->imported);
     return OK;
+}
+
+status_t layer_require_finite(const layer_t *layer) {
+    if (layer->import == ggml_import_blocks && !layer->has_multiplier) {
+        const stored_tensor_t tensor = layer_tensor(layer, 0);
+        if (ggml_is_surely_finite(tensor.blocks, tensor.type.big_endian, tensor.bytes,
+                                  layer->rows * layer->cols))
+            return OK;
+    }
+    SCOPED(opened_layer_free) opened_layer_t opened = {0};
+    TRY(layer_open(layer, &opened));
+    return rows_require_finite(&opened.rows);
 }
 
 void opened_layer_free(opened_layer_t *opened) {

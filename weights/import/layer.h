@@ -27,6 +27,9 @@ typedef enum {
     QUANT_METHOD_BITSANDBYTES,
     QUANT_METHOD_BITNET,
     QUANT_METHOD_LORA,
+    QUANT_METHOD_MODELOPT_FP4,
+    QUANT_METHOD_MLX,
+    QUANT_METHOD_ONNX,
     QUANT_METHOD_COUNT
 } quant_method_t;
 
@@ -84,6 +87,9 @@ typedef struct {
 /* `out` must not be moved. */
 status_t layer_open(const layer_t *layer, opened_layer_t *out);
 void opened_layer_free(opened_layer_t *opened);
+
+/* Fails if the layer cannot be opened, or with the position of its first NaN or infinity. */
+status_t layer_require_finite(const layer_t *layer);
 
 static inline const encoded_t *opened_layer_encoded(const opened_layer_t *opened) {
     return opened->imported.part_count ? &opened->imported : NULL;
