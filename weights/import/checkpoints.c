@@ -21,6 +21,8 @@ static const importer_t importers[] = {
     {".quant_state.bitsandbytes__nf4", "", describe_bitsandbytes_4bit, QUANT_METHOD_BITSANDBYTES},
     {".quant_state.bitsandbytes__fp4", "", describe_bitsandbytes_4bit, QUANT_METHOD_BITSANDBYTES},
     {"SCB", "weight", describe_llm_int8, QUANT_METHOD_BITSANDBYTES},
+    {"weight", "weight", describe_mlx, QUANT_METHOD_MLX},
+    {"weight", "weight", describe_modelopt_fp4, QUANT_METHOD_MODELOPT_FP4},
     {"weight", "weight", describe_bitnet, QUANT_METHOD_BITNET},
     {"", "", describe_scaled_bytes, QUANT_METHOD_FP8_INT8},
 };

@@ -1,4 +1,5 @@
-/* GPTQ. Codes are packed along K in a K x N matrix, and zero points along N. */
+/* GPTQ, and AutoRound, which packs as it does. Codes are packed along K in a K x N matrix, and zero
+ * points along N. */
 #include <stdio.h>
 #include <string.h>
 
@@ -7,7 +8,7 @@
 #include "weights/import/quant_methods.h"
 
 enum { CODES, ZEROS, SCALES, G_IDX };
-enum { VERSION_1, VERSION_1_ASYMMETRIC, VERSION_2 };
+enum { VERSION_1, VERSION_1_ASYMMETRIC, VERSION_2, AUTO_ROUND_VERSION_1 };
 
 static bool all_are(const float *values, size_t count, float value) {
     while (count && values[count - 1] == value)
@@ -31,6 +32,15 @@ static void restore_zero_points(part_t *part) {
     }
 }
 
+/* AutoRound adds the one back with no wrapping, so a zero point may be past the last code. */
+static status_t raise_zero_points(part_t *part) {
+    for (size_t i = 0, count = scale_count(part); i < count; i++)
+        if (++part->offsets[i] > UINT8_MAX)
+            return FAIL(BAD_INPUT, "it has a zero point of 256, which no format holds; export it "
+                                   "in the format auto_round");
+    return OK;
+}
+
 static status_t import_gptq(const layer_t *layer, encoded_t *out) {
     const import_params_t *params = &layer->params;
     encoding_t encoding = grouped_integer_encoding(params->bits, params->group, layer->cols);
@@ -50,7 +60,25 @@ static status_t import_gptq(const layer_t *layer, encoded_t *out) {
         (params->variant == VERSION_1 &&
          !all_are(part->offsets, scale_count(part), (float)(1u << (params->bits - 1)))))
         restore_zero_points(part);
+    if (params->variant == AUTO_ROUND_VERSION_1)
+        TRY(raise_zero_points(part));
     simplify_storage(out);
+    return OK;
+}
+
+/* AutoRound's own format names the kernels that it is packed for. Its labels can be trusted. */
+static status_t find_auto_round_version(const json_t *config, size_t *version) {
+    const char *packing = json_text_of(config, "packing_format");
+    if (name_matches_any(packing, STRING_LIST("auto_round:?(auto_)gptq")))
+        *version = AUTO_ROUND_VERSION_1;
+    else if (name_matches_any(packing, STRING_LIST("auto_round?(:gptqmodel)")))
+        *version = VERSION_2;
+    else
+        return FAIL(
+            BAD_INPUT,
+            "AutoRound's packing_format '%.60s' does not say how its zero points are stored; "
+            "export it again as auto_round, auto_gptq or auto_awq",
+            packing);
     return OK;
 }
 
@@ -82,14 +110,14 @@ static status_t find_version(const json_t *config, const char *name, size_t *ver
 }
 
 /* Layers of one model may differ in width, so the shapes decide, and the config only between
- * widths that fill as many words. */
-static status_t find_bit_width(const json_t *config, layer_t *out) {
-    const size_t widths[] = {size_from_json(json_object_get(config, "bits")), 4, 8, 3, 2};
+ * widths that fill as many words. Only AutoRound is known to pack 5 to 7 bits as the others. */
+static status_t find_bit_width(const json_t *config, bool is_auto_round, layer_t *out) {
+    const size_t widths[] = {size_from_json(json_object_get(config, "bits")), 4, 8, 3, 2, 5, 6, 7};
     const stored_tensor_t *g_idx = out->tensors[G_IDX];
     const size_t words = out->tensors[CODES]->shape[0];
     for (size_t i = 0; i < COUNT_OF(widths); i++) {
         const size_t bits = widths[i];
-        if (bits < 2 || (bits > 4 && bits != 8))
+        if (bits < 2 || bits > 8 || (bits > 4 && bits < 8 && !is_auto_round))
             continue;
         out->params.bits = bits;
         out->cols = g_idx ? g_idx->shape[0] : words * 32 / bits;
@@ -134,14 +162,17 @@ status_t describe_gptq(const module_t *module, layer_t *out) {
     const stored_tensor_t *scales = out->tensors[SCALES] = module_take(module, "scales");
     const stored_tensor_t *g_idx = out->tensors[G_IDX] = module_take(module, "g_idx");
     const char *stated = stated_format(module);
-    TRY(find_version(config, stated ? stated : "gptq", &out->params.variant));
+    const bool is_auto_round = module_method_is(module, "auto-round");
+    TRY(is_auto_round && !module->catalog->options->gptq_format
+            ? find_auto_round_version(config, &out->params.variant)
+            : find_version(config, stated ? stated : "gptq", &out->params.variant));
     TRY(REQUIRE_SHAPE(scales, "scales", TYPE_FLOAT, ANY_EXTENT, ANY_EXTENT));
     out->rows = scales->shape[1];
     TRY(REQUIRE_SHAPE(module->anchor, "qweight", TYPE_I32, ANY_EXTENT, out->rows));
     TRY(REQUIRE_SHAPE(zeros, "qzeros", TYPE_I32, scales->shape[0], ANY_EXTENT));
     if (g_idx)
         TRY(REQUIRE_SHAPE(g_idx, "g_idx", TYPE_INDEX, ANY_EXTENT));
-    TRY(find_bit_width(config, out));
+    TRY(find_bit_width(config, is_auto_round, out));
     out->params.group = infer_group_size(out->cols, scales->shape[0], stated_group(config, g_idx));
     TRY(out->params.group ? require_group(out->params.group, out->cols)
                           : fail_shape_mismatch(scales));
@@ -149,7 +180,8 @@ status_t describe_gptq(const module_t *module, layer_t *out) {
         TRY(require_symmetric(out));
     if (!g_idx && out->params.group < out->cols && is_reordered(config))
         TRY(require_tensor(NULL, "g_idx", TYPE_INDEX));
-    snprintf(out->origin, sizeof out->origin, "GPTQ %zu-bit", out->params.bits);
+    snprintf(out->origin, sizeof out->origin, "%s %zu-bit", is_auto_round ? "AutoRound" : "GPTQ",
+             out->params.bits);
     out->import = import_gptq;
     return OK;
 }

@@ -93,14 +93,20 @@ status_t broadcast_scale_grid(const scale_grid_t *grid, const part_shape_t *shap
                            &(broadcast_job_t){grid, shape, values});
 }
 
+static bool is_f16(float value) {
+    return round_scale(SCALES_F16, value) == value;
+}
+
 void simplify_storage(encoded_t *tensor) {
     part_t *part = &tensor->parts[0];
     encoding_t *encoding = &part->shape.encoding;
     const float middle = (float)(1u << (encoding->bits - 1));
     bool are_16bit = encoding->scaling == SCALE_PER_GROUP && encoding->scale_type == SCALES_F32;
-    bool is_symmetric = part->offsets, is_in_order = part->gather_indices;
+    const bool has_float_offsets = encoding->offsets == OFFSETS_FLOAT;
+    bool is_symmetric = encoding->offsets == OFFSETS_ZERO_POINT, is_in_order = part->gather_indices;
     for (size_t i = 0, count = scale_count(part); i < count; i++) {
-        are_16bit = are_16bit && round_scale(SCALES_F16, part->scales[i]) == part->scales[i];
+        are_16bit = are_16bit && is_f16(part->scales[i]) &&
+                    (!has_float_offsets || is_f16(part->offsets[i]));
         is_symmetric = is_symmetric && part->offsets[i] == middle;
     }
     for (size_t col = 0; is_in_order && col < tensor->cols; col++)

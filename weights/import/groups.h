@@ -38,8 +38,8 @@ static inline size_t scale_count(const part_t *part) {
     return part->shape.n * groups_per_row(&part->shape);
 }
 
-/* Stores scales as f16 if all are exactly that, and drops zero points that are all the middle code
- * and a gathering that moves nothing. No value changes. */
+/* Stores scales and float offsets as f16 if all are exactly that, and drops zero points that are
+ * all the middle code and a gathering that moves nothing. No value changes. */
 void simplify_storage(encoded_t *tensor);
 
 /* Multiplies every value of a tensor of one part, and changes no code. */

@@ -1,6 +1,6 @@
 ## Layers, and the importers of quantized checkpoints.
 
-libtools_a_SOURCES += \
+importer_sources = \
     weights/import/validate.c weights/import/validate.h weights/import/validate_keys.c \
     weights/import/validate_tensors.c weights/import/awq.c weights/import/bitnet.c \
     weights/import/bitsandbytes.c weights/import/fp8_int8.c weights/import/catalog.c \
@@ -17,4 +17,7 @@ libtools_a_SOURCES += \
     weights/import/rescale.c weights/import/rescale.h weights/import/rotations.c \
     weights/import/scaled_codes.c weights/import/scaled_codes.h weights/import/selection.c \
     weights/import/selection.h weights/import/config_keys.c weights/import/config_keys.h \
-    weights/import/lora_delta.c weights/import/lora_delta.h
+    weights/import/lora_delta.c weights/import/lora_delta.h \
+    weights/import/mlx.c \
+    weights/import/fp4.h
+libtools_a_SOURCES += $(importer_sources)

@@ -49,7 +49,7 @@ type_flag_t type_flag_of(const stored_tensor_t *tensor) {
     case DTYPE_SIGNED:
         return size == 1 ? TYPE_I8 : size == 4 ? TYPE_I32 : size == 8 ? TYPE_I64 : TYPE_OTHER;
     case DTYPE_UNSIGNED:
-        return size == 1 ? TYPE_U8 : TYPE_OTHER;
+        return size == 1 ? TYPE_U8 : size == 4 ? TYPE_U32 : TYPE_OTHER;
     default:
         return strcmp(tensor->type_name, "F8_E4M3") == 0   ? TYPE_E4M3
                : strcmp(tensor->type_name, "F8_E5M2") == 0 ? TYPE_E5M2

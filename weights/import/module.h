@@ -41,6 +41,7 @@ typedef enum {
     TYPE_E4M3 = 1 << 6,
     TYPE_E5M2 = 1 << 7,
     TYPE_E8M0 = 1 << 8,
+    TYPE_U32 = 1 << 9,
     TYPE_FP8 = TYPE_E4M3 | TYPE_E5M2,
     TYPE_INDEX = TYPE_I32 | TYPE_I64,
     TYPE_EXPONENT = TYPE_U8 | TYPE_E8M0

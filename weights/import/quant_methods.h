@@ -11,10 +11,10 @@ typedef status_t layer_describer_t(const module_t *module, layer_t *out);
 
 layer_describer_t describe_gptq, describe_awq;
 layer_describer_t describe_pack_quantized, describe_sparse_bitmask;
-layer_describer_t describe_packed_fp4, describe_mxfp4_blocks;
+layer_describer_t describe_packed_fp4, describe_modelopt_fp4, describe_mxfp4_blocks;
 layer_describer_t describe_scaled_bytes, describe_bare_fp8;
 layer_describer_t describe_bitsandbytes_4bit, describe_llm_int8;
-layer_describer_t describe_bitnet;
+layer_describer_t describe_bitnet, describe_mlx;
 
 /* Adds the deltas of LoRA adapters, and refuses those of other adapters. */
 status_t find_lora_layers(catalog_t *catalog);

@@ -23,6 +23,13 @@ void take_scaling(const module_t *module, const char *weight, layer_t *out) {
     out->tensors[SCALED_G_IDX] = take_auxiliary(module, weight, "_g_idx");
 }
 
+/* ModelOpt's scales for blocks have the shape that broadcasts: down x 1 x across x 1. */
+static bool are_tile_scales(const layer_t *layer) {
+    const stored_tensor_t *scales = layer->tensors[SCALED_SCALES];
+    return layer->tensors[SCALED_CODES]->rank == 2 && scales->rank == 4 && scales->shape[1] == 1 &&
+           scales->shape[3] == 1;
+}
+
 /* How many blocks the layer has, down and across. */
 static void count_blocks(const layer_t *layer, size_t counts[2]) {
     const stored_tensor_t scales = layer_tensor(layer, SCALED_SCALES);
@@ -146,7 +153,7 @@ status_t describe_scaling(const module_t *module, layer_t *out) {
     TRY(require_tensor(scales, "scale", TYPE_FLOAT | TYPE_EXPONENT));
     if (out->slices && (scales->rank == 0 || scales->shape[0] != out->slices))
         return fail_shape_mismatch(scales);
-    for (size_t i = first_matrix_dim + 2; i < scales->rank; i++)
+    for (size_t i = first_matrix_dim + 2; !are_tile_scales(out) && i < scales->rank; i++)
         if (scales->shape[i] != 1)
             return fail_shape_mismatch(scales);
     /* A shorter list is of a fused layer's parts, whose sizes nothing tells. */

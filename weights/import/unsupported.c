@@ -6,16 +6,17 @@
 #include "weights/import/quant_methods.h"
 
 status_t require_known_method(const tensor_file_t *file) {
-    static const char *const known[] = {"",       "gptq",        "awq",   "compressed-tensors",
-                                        "fp8",    "fbgemm_fp8",  "mxfp8", "mxfp4",
-                                        "bitnet", "bitsandbytes"};
+    static const char *const known[] = {"",       "gptq",         "awq",      "compressed-tensors",
+                                        "fp8",    "fbgemm_fp8",   "mxfp8",    "mxfp4",
+                                        "bitnet", "bitsandbytes", "modelopt", "auto-round"};
     const char *method = json_text_of(file->quantization, "quant_method");
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (strcmp(method, known[i]) == 0)
             return OK;
     return FAIL(BAD_INPUT,
                 "its quant_method, '%s', is not supported; save the model dequantized, or use a "
-                "GPTQ, AWQ, compressed-tensors, FP8, bitsandbytes, BitNet or MXFP4 one",
+                "GPTQ, AWQ, AutoRound, compressed-tensors, FP8, ModelOpt, MLX, bitsandbytes, "
+                "BitNet or MXFP4 one",
                 method);
 }
 
@@ -90,11 +91,10 @@ status_t refuse_unsupported_modules(catalog_t *catalog) {
                                        {"weight._data", "quanto's"},
                                        {"q_weight", "EXL2's"},
                                        {"trellis", "EXL3's"},
-                                       {"biases", "MLX's"},
                                        {"B", "Marlin's"},
                                        {"weight_scales", "EETQ's"},
                                        {"_weight_qdata", "torchao's"},
-                                       {"weight_scale_2", "ModelOpt's NVFP4"},
+                                       {"*_weight_scale_2", "ModelOpt's stacked NVFP4"},
                                        {"pre_quant_scale", "ModelOpt's smoothed"},
                                        {"weight_offset", "ModelSlim's"},
                                        {"scale_packed", "the marlin-24"},

@@ -30,13 +30,21 @@ static const char *const gptq[] = {
     "@(batch_size|block_name_to_quantize|cache_block_outputs|dataset|tokenizer|pad_token_id)",
     "@(max_input_length|model_seqlen|module_name_preceding_first_block)",
     "@(modules_in_block_to_quantize|use_cuda_fp16|use_exllama|disable_exllama?(v2)|exllama_config)",
-    "@(do_fuse|fuse_max_seq_len|modules_to_fuse)",
-    /* AutoRound, when it exports in these formats */
+    "@(do_fuse|fuse_max_seq_len|modules_to_fuse)", NULL};
+
+/* In its own format, and when it exports in GPTQ's and AWQ's. */
+static const char *const auto_round[] = {
+    "quant_method=auto-round",
+    "packing_format=auto_round?(:?(auto_)@(gptq|awq)|:gptqmodel)",
+    "extra_config/*/@(bits|group_size|sym|act_@(bits|data_type|dynamic|group_size|sym))",
+    "extra_config/*/data_type=@(int|float|fp|?(b)f?(p|loat)16)",
+    "@(supported_types|model_free|enable_alg_ext)",
     "@(autoround_version|iters|lr|minmax_lr|amp|nsamples|n_samples|seqlen|train_bs|scale_dtype)",
     "@(enable_minmax_tuning|enable_quanted_input|use_quant_input|enable_norm_bias_tuning)",
     "@(gradient_accumulate_steps|low_gpu_mem_usage|quant_block_list|to_quant_block_names)",
     "@(act_@(bits|data_type|dynamic|group_size|sym)|static_@(kv|attention)_@(dtype|granularity))",
-    "data_type=int", NULL};
+    "data_type=int",
+    NULL};
 
 #define COMPRESSED_FORMATS                                 \
     "@(dense|fakequant|mixed-precision|sparse-24-bitmask|" \
@@ -60,11 +68,32 @@ static const char *const fp8[] = {
     "@(activation_scheme|activation_scale_ub|weight_block_size|expert_dtype)",
     "@(weight_per_tensor|act_per_tensor|is_checkpoint_fp8_serialized|weight_scale_method)",
     "@(fmt|format|checkpoint_format|store_dtype)=?(float8_)@(e4m3?(fn)|e5m2|fp8)",
-    "scale_fmt=@(float|ue8m0)", "weight_scale_semantics=inverse", "bits=8",
-    /* ModelOpt */
+    "scale_fmt=@(float|ue8m0)",
+    "weight_scale_semantics=inverse",
+    "bits=8",
+    NULL};
+
+/* It writes its settings twice: in a file of its own, and in config.json in compressed-tensors'
+ * terms. */
+#define MODELOPT_KEY(glob) (glob), ("hf_quant_config.json/quantization/" glob)
+#define MODELOPT_ALGORITHMS "FP8?(_PER_CHANNEL_PER_TOKEN|_PB_WO)|?(W4A16_)NVFP4"
+
+static const char *const modelopt[] = {
+    "quant_method=modelopt",
     "hf_quant_config.json/producer",
-    "hf_quant_config.json/quantization/@(kv_cache_quant_algo|exclude_modules)",
-    "hf_quant_config.json/quantization/quant_algo=@(FP8|FP8_PER_CHANNEL_PER_TOKEN)", NULL};
+    MODELOPT_KEY("@(kv_cache_*|exclude_modules|group_size)"),
+    MODELOPT_KEY("quant_algo=@(MIXED_PRECISION|" MODELOPT_ALGORITHMS ")"),
+    MODELOPT_KEY("quantized_layers/*/quant_algo=@(" MODELOPT_ALGORITHMS ")"),
+    MODELOPT_KEY("quantized_layers/*/group_size"),
+    NULL};
+
+/* A module's own entry may be `true`, for the usual settings. mlx-lm writes all this twice too. */
+#define MLX_KEY(glob) (glob), ("quantization/" glob)
+#define MLX_MODES "mode=@(affine|mxfp4|mxfp8|nvfp4)"
+
+static const char *const mlx[] = {MLX_KEY("@(bits|group_size)"),   MLX_KEY(MLX_MODES),
+                                  MLX_KEY("*/@(bits|group_size)"), MLX_KEY("*/" MLX_MODES),
+                                  MLX_KEY("@(*.*|lm_head)=true"),  NULL};
 
 static const char *const mxfp4[] = {"quant_method=mxfp4", NULL};
 
@@ -77,12 +106,14 @@ static const char *const bitnet[] = {"quant_method=bitnet",
                                      "@(linear_class|use_rms_norm|rms_norm_eps)",
                                      "quantization_mode=@(offline|online)", NULL};
 
-enum { MAX_LISTS = 5 };
+enum { MAX_LISTS = 6 };
 
 static const char *const *const keys_by_quant_method[QUANT_METHOD_COUNT][MAX_LISTS] = {
-    [QUANT_METHOD_GPTQ] = {any_quantizer, gptq, gptqmodel},
+    [QUANT_METHOD_GPTQ] = {any_quantizer, gptq, gptqmodel, auto_round},
     [QUANT_METHOD_COMPRESSED_TENSORS] = {any_quantizer, compressed},
-    [QUANT_METHOD_FP8_INT8] = {any_quantizer, compressed, fp8, gptqmodel},
+    [QUANT_METHOD_FP8_INT8] = {any_quantizer, compressed, fp8, gptqmodel, modelopt},
+    [QUANT_METHOD_MODELOPT_FP4] = {any_quantizer, compressed, modelopt},
+    [QUANT_METHOD_MLX] = {any_quantizer, mlx},
     [QUANT_METHOD_MXFP4] = {any_quantizer, mxfp4},
     [QUANT_METHOD_BITSANDBYTES] = {any_quantizer, bitsandbytes},
     [QUANT_METHOD_BITNET] = {any_quantizer, bitnet}};
@@ -106,12 +137,14 @@ static const char *const codec_words[] = {"*quantizers*",
 
 static status_t require_known_model_keys(const catalog_t *catalog, quant_method_t quant_method) {
     static const char *const harmless[] = {JOINED_CONFIGS, "quantization_embeddings", NULL};
-    const char *const *chatglm =
-        quant_method == QUANT_METHOD_FP8_INT8 ? STRING_LIST("quantization_bit=@(4|8)") : NULL;
-    return require_known_settings(
-        catalog, catalog->file->config,
-        &(key_rules_t){
-            .source = "config.json", KEY_LISTS(harmless, chatglm), storage_words, codec_words});
+    static const char *const chatglm[] = {"quantization_bit=@(4|8)", NULL};
+    static const char *const *const own_keys[QUANT_METHOD_COUNT] = {
+        [QUANT_METHOD_FP8_INT8] = chatglm, [QUANT_METHOD_MLX] = mlx};
+    return require_known_settings(catalog, catalog->file->config,
+                                  &(key_rules_t){.source = "config.json",
+                                                 KEY_LISTS(harmless, own_keys[quant_method]),
+                                                 storage_words,
+                                                 codec_words});
 }
 
 static status_t require_known_header_keys(const catalog_t *catalog) {
@@ -152,6 +185,7 @@ status_t require_known_keys_for_floats(const catalog_t *catalog) {
     for (size_t i = 0; i < catalog->count; i++)
         if (!layer_is_float(&catalog->layers[i]))
             return OK;
-    return require_known_quantization(
-        catalog, KEY_LISTS(any_quantizer, gptqmodel, gptq, compressed, fp8, bitsandbytes, bitnet));
+    return require_known_quantization(catalog,
+                                      KEY_LISTS(any_quantizer, gptqmodel, gptq, auto_round,
+                                                compressed, fp8, modelopt, bitsandbytes, bitnet));
 }

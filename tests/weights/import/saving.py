@@ -2,12 +2,15 @@
 matrices that the case's own library decodes from it."""
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
 import torch
 from safetensors.torch import save_file
 from transformers import LlamaConfig, LlamaForCausalLM
+
+PACKERS = Path(sys.prefix) / "packers"
 
 
 def weights(rows, cols, dtype=torch.float32):
@@ -22,11 +25,11 @@ def linear(matrix):
     return layer
 
 
-def tiny_llama(dtype):
+def tiny_llama(dtype, hidden_size=64, intermediate_size=64):
     config = LlamaConfig(
         vocab_size=64,
-        hidden_size=64,
-        intermediate_size=64,
+        hidden_size=hidden_size,
+        intermediate_size=intermediate_size,
         num_hidden_layers=1,
         num_attention_heads=2,
     )

@@ -24,6 +24,7 @@ from support.helpers import (
     run,
     tool,
 )
+from support.layers import assert_layers
 
 ONLY_LAYERS = ("--exclude", "*embed_tokens.weight", "--exclude", "lm_head.weight")
 EXACT, F32, BF16 = 0, 2**-22, 2**-8
@@ -143,6 +144,39 @@ def test_a_checkpoint_decodes_as_its_library_does(written, convert, case):
         check_layer(name, expected, tolerance)
 
 
+ROUNDED = {"q_proj": 2, "k_proj": 3, "v_proj": 5, "o_proj": 6, "up_proj": 7, "gate": 8, "": 4}
+# Whole models, whose many formats and shapes would take long to compile.
+MODELS = {
+    "modelopt_fp8": {"": "fp8-e4m3-tensor"},
+    "modelopt_fp8_rows": {"": "fp8-e4m3"},
+    "modelopt_fp8_blocks": {"": "fp8-e4m3-b128"},
+    "modelopt_nvfp4": {"": "lut4-g16"},
+    "modelopt_mixed": {"self_attn": "fp8-e4m3-tensor", "": "lut4-g16"},
+    "auto_round": {part: f"int{bits}-g32" for part, bits in ROUNDED.items()},
+    "auto_round_asymmetric": {part: f"int{bits}-g32z" for part, bits in ROUNDED.items()}
+    | {"gate": "int8-g32"},  # which it keeps symmetric
+    "auto_round_gptq": {"": "int4-g32z"},
+    "auto_round_awq": {"": "int4-g32z"},
+    "mlx": {"q_proj": "int8-g32z", "k_proj": "int2z", "v_proj": "int3-g64z", "o_proj": "int5-g32z"}
+    | {"up_proj": "int6-g64z", "gate_proj": "int2-g32z", "": "int4-g64z"},
+    "mlx_f16": {"": "int4-g64z"},
+    "mlx_floats": {"q_proj": "mx-e4m3", "k_proj": "lut4-g16", "up_proj": "lut4-g16", "": "mx-e2m1"},
+}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("case", MODELS)
+def test_a_model_is_kept_exactly(written, convert, case):
+    matrices = dict(np.load(written / f"{case}.npz"))
+    found = assert_layers(written / case, matrices, *ONLY_LAYERS)
+    for name, tensor in found.items():
+        assert tensor["kept"]
+        assert tensor["format"] == next(v for part, v in MODELS[case].items() if part in name)
+    name = "model.layers.0.self_attn.q_proj.weight"
+    convert(written / case, "--name", name)
+    check_layer(name, matrices[name], EXACT)
+
+
 @pytest.mark.full
 def test_online_bitnet_leaves_embeddings_and_listed_modules_alone(written):
     tensors = report("probe", written / "bitnet_online")["tensors"]
@@ -216,8 +250,8 @@ def load(path):
     }
 
 
-def store(path, tensors):
-    header, body = {}, b""
+def store(path, tensors, metadata=None):
+    header, body = {"__metadata__": metadata} if metadata else {}, b""
     for name, (kind, shape, content) in tensors.items():
         offsets = [len(body), len(body) + len(content)]
         header[name] = {"dtype": kind, "shape": shape, "data_offsets": offsets}
@@ -240,6 +274,7 @@ def state(**members):
     return {"nf4.weight.quant_state.bitsandbytes__nf4": ["U8", [len(text)], text]}
 
 
+UP = "model.layers.0.mlp.up_proj"
 # The case, the tensors to replace or (with None) remove, its config, and words of the message.
 CORRUPTED = [
     ("gptq", {"bits4.g_idx": filled("I32", 160, value=5)}, None, "in group 5 of 5"),
@@ -309,6 +344,16 @@ CORRUPTED = [
         None,
         "not all -1",
     ),
+    ("modelopt_nvfp4", {f"{UP}.weight_scale_2": filled("F32", 2)}, None, "does not fit"),
+    ("modelopt_nvfp4", {f"{UP}.weight_scale": filled("U8", 128, 4)}, None, "stored as U8"),
+    ("modelopt_nvfp4", {f"{UP}.pre_quant_scale": filled("F32", 64)}, None, "ModelOpt's smoothed"),
+    ("modelopt_nvfp4", {}, {"quant_method": "modelopt", "quant_algo": "NVFP4_SVD"}, "NVFP4_SVD"),
+    ("modelopt_int4_awq", {}, None, "ModelOpt's smoothed"),
+    ("auto_round", {}, {"packing_format": "auto_round:new"}, "'auto_round:new' does not say"),
+    ("auto_round", {}, {"quant_method": "gptq"}, "fit none of GPTQ's"),
+    ("mlx", {}, {}, "looks like MLX"),
+    ("mlx", {"lm_head.biases": None}, None, "biases is missing"),
+    ("mlx_floats", {"lm_head.global_scale": filled("F32")}, None, "global_scale beside it"),
     ("dora", {}, None, "DoRA"),
     ("pissa", {}, None, "'pissa', changes the base"),
     ("pissa_niter_2", {}, None, "'pissa_niter_2', changes the base"),
@@ -344,6 +389,33 @@ def test_what_cannot_be_imported_is_refused_with_its_reason(written, case, chang
         whole = {"quantization_config": config} if config else {}
         Path("model/config.json").write_text(json.dumps(whole))
     assert words in tool("probe", "model", status=2).stderr
+
+
+@pytest.mark.full
+def test_modelopts_nvfp4_needs_a_config_that_rules_out_swizzled_scales(written, convert):
+    """Older releases wrote only hf_quant_config.json."""
+    tensors = load(written / "modelopt_nvfp4/model.safetensors")
+    store("model.safetensors", tensors)
+    assert "only the config tells" in refusal(".")
+    shutil.copy(written / "modelopt_nvfp4/hf_quant_config.json", ".")
+    convert(".", "--name", f"{UP}.weight")
+    check_layer(f"{UP}.weight", np.load(written / "modelopt_nvfp4.npz")[f"{UP}.weight"], EXACT)
+    store("model.safetensors", tensors, {"quantization_config": "{}"})
+    assert "swizzle its scales" in refusal(".")
+
+
+@pytest.mark.full
+def test_mlx_never_guesses_a_layers_width(written):
+    """8 bits in groups of 32 have the shapes of the usual 4 in 64."""
+    shutil.copytree(written / "mlx", "model")
+    config = Path("model/config.json").read_text()
+    for old, new, words in (
+        ('"model.layers.0.self_attn.q_proj"', '"layers.0.self_attn.q_proj"', "no layer's name"),
+        ('"bits": 3', '"bits": 4', "do not fit MLX's 4 bits in groups of 64"),
+        ('"affine"', '"other"', "mode=other"),
+    ):
+        Path("model/config.json").write_text(config.replace(old, new))
+        assert words in refusal("model")
 
 
 @pytest.mark.full
@@ -387,7 +459,6 @@ def test_every_tensor_is_checked_against_the_others(written, case):
         ("AQLM", "codes", "codebooks"),
         ("quanto", "weight._data", "weight._scale"),
         ("EXL2", "q_weight", "q_scale"),
-        ("MLX", "weight", "biases"),
         ("Marlin", "B", "s"),
         ("marlin-24", "weight_packed", "scale_packed"),
         ("sparse-bitmask", "bitmask", "row_offsets"),

@@ -3,6 +3,7 @@
 import torch
 import write_compressed
 import write_gptq_awq
+import write_models
 import write_transformers
 
 for write in (
@@ -16,6 +17,9 @@ for write in (
     write_compressed.write_today,
     write_compressed.write_rotated,
     write_compressed.write_model,
+    write_models.write_modelopt,
+    write_models.write_auto_round,
+    write_models.write_mlx,
     # These load older libraries, which those above must not find.
     write_compressed.write_old,
     write_gptq_awq.write_gptq,

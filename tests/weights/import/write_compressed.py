@@ -6,9 +6,8 @@ import json
 import sys
 
 import torch
-from saving import expect, projections, save, tiny_llama, weights
+from saving import PACKERS, expect, projections, save, tiny_llama, weights
 from transformers import AutoModelForCausalLM
-from write_gptq_awq import PACKERS
 
 FP8 = {"type": "float", "num_bits": 8}
 

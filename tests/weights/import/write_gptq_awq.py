@@ -8,15 +8,12 @@ import ast
 import importlib
 import re
 import sys
-from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from unittest.mock import Mock
 
 import torch
 import transformers
-from saving import linear, save, weights
-
-PACKERS = Path(sys.prefix) / "packers"
+from saving import PACKERS, linear, save, weights
 
 
 def load(name):
