@@ -12,13 +12,17 @@ enum {
     MAX_TENSORS = 1 << 20, /* and layers, of which a few bytes of a stack make one */
     MAX_TENSOR_NAME_LENGTH = 1024,
 
-    MAX_HEADER_BYTES = 100000000, /* safetensors' own limit; for GGUF, indexes and configs too */
+    MAX_HEADER_BYTES = 100000000, /* safetensors' own limit; for all that describes tensors */
     MAX_NPY_HEADER_BYTES = 1 << 20,
-    MAX_NESTING_DEPTH = 64,    /* of JSON, and of GGUF's arrays */
+    MAX_NESTING_DEPTH = 64,    /* of JSON, GGUF's arrays, protobuf's messages and pickles */
     MAX_JSON_VALUES = 1 << 22, /* jansson takes up to 250 bytes for each */
+    MAX_PROTOBUF_VALUES = 1 << 22,
+    MAX_PICKLE_OPCODES = 1 << 22, /* a tensor takes about 30 */
+    MAX_PICKLE_ITEMS = 1 << 22,   /* counting a shared container's each time that it is met */
 
     /* Deflate cannot pass 1032 to 1, and an array of zeros comes close. */
     MAX_EXPANSION_RATIO = 1100,
+    EXPANSION_ALWAYS_ALLOWED = 32 << 20,
     /* A config's lists of modules and of schemes are searched for each layer. */
     MAX_LIST_ENTRIES_TIMES_TENSORS = 1 << 28
 };

@@ -68,7 +68,7 @@ def test_shards_in_natural_order():
         ("absent.safetensors", "a shard is missing"),
         (SHARDS[0], "does not hold it"),
         ("copy.safetensors", "two tensors are called 'layers.1.weight'"),
-        ("model.safetensors.index.json", "is not safetensors"),
+        ("model.safetensors.index.json", "looks like text"),
     ],
 )
 def test_bad_index(shard, cause):
@@ -98,11 +98,13 @@ def test_choice_in_a_folder(names, chosen):
     ("names", "cause"),
     [
         (["q4.gguf", "q8.gguf"], "2 models; give the path of one: q4.gguf, q8.gguf"),
-        (["pytorch_model.bin", "config.json"], "pickles"),
+        (["a.pt", "b.onnx", "optimizer.pt"], "2 models; give the path of one: a.pt, b.onnx"),
+        (["pytorch_model-00001-of-00002.bin"], "index of its shards"),
+        (["onnx", "config.json"], "the files in onnx/"),
         (SHARDS[:1], "index of its shards"),
         (["m-00002-of-00002.gguf"], "first of its parts"),
         (["snapshots", "blobs"], "snapshots/"),
-        (["README.md"], "no safetensors or GGUF"),
+        (["README.md"], "no safetensors, GGUF, PyTorch or ONNX"),
     ],
 )
 def test_folder_without_one_model(names, cause):
@@ -210,7 +212,7 @@ def test_large_npz_is_expanded_on_disk(monkeypatch):
     monkeypatch.setenv("TMPDIR", "room")
     np.savez_compressed("w.npz", large=np.zeros(40 << 20, np.uint8), w=gaussian(4, 8))
     done = tool("probe", "w.npz", status=4, preexec_fn=fill_disk)
-    assert "cannot expand the archive in room" in done.stderr
+    assert "cannot expand it in room" in done.stderr
     assert_holds("w.npz", {"w": gaussian(4, 8)})
     assert not list(Path("room").iterdir())
 

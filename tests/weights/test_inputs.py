@@ -125,7 +125,7 @@ BAD_FILES = {
     "unknown safetensors type": (lambda: safetensors([4, 4], [0, 16], "F8_E8M0"), "F8_E8M0"),
     "lfs": (lambda: b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "git lfs pull"),
     "pickle": (lambda: pickle.dumps({"w": [1.0]}, 2), "safetensors"),
-    "torch zip": (torch_zip, "pickle"),
+    "torch zip": (torch_zip, "no tensors"),
     "web page": (lambda: b"<!DOCTYPE html><html>Not found</html>", "text"),
 }
 

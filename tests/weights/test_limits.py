@@ -114,6 +114,29 @@ def long_list():
     folder({f"m{i}": (1, 1) for i in range(2**12 + 1)}, adapter_config=(patterns, 0))
 
 
+def protobuf_field(number, content):
+    """With a length that is padded to four bytes."""
+    digits = [len(content) >> shift & 127 | 128 * (shift < 21) for shift in (0, 7, 14, 21)]
+    return bytes([number << 3 | 2, *digits]) + content
+
+
+def onnx(graph, depth=0):
+    """That graph, within `depth` attributes of nodes of graphs."""
+    for _ in range(depth):
+        graph = protobuf_field(1, protobuf_field(5, protobuf_field(6, graph)))
+    return b"\x08\x0a" + protobuf_field(7, graph)
+
+
+def onnx_with_a_long_name():
+    """An input's, whose bytes are a hole in the file."""
+    message = onnx(protobuf_field(11, protobuf_field(1, bytes(10**8))))
+    write(message[: -(10**8)], 10**8)
+
+
+def checkpoint(content, **claims):
+    return archive(content, zipfile.ZIP_STORED, "m/data.pkl", **claims)
+
+
 ONE = {"w": (1, 1)}
 LONG_NAME = "n" * 60000
 NESTED_ARRAYS = with_length(b"k") + b"\x09\0\0\0" + struct.pack("<IQ", 9, 1) * 65
@@ -141,6 +164,18 @@ PAST = {
     "a config's list": (long_list, "268435456"),
     "claimed expansion": (lambda: write(archive(npy((1, 1)), file_size=2**62)), "1100 times"),
     "bzip2": (lambda: write(archive(bytes(33 << 20), zipfile.ZIP_BZIP2)), "1100 times"),
+    "nested graphs": (lambda: write(onnx(b"", 3000)), "64 levels"),
+    "graph values": (
+        lambda: write(onnx(protobuf_field(5, protobuf_field(1, bytes(2**22))))),
+        "4194304 values",
+    ),
+    "graph bytes": (onnx_with_a_long_name, "100000000 bytes"),
+    "pickle bytes": (
+        lambda: write(checkpoint(os.urandom(10**5), file_size=10**8 + 1)),
+        "100000000 bytes",
+    ),
+    "pickle opcodes": (lambda: write(checkpoint(b"\x80\x02" * 2**22)), "4194304 opcodes"),
+    "nested pickle": (lambda: write(checkpoint(b")" + b"\x85" * 10**4 + b".")), "64 levels"),
     "expanded size": (huge_archive, "68719476736 bytes"),
 }
 FALSE_CLAIMS = {

@@ -70,7 +70,7 @@ static bool parse_header(const char *header, stored_tensor_t *out) {
            parse_shape(value_of(header, "shape"), out);
 }
 
-static status_t read_header(const mapped_file_t *map, stored_tensor_t *out) {
+status_t npy_read_header(const mapped_file_t *map, stored_tensor_t *out) {
     const unsigned version = map->size > MAGIC_SIZE ? map->bytes[MAGIC_SIZE] : 1;
     if (version < 1 || version > 3)
         return FAIL(BAD_INPUT, ".npy version %u is not supported; save it with numpy.save",
@@ -92,23 +92,13 @@ static status_t read_header(const mapped_file_t *map, stored_tensor_t *out) {
     if (parse_header(header, out))
         return OK;
     if (out->rank == MAX_TENSOR_RANK)
-        return FAIL(BAD_INPUT, "it is past the limit of %d dimensions", MAX_TENSOR_RANK);
+        return require_rank_within_limit(MAX_TENSOR_RANK + 1);
     return FAIL(BAD_INPUT, "its .npy header is malformed; save it again with numpy.save");
-}
-
-status_t npy_declared_size(const mapped_file_t *head, size_t *size, bool *is_whole) {
-    stored_tensor_t tensor;
-    TRY(read_header(head, &tensor));
-    *is_whole = tensor.type.kind != DTYPE_UNSUPPORTED;
-    if (__builtin_add_overflow((size_t)(tensor.bytes - head->bytes), tensor_byte_count(&tensor),
-                               size))
-        *size = SIZE_MAX;
-    return OK;
 }
 
 status_t npy_read(const mapped_file_t *map, const char *name, tensor_file_t *file) {
     stored_tensor_t tensor;
-    TRY(read_header(map, &tensor));
+    TRY(npy_read_header(map, &tensor));
     const size_t held = map->size - (size_t)(tensor.bytes - map->bytes);
     if (held < tensor_byte_count(&tensor))
         return FAIL(BAD_INPUT, "truncated: its shape needs %zu bytes and it has %zu; save it again",

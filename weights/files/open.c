@@ -7,84 +7,75 @@
 #include "weights/files/model_folder.h"
 #include "weights/files/npy.h"
 #include "weights/files/npz.h"
+#include "weights/files/other_kinds.h"
 #include "weights/files/raw.h"
 #include "weights/files/safetensors.h"
+#include "weights/files/shards.h"
+#include "weights/files/torch.h"
 
-static bool begins_with(const mapped_file_t *map, const char *magic) {
-    return map->size >= strlen(magic) && memcmp(map->bytes, magic, strlen(magic)) == 0;
+typedef struct {
+    const char *name;
+    const raw_layout_t *raw;
+    model_reader_t *read_onnx;
+    bool is_from_folder;
+} source_t;
+
+/* A protocol buffer whose first field is a small version number, and whose second is another of a
+ * model's. */
+static bool onnx_matches(const mapped_file_t *map) {
+    static const uint8_t second_tags[] = {0x12, 0x1a, 0x22, 0x28, 0x32, 0x3a, 0x42, 0x72};
+    return map->size > 3 && map->bytes[0] == 0x08 && map->bytes[1] > 0 && map->bytes[1] < 64 &&
+           memchr(second_tags, map->bytes[2], sizeof second_tags);
 }
 
-/* A .bin of 640 rows begins as a pickle does, but its third byte is 0, which is no opcode. */
-static bool is_pickle(const mapped_file_t *map) {
-    if (begins_with(map, "PK\3\4"))
-        return memmem(map->bytes, min_size(map->size, 1024), "data.pkl", 8) != NULL;
-    return map->size > 2 && map->bytes[0] == 0x80 && map->bytes[1] >= 2 && map->bytes[1] <= 5 &&
-           map->bytes[2] >= '(';
-}
-
-static bool is_text(const mapped_file_t *map) {
-    for (size_t i = 0; i < min_size(map->size, 64); i++)
-        if (map->bytes[i] < ' ' && !(map->bytes[i] && strchr("\t\r\n", map->bytes[i])))
-            return false;
-    return true;
-}
-
-/* Names the files that people pass by mistake. */
-static status_t refuse_non_tensor_files(const mapped_file_t *map) {
-    if (map->size == 0)
-        return FAIL(BAD_INPUT, "the file is empty; export or download it again");
-    if (begins_with(map, "version https://git-lfs"))
-        return FAIL(BAD_INPUT, "this is a Git LFS pointer, not the weights; run 'git lfs pull'");
-    if (is_pickle(map))
-        return FAIL(BAD_INPUT, "this is a PyTorch or Python pickle, which cannot be read safely; "
-                               "save the tensors as safetensors or .npy");
-    if (begins_with(map, "\xff\xfe{") ||
-        (begins_with(map, "\xfe\xff") && map->size > 3 && map->bytes[3] == '{'))
-        return FAIL(BAD_INPUT, "this is JSON in UTF-16; save it as UTF-8");
-    if (is_text(map))
-        return FAIL(BAD_INPUT,
-                    "this looks like text, not a tensor; give a model's folder, a safetensors, "
-                    "GGUF, .npy, .npz or .bin file, or --shape for raw values");
-    if (safetensors_header_too_long(map))
-        return FAIL(BAD_INPUT, "its safetensors header is corrupt, or past the limit of %d bytes",
-                    MAX_HEADER_BYTES);
-    return OK;
+static status_t refuse_onnx(const mapped_file_t *map, const char *name, tensor_file_t *file) {
+    (void)map, (void)name, (void)file;
+    return FAIL(BAD_INPUT, "this is an ONNX model, which holds no inputs; save those as .npy");
 }
 
 /* Links are not followed: in Hugging Face's cache a file's neighbours are those of its link. */
-static status_t folder_of(const char *name, path_t *folder) {
-    const char *slash = strrchr(name, '/');
-    return slash ? path_printf(folder, "%.*s", (int)(slash - name), name)
-                 : path_printf(folder, ".");
-}
-
-static status_t read_safetensors(const char *name, const mapped_file_t *map, bool is_from_folder,
-                                 tensor_file_t *file) {
+static status_t finish_checkpoint(const source_t *source, tensor_file_t *file) {
     path_t folder;
-    TRY(folder_of(name, &folder));
-    TRY(safetensors_matches(map) ? safetensors_read(map, file)
-                                 : safetensors_read_shards(map, folder.text, file));
+    path_folder(source->name, &folder);
     tensor_file_sort(file);
-    return configs_read(folder.text, is_from_folder, file);
+    return file->has_names ? configs_read(folder.text, source->is_from_folder, file) : OK;
 }
 
-static status_t read_by_content(const char *name, const mapped_file_t *map, const raw_layout_t *raw,
-                                bool is_from_folder, tensor_file_t *file) {
-    path_t stem;
-    path_stem(name, &stem);
+static status_t read_archive(const source_t *source, const mapped_file_t *map, const char *stem,
+                             tensor_file_t *file) {
+    SCOPED(zip_archive_close) zip_archive_t archive = {0};
+    TRY(zip_archive_open(map, &archive));
+    TRY(refuse_other_archives(&archive));
+    if (!torch_matches(&archive))
+        return npz_read(&archive, file);
+    TRY(torch_read(&archive, stem, file));
+    return finish_checkpoint(source, file);
+}
+
+static status_t read_by_content(const source_t *source, const mapped_file_t *map,
+                                tensor_file_t *file) {
+    const raw_layout_t *raw = source->raw;
+    path_t stem, folder;
+    path_stem(source->name, &stem);
+    path_folder(source->name, &folder);
     if (raw->rows && raw_matches(map, raw))
         return raw_read(map, stem.text, raw, file);
     if (npy_matches(map))
         return npy_read(map, stem.text, file);
     if (gguf_matches(map))
-        return gguf_read(map, name, file);
-    if (npz_matches(map) && !is_pickle(map))
-        return npz_read(map, file);
+        return gguf_read(map, source->name, file);
+    if (zip_matches(map))
+        return read_archive(source, map, stem.text, file);
     if (bin_matches(map))
         return bin_read(map, stem.text, file);
-    if (safetensors_matches(map) || safetensors_index_matches(map))
-        return read_safetensors(name, map, is_from_folder, file);
-    TRY(refuse_non_tensor_files(map));
+    if (safetensors_matches(map) || shard_index_matches(map)) {
+        TRY(safetensors_matches(map) ? safetensors_read(map, file)
+                                     : shards_read(map, folder.text, file));
+        return finish_checkpoint(source, file);
+    }
+    if (onnx_matches(map) && !raw->rows)
+        return source->read_onnx(map, source->name, file);
+    TRY(refuse_other_kinds(map));
     return raw->rows ? raw_read(map, stem.text, raw, file) : bin_read(map, stem.text, file);
 }
 
@@ -100,7 +91,8 @@ static status_t check_given_shape(const raw_layout_t *raw, const tensor_file_t *
     return OK;
 }
 
-status_t tensor_file_open(const char *name, const raw_layout_t *raw, tensor_file_t *out) {
+status_t tensor_file_open_model(const char *name, const raw_layout_t *raw,
+                                model_reader_t *read_onnx, tensor_file_t *out) {
     *out = (tensor_file_t){0};
     static const raw_layout_t no_layout;
     if (!raw)
@@ -114,6 +106,11 @@ status_t tensor_file_open(const char *name, const raw_layout_t *raw, tensor_file
     }
     mapped_file_t map;
     TRY(tensor_file_map(out, name, &map));
-    TRY(with_context(name, read_by_content(name, &map, raw, is_folder, out)));
+    TRY(with_context(name,
+                     read_by_content(&(source_t){name, raw, read_onnx, is_folder}, &map, out)));
     return with_context(name, check_given_shape(raw, out));
+}
+
+status_t tensor_file_open(const char *name, const raw_layout_t *raw, tensor_file_t *out) {
+    return tensor_file_open_model(name, raw, refuse_onnx, out);
 }

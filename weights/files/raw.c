@@ -56,8 +56,8 @@ status_t bin_read(const mapped_file_t *map, const char *name, tensor_file_t *fil
     if (rows > MAX_DIMENSION || cols > MAX_DIMENSION)
         return FAIL(
             BAD_INPUT,
-            "not a safetensors, GGUF or NumPy file, and as a .bin it would be %zu x %zu and "
-            "truncated; if it holds raw values, give --shape RxC",
+            "not a safetensors, GGUF, PyTorch, ONNX or NumPy file, and as a .bin it would be "
+            "%zu x %zu and truncated; if it holds raw values, give --shape RxC",
             rows, cols);
     return FAIL(BAD_INPUT,
                 "%s: the header says %zu x %zu f32, which is %zu bytes, but %zu follow; export it "

@@ -1,4 +1,4 @@
-/* Reads safetensors, alone or in shards. */
+/* Reads a safetensors file. */
 #include "weights/files/safetensors.h"
 
 #include <stdio.h>
@@ -40,8 +40,7 @@ static status_t read_entry(json_t *entry, const uint8_t *data, size_t size, stor
     const char *type_name;
     json_t *shape;
     json_int_t begin, end;
-    if (json_array_size(json_object_get(entry, "shape")) > MAX_TENSOR_RANK)
-        return FAIL(BAD_INPUT, "it is past the limit of %d dimensions", MAX_TENSOR_RANK);
+    TRY(require_rank_within_limit(json_array_size(json_object_get(entry, "shape"))));
     if (json_unpack(entry, "{s:s, s:o, s:[II!]}", "dtype", &type_name, "shape", &shape,
                     "data_offsets", &begin, &end) != 0 ||
         !read_shape(shape, out) || begin < 0 || end < begin)
@@ -101,57 +100,6 @@ status_t safetensors_read(const mapped_file_t *map, tensor_file_t *file) {
         if ((used += tensor.size) > held - length)
             return FAIL(BAD_INPUT, "its tensors overlap; export the file again");
         TRY(tensor_file_add(file, name, &tensor));
-    }
-    return OK;
-}
-
-bool safetensors_index_matches(const mapped_file_t *map) {
-    static const char key[] = "\"weight_map\"";
-    const size_t head = min_size(map->size, 1 << 16);
-    return head && !memchr(map->bytes, 0, head) && memmem(map->bytes, head, key, sizeof key - 1);
-}
-
-static bool stays_within_folder(const char *name) {
-    return *name && *name != '/' && strncmp(name, "../", 3) != 0 && !strstr(name, "/../");
-}
-
-static status_t read_shard(const char *folder, const char *shard, tensor_file_t *file) {
-    path_t name;
-    mapped_file_t map;
-    TRY(path_printf(&name, "%s/%s", folder, shard));
-    if (!stays_within_folder(shard))
-        return FAIL(BAD_INPUT, "its shard '%s' is not within the model's folder; mend the index",
-                    shard);
-    TRY(with_context("a shard is missing", tensor_file_map(file, name.text, &map)));
-    if (!safetensors_matches(&map))
-        return FAIL(BAD_INPUT,
-                    "its shard %s is not safetensors; download that form of the model, with 'git "
-                    "lfs pull' if this is a clone",
-                    shard);
-    return with_context(shard, safetensors_read(&map, file));
-}
-
-/* Tensors that a shard holds and the index leaves out are kept, as transformers keeps them. */
-status_t safetensors_read_shards(const mapped_file_t *index, const char *folder,
-                                 tensor_file_t *file) {
-    json_auto_t *content = NULL, *ranges = json_object(); /* of each shard among the tensors */
-    TRY(config_parse(index, JSON_REJECT_DUPLICATES, &content));
-    const char *name;
-    json_t *value;
-    json_object_foreach(json_object_get(content, "weight_map"), name, value) {
-        const char *shard = json_is_string(value) ? json_string_value(value) : "";
-        json_int_t first = (json_int_t)file->count, last;
-        if (json_unpack(ranges, "{s:[II]}", shard, &first, &last) != 0) {
-            TRY(read_shard(folder, shard, file));
-            last = (json_int_t)file->count;
-            if (json_object_set_new(ranges, shard, json_pack("[II]", first, last)) != 0)
-                return FAIL(SYSTEM_ERROR, "out of memory");
-        }
-        const stored_tensor_t *tensor = tensor_file_find(file, name);
-        if (!tensor || tensor < file->tensors + first || tensor >= file->tensors + last)
-            return FAIL(BAD_INPUT,
-                        "the index puts '%s' in %s, which does not hold it; download both again",
-                        name, shard);
     }
     return OK;
 }

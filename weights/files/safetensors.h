@@ -9,9 +9,4 @@ bool safetensors_matches(const mapped_file_t *map);
 bool safetensors_header_too_long(const mapped_file_t *map);
 status_t safetensors_read(const mapped_file_t *map, tensor_file_t *file);
 
-/* An index is JSON whose "weight_map" gives each tensor's shard, as a path within `folder`. */
-bool safetensors_index_matches(const mapped_file_t *map);
-status_t safetensors_read_shards(const mapped_file_t *index, const char *folder,
-                                 tensor_file_t *file);
-
 #endif

@@ -2,6 +2,7 @@
 #include "weights/files/tensor_file.h"
 
 #include <string.h>
+#include <unistd.h>
 
 status_t tensor_file_adopt_map(tensor_file_t *file, mapped_file_t map) {
     const status_t outcome = GROW(file->maps, file->map_count);
@@ -14,6 +15,7 @@ status_t tensor_file_adopt_map(tensor_file_t *file, mapped_file_t map) {
 
 status_t tensor_file_map(tensor_file_t *file, const char *name, mapped_file_t *map) {
     TRY(file_map(name, map));
+    file->mapped_bytes += map->size;
     return tensor_file_adopt_map(file, *map);
 }
 
@@ -27,6 +29,22 @@ status_t require_name_within_limit(const char *name, size_t length) {
     if (length > MAX_TENSOR_NAME_LENGTH)
         return FAIL(BAD_INPUT, "the name '%.40s...' is past the limit of %d bytes; shorten it",
                     name, MAX_TENSOR_NAME_LENGTH);
+    return OK;
+}
+
+status_t require_rank_within_limit(size_t rank) {
+    return rank <= MAX_TENSOR_RANK
+               ? OK
+               : FAIL(BAD_INPUT, "it is past the limit of %d dimensions", MAX_TENSOR_RANK);
+}
+
+status_t count_expansion(size_t *total, size_t size, size_t stored_size) {
+    if (size > max_size(stored_size * MAX_EXPANSION_RATIO, EXPANSION_ALWAYS_ALLOWED) - *total)
+        return FAIL(BAD_INPUT,
+                    "it expands past the limit of %d times its size; save it uncompressed, with "
+                    "each tensor's own bytes",
+                    MAX_EXPANSION_RATIO);
+    *total += size;
     return OK;
 }
 
@@ -99,7 +117,19 @@ void tensor_describe_shape(const stored_tensor_t *tensor, buffer_t *out) {
         buffer_printf(out, i ? " x %zu" : "%zu", tensor->shape[i]);
 }
 
+static void weight_uses_free(weight_uses_t *uses) {
+    for (size_t i = 0; i < uses->count; i++) {
+        free(uses->items[i].output);
+        free(uses->items[i].refusal);
+    }
+    free(uses->items);
+    json_decref(uses->readers);
+}
+
 void tensor_file_close(tensor_file_t *file) {
+    weight_uses_free(&file->uses);
+    if (file->scratch.bytes)
+        close(file->scratch.descriptor);
     for (size_t i = 0; i < file->count; i++)
         free(file->tensors[i].name);
     free(file->tensors);

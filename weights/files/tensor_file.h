@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "weights/files/dtype.h"
+#include "weights/files/weight_uses.h"
 #include "weights/formats/ggml_blocks.h"
 #include "weights/matrix.h"
 
@@ -24,12 +25,23 @@ typedef struct {
     size_t size;
 } stored_tensor_t;
 
+/* The nameless file that scratch.h is filling. There is none while `bytes` is NULL. */
+typedef struct {
+    const char *place;
+    int descriptor;
+    const uint8_t *bytes;
+    size_t used, capacity;
+    size_t total; /* that has been reserved, in earlier files too */
+} scratch_t;
+
 typedef struct {
     size_t map_count;
     mapped_file_t *maps;
+    size_t mapped_bytes; /* of the files that it was read from */
+    scratch_t scratch;
     bool has_names; /* otherwise its one tensor is named by the file's stem */
     size_t count;
-    stored_tensor_t *tensors; /* those of safetensors in natural order, others in the file's own */
+    stored_tensor_t *tensors; /* in natural order from safetensors and PyTorch, else the file's */
     json_t *index_by_name;    /* of each name among the tensors */
     /* A model's config.json, an adapter's adapter_config.json, and the model's quantization_config
      * joined with its quantize_config.json. Each is an object or NULL. */
@@ -39,6 +51,7 @@ typedef struct {
      * arrays only strings are kept, and any other array is `true`. */
     json_t *metadata;
     bool is_gguf;
+    weight_uses_t uses;
 } tensor_file_t;
 
 /* What the user says of a file that may have no header. No rows means that nothing was said. */
@@ -47,7 +60,13 @@ typedef struct {
     const char *type_name; /* NULL for f32 */
 } raw_layout_t;
 
+/* Reads the file at the path `name`, which is already mapped. */
+typedef status_t model_reader_t(const mapped_file_t *map, const char *name, tensor_file_t *file);
+
+/* The first refuses ONNX, so that a program that reads only activations needs no protobuf-c. */
 status_t tensor_file_open(const char *name, const raw_layout_t *raw, tensor_file_t *out);
+status_t tensor_file_open_model(const char *name, const raw_layout_t *raw,
+                                model_reader_t *read_onnx, tensor_file_t *out);
 void tensor_file_close(tensor_file_t *file);
 
 /* NULL if there is none of that name. */
@@ -76,5 +95,9 @@ void tensor_file_sort(tensor_file_t *file); /* by name, with 2 before 10 */
  * name in a message. */
 status_t require_tensor_count_within_limit(size_t count);
 status_t require_name_within_limit(const char *name, size_t length);
+status_t require_rank_within_limit(size_t rank);
+
+/* Adds `size` to the bytes that `stored_size` bytes of files stand for, which are limited. */
+status_t count_expansion(size_t *total, size_t size, size_t stored_size);
 
 #endif

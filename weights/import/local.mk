@@ -18,6 +18,6 @@ importer_sources = \
     weights/import/scaled_codes.c weights/import/scaled_codes.h weights/import/selection.c \
     weights/import/selection.h weights/import/config_keys.c weights/import/config_keys.h \
     weights/import/lora_delta.c weights/import/lora_delta.h \
-    weights/import/mlx.c \
+    weights/import/graph.c weights/import/graph.h weights/import/onnx_codes.c weights/import/mlx.c \
     weights/import/fp4.h
 libtools_a_SOURCES += $(importer_sources)

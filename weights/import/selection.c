@@ -4,8 +4,10 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "weights/files/onnx.h"
 #include "weights/formats/ggml_blocks.h"
 #include "weights/formats/names.h"
+#include "weights/import/graph.h"
 #include "weights/import/plain.h"
 
 bool layer_matches(const layer_t *layer, const char *glob) {
@@ -39,10 +41,12 @@ static bool is_named_exactly(const text_list_t *globs, const char *name) {
 }
 
 /* A glob that is meant for layers matches their scales too, so it does not speak for those. */
-static status_t describe_plain(const weights_request_t *request,
-                               const layout_conventions_t *conventions, bool is_alone,
-                               layer_t *layer) {
+static status_t describe_plain(const weights_request_t *request, const tensor_file_t *file,
+                               const layout_conventions_t *conventions, layer_t *layer) {
     const stored_tensor_t *tensor = layer->tensors[0];
+    const bool is_alone = file->count == 1;
+    if (file->uses.is_known && !is_named_exactly(&request->names, tensor->name))
+        return fail_unused_by_graph(file, tensor);
     if (is_auxiliary_tensor(tensor) && !is_alone &&
         !is_named_exactly(&request->names, tensor->name))
         return FAIL(BAD_INPUT, "it is named as a quantizer's scales or settings are; give --name "
@@ -61,19 +65,18 @@ static bool deserves_warning(const weights_request_t *request, const layer_t *sk
 static status_t add_plain_layers(const weights_request_t *request, selection_t *out) {
     const tensor_file_t *file = &out->file;
     const layout_conventions_t conventions = detect_conventions(&out->catalog);
-    const bool is_alone = file->count == 1;
     for (const stored_tensor_t *tensor = file->tensors; tensor < file->tensors + file->count;
          tensor++) {
         if (catalog_has_claimed(&out->catalog, tensor))
             continue;
         layer_t layer = {.name = tensor->name, .tensors = {tensor}};
-        if (describe_plain(request, &conventions, is_alone, &layer) == OK) {
+        if (describe_plain(request, file, &conventions, &layer) == OK) {
             if (request->transpose && !(layer.transposed && is_flax_kernel(&conventions, tensor)))
                 layer_transpose(&layer);
             TRY(add_plain_layer(&out->catalog, &layer));
             continue;
         }
-        if (is_alone)
+        if (file->count == 1)
             return BAD_INPUT;
         TRY(skip(out, tensor->name,
                  tensor->rank < 2 ? "it is a vector or a scalar, not a matrix"
@@ -105,7 +108,9 @@ static int compare_file_order(const void *a, const void *b) {
     const layer_t *left = a, *right = b;
     if (left->tensors[0] != right->tensors[0])
         return left->tensors[0] < right->tensors[0] ? -1 : 1;
-    return (left->slice > right->slice) - (left->slice < right->slice);
+    if (left->slice != right->slice)
+        return left->slice < right->slice ? -1 : 1;
+    return strverscmp(left->name, right->name);
 }
 
 static status_t require_usable(const weights_request_t *request, const layer_t *layer) {
@@ -180,19 +185,28 @@ static status_t pick_layers(const weights_request_t *request, selection_t *out) 
     return OK;
 }
 
+static status_t list_layers(const weights_request_t *request, selection_t *out) {
+    if (out->file.uses.is_known) {
+        TRY(find_graph_layers(&out->catalog));
+        return add_plain_layers(request, out);
+    }
+    TRY(find_ggml_layers(&out->catalog));
+    TRY(find_checkpoint_layers(&out->catalog));
+    TRY(add_plain_layers(request, out));
+    if (out->catalog.count == 0)
+        return OK;
+    TRY(apply_multipliers(&out->catalog));
+    return validate_layers(&out->catalog);
+}
+
 static status_t select_layers(const weights_request_t *request, selection_t *out) {
     const tensor_file_t *file = &out->file;
     if (file->count == 0)
         return FAIL(BAD_INPUT, "it holds no tensors; export it again");
     TRY(ALLOCATE(out->catalog.is_claimed, file->count));
-    TRY(find_ggml_layers(&out->catalog));
-    TRY(find_checkpoint_layers(&out->catalog));
-    TRY(add_plain_layers(request, out));
-    if (out->catalog.count) {
-        TRY(apply_multipliers(&out->catalog));
-        TRY(validate_layers(&out->catalog));
+    TRY(list_layers(request, out));
+    if (out->catalog.count)
         qsort(out->catalog.layers, out->catalog.count, sizeof(layer_t), compare_file_order);
-    }
     for (size_t i = 0; i < request->names.count; i++) {
         TRY(selection_check_glob(out, request->names.items[i]));
         TRY(require_some_supported(request, &out->catalog, request->names.items[i]));
@@ -211,7 +225,7 @@ static status_t select_layers(const weights_request_t *request, selection_t *out
 status_t selection_open(const weights_request_t *request, selection_t *out) {
     *out = (selection_t){.catalog = {.file = &out->file, .options = &request->import_options},
                          .skipped = json_array()};
-    TRY(tensor_file_open(request->path, &request->raw, &out->file));
+    TRY(tensor_file_open_model(request->path, &request->raw, onnx_read, &out->file));
     return with_context(request->path, select_layers(request, out));
 }
 
