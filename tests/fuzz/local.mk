@@ -3,28 +3,16 @@
 
 EXTRA_LIBRARIES += libfuzzed.a libfuzzedptx.a
 libfuzzed_a_SOURCES = \
-    tests/fuzz/fuzz.c tests/fuzz/fuzz.h tests/fuzz/mutator.c tests/fuzz/support.c \
+    tests/fuzz/fuzz.c tests/fuzz/fuzz.h tests/fuzz/models.c tests/fuzz/models.h \
+    tests/fuzz/mutator.c tests/fuzz/support.c \
     tests/fuzz/support.h tests/fuzz/tuning.c tests/fuzz/tuning.h \
     cache/store.c cli/override_file.c cli/option_values.c jit/cuda/object.c probes/select/choice_json.c \
     runtime/bind.c runtime/plans.c runtime/weights_file.c pipeline/baseline/baseline.c \
     pipeline/baseline/compare.c pipeline/baseline/check.c pipeline/lock/devices.c pipeline/lock/drift.c \
     pipeline/lock/file.c pipeline/lock/lock.c tuner/search/record.c pipeline/cache_commands/catalog.c \
-    weights/files/configs.c weights/files/dtype.c weights/files/gguf.c \
-    weights/files/model_folder.c weights/files/npy.c weights/files/npz.c weights/files/open.c \
-    weights/files/raw.c weights/files/safetensors.c weights/files/tensor_file.c \
-    weights/files/tensor_rows.c weights/formats/activations.c weights/formats/encoded.c \
-    weights/formats/format.c weights/formats/names.c weights/import/awq.c weights/import/bitnet.c \
-    weights/import/bitsandbytes.c weights/import/fp8_int8.c weights/import/catalog.c \
-    weights/import/checkpoints.c weights/import/compressed_tensors.c weights/import/bit_fields.c \
-    weights/import/unsupported.c weights/import/fp4.c weights/import/ggml.c \
-    weights/formats/ggml_blocks.c weights/import/gptq.c weights/import/groups.c \
-    weights/import/layer.c weights/import/lora.c weights/import/module.c weights/import/module_regex.c \
-    weights/import/plain.c weights/import/scaled_codes.c weights/import/selection.c \
-    weights/import/validate.c weights/import/validate_keys.c weights/import/validate_tensors.c \
-    weights/import/comfy.c weights/import/lora_scale.c weights/import/multipliers.c \
-    weights/import/tensor_names.c weights/import/orientation.c weights/import/rescale.c \
-    weights/import/rotations.c weights/import/config_keys.c \
-    weights/import/lora_delta.c weights/layout/fragments.c weights/layout/packer.c weights/layout/panels.c \
+    $(container_sources) $(importer_sources) weights/files/dtype.c weights/formats/activations.c \
+    weights/formats/encoded.c weights/formats/format.c weights/formats/ggml_blocks.c \
+    weights/formats/names.c weights/layout/fragments.c weights/layout/packer.c weights/layout/panels.c \
     weights/layout/packed_file.c weights/layout/strips.c weights/layout/transfer.c
 libfuzzedptx_a_SOURCES = \
     tests/fuzz/fuzz.c ptxsim/instructions/bits.c ptxsim/instructions/compare.c \
@@ -43,14 +31,15 @@ FUZZ_FLAGS = -O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined 
 fuzzed_objects = $(libfuzzed_a_OBJECTS) $(libfuzzedptx_a_OBJECTS)
 $(fuzzed_objects): override CC = $(FUZZ_CC)
 $(fuzzed_objects): override CFLAGS = $(FUZZ_FLAGS)
+$(libfuzzed_a_OBJECTS): | weights/files/onnx.pb-c.h
 
 # lld takes each symbol from the first archive that has it, whoever asks.
 LINK_FUZZER = $(AM_V_CCLD)$(MKDIR_P) fuzz && $(FUZZ_CC) $(DEFS) -I. $(AM_CPPFLAGS) $(CODE_CFLAGS) \
     $(FUZZ_FLAGS) -fsanitize=fuzzer -fuse-ld=lld -o $@ $(srcdir)/tests/$@.c
 
-tool_fuzzers = fuzz/cache fuzz/locks fuzz/overrides fuzz/tensors fuzz/weights
-fuzzer_sources = tests/fuzz/cache.c tests/fuzz/locks.c tests/fuzz/overrides.c tests/fuzz/ptx.c \
-    tests/fuzz/tensors.c tests/fuzz/weights.c
+tool_fuzzers = fuzz/cache fuzz/locks fuzz/onnx fuzz/overrides fuzz/tensors fuzz/torch fuzz/weights
+fuzzer_sources = tests/fuzz/cache.c tests/fuzz/locks.c tests/fuzz/onnx.c tests/fuzz/overrides.c \
+    tests/fuzz/ptx.c tests/fuzz/tensors.c tests/fuzz/torch.c tests/fuzz/weights.c
 
 $(tool_fuzzers): $(fuzzer_sources) libfuzzed.a opscope-gen$(EXEEXT)
 	$(LINK_FUZZER) -u LLVMFuzzerCustomMutator \

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from model_seeds import onnx_seeds, torch_seeds
 from tensor_seeds import tensor_seeds
 
 SOURCE = Path(__file__).resolve().parents[2]
@@ -168,6 +169,8 @@ class Target(NamedTuple):
 NAMES = ["weights/formats/names.c", "weights/formats/activations.c"]
 TARGETS = {
     "tensors": Target(tensor_seeds, 4096, ["weights/files/*.c", "weights/import/*.c"]),
+    "onnx": Target(onnx_seeds, 2048, ["weights/files/onnx*.c"]),
+    "torch": Target(torch_seeds, 2048, ["weights/files/torch*.c", "weights/import/*.c"]),
     "cache": Target(cache_seeds, 2048, [*NAMES, "gen/*/architectures.c", "weights/layout/*.c"]),
     "weights": Target(weight_seeds, 8192, [*NAMES, "weights/layout/*.c"]),
     "locks": Target(lock_seeds, 4096, ["pipeline/lock/*.c", "pipeline/baseline/*.c"]),

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import gguf
 import numpy as np
+from model_seeds import torch_file
 from safetensors.numpy import save
 
 OPENS_FOLDER, GIVES_SHAPE = 1, 8
@@ -70,6 +71,11 @@ def add_metadata(writer):
 def gguf_seeds():
     for name in BLOCK_TYPES.split():
         yield seed(gguf_files({"w": blocks(name, 2)}))
+    # The gguf package does not know all of these, so a Q1_0 is relabelled.
+    listed = struct.pack("<2QI", 128, 2, gguf.GGMLQuantizationType.Q1_0)
+    for number, cols in (40, 64), (41, 128), (42, 64), (43, 18):
+        file = gguf_files({"w": blocks("Q1_0", 2)})["m.gguf"] + bytes(32)
+        yield seed({"m.gguf": file.replace(listed, struct.pack("<2QI", cols, 2, number))})
     plain = {"a": (MATRIX, None), "ffn_exps": blocks("Q4_0", 2, 2)}
     yield seed(gguf_files(plain, split_max_tensors=1), OPENS_FOLDER)
     yield seed(gguf_files(plain, add_metadata, endianess=gguf.GGUFEndian.BIG))
@@ -83,6 +89,12 @@ def folder_seeds():
     config = b'\xef\xbb\xbf{"a": NaN, "b": -Infinity, "c": 12345678901234567890, "d": "\\""}\r\n'
     parts = {"model.safetensors.index.json": index, "config.json": config, **shards}
     yield seed(parts, OPENS_FOLDER)
+    index = {"weight_map": {"a": "a.bin"}}
+    pickled = {
+        "pytorch_model.bin.index.json": index,
+        "a.bin": torch_file(lambda t: {"a": t.eye(2)}),
+    }
+    yield seed(pickled, OPENS_FOLDER)
     yield seed({"h.c_attn.weight BF16 2 6": HALF, "config.json": {"model_type": "gpt2"}}, 1)
     experts = {"experts.gate_up_proj F16 2 3 4": HALF, "experts.down_proj F16 2 2 3": HALF}
     yield seed({**experts, "config.json": {"text_config": {"hidden_size": 3}}}, OPENS_FOLDER)
@@ -149,6 +161,18 @@ def checkpoint_seeds():
     factors = ["lora_A.weight F16 2 4", "lora_B.weight F32 3 2"]
     yield checkpoint(factors, r=4, lora_alpha=8, rank_pattern={"(m|n[0-9]*)": 2}, use_rslora=True)
     yield checkpoint(["lora_embedding_A F16 2 4", "lora_embedding_B F16 3 2"], lora_alpha=1)
+    packing = {"quant_method": "auto-round", "packing_format": "auto_round:auto_gptq"}
+    yield checkpoint(["qweight I32 5 32", "qzeros I32 1 5", "scales F16 1 32"], **packing)
+    modelopt = ["weight U8 2 16", "weight_scale F8_E4M3 2 2", "weight_scale_2 F32"]
+    yield checkpoint(modelopt, quant_method="modelopt", quant_algo="NVFP4")
+    tiles = ["weight F8_E4M3 4 32", "weight_scale F32 2 1 2 1"]
+    yield checkpoint(tiles, quant_method="modelopt", quant_algo="FP8_PB_WO")
+    for groups in "2 2 1", "2 2 2", "2 2 4":
+        yield checkpoint(["weight U32 2 2 8", f"scales U8 {groups}"])
+    mlx = {"m.weight U32 2 6": b"\x11", "m.scales F16 2 2": HALF, "m.biases F32 2 2": FLOAT}
+    for name in "mn":
+        widths = {"bits": 3, "group_size": 32, name: {"bits": 6, "group_size": 16}}
+        yield seed(mlx | {"config.json": {"quantization": widths}}, OPENS_FOLDER)
     yield checkpoint(["W_q U8 2 4", "scale F16 2"])
 
 

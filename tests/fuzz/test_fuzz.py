@@ -14,6 +14,8 @@ pytestmark = pytest.mark.full
 # The inputs to try, and fewer edges than the seeds alone reach: stale seeds would test nothing.
 PASSES = {
     "tensors": (2000, 1500),
+    "onnx": (2000, 900),
+    "torch": (2000, 900),
     "cache": (1000, 350),
     "weights": (10000, 700),
     "locks": (2000, 300),
