@@ -7,6 +7,7 @@ libpacking_a_SOURCES += \
     weights/formats/activations.c weights/formats/activations.h weights/formats/encoded.c \
     weights/formats/encoded.h weights/formats/format.c weights/formats/format.h \
     weights/formats/ggml_blocks.c weights/formats/ggml_blocks.h \
+    weights/formats/ggml_layout.h weights/formats/ggml_pack.c \
     weights/formats/half.h weights/formats/huge_pages.h \
     weights/formats/minifloat.c weights/formats/minifloat.h \
     weights/formats/names.c weights/formats/names.h weights/formats/reference_gemm.c \

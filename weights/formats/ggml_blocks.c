@@ -1,38 +1,12 @@
-/* Describes ggml's blocks, and copies between them and codes and scales. Unpacking is inlined for
+/* Describes ggml's blocks, and unpacks them into codes and scales. Unpacking is inlined for
  * each type, so that its description is constant and a field takes a few vector operations. */
 #include "weights/formats/ggml_blocks.h"
 
 #include <math.h>
 
-#include "base/simd.h"
-#include "weights/formats/half.h"
+#include "weights/formats/ggml_layout.h"
 #include "weights/formats/minifloat.h"
 #include "weights/formats/names.h"
-
-/* Numbers of `bits` bits, from byte `at` of a block. A run of `run` bytes holds `run` numbers in
- * its lowest bits, as many in the bits above those, and so on; then the next run begins. */
-typedef struct {
-    uint8_t at, bits, run;
-} bit_field_t;
-
-typedef enum { BIT_FIELDS, SIX_BIT_SCALES, TRITS } number_scheme_t;
-
-/* With bit fields, a number may have its low bits in one field and its high bits in another. */
-typedef struct {
-    bit_field_t low, high;
-    number_scheme_t scheme;
-} packed_numbers_t;
-
-typedef struct {
-    ggml_type_t type;
-    const float *table;
-    uint8_t scale_at, offset_at; /* with two levels, the super-block's factors; 0 is no offset */
-    uint8_t fp8_scales;          /* if not 0, a block begins with this many, in place of an f16 */
-    uint8_t groups;              /* in a block of two levels */
-    packed_numbers_t codes;
-    /* The groups' scales, then any offsets; alone, they are biased. */
-    packed_numbers_t group_scales;
-} block_layout_t;
 
 static const float iq4_table[] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                   1,    13,   25,  38,  53,  69,  89,  113};
@@ -99,14 +73,6 @@ static const block_layout_t layouts[] = {
     {.type = {"BF16", 1, 2, "bf16", false}},
     {.type = {"F32", 1, 4, "f32", false}}};
 
-/* TQ1_0's runs. Each byte is a fraction of 256, whose digits in base 3 are dealt out as a field's
- * bits are. */
-static const struct {
-    uint8_t bytes, digits;
-} trit_runs[] = {{32, 5}, {16, 5}, {4, 4}};
-
-enum { MAX_GROUP_FACTORS = 32 };
-
 const ggml_type_t *ggml_find_type(const char *name) {
     const short_name_t wanted = lower_case(name);
     for (size_t i = 0; i < COUNT_OF(layouts); i++)
@@ -139,15 +105,6 @@ INLINE size_t field_byte(bit_field_t field, size_t index) {
 
 INLINE unsigned field_shift(bit_field_t field, size_t index) {
     return (unsigned)(index / field.run * field.bits % 8);
-}
-
-INLINE uint8_t field_mask(bit_field_t field) {
-    return (uint8_t)((1u << field.bits) - 1);
-}
-
-/* Signed bytes are biased, as all narrower numbers are stored. */
-INLINE uint8_t field_bias(bit_field_t field) {
-    return field.bits == 8 ? 0x80 : 0;
 }
 
 /* Sixteen numbers from `first`, or as many as there are of `count`, each shifted up by `place`. */
@@ -214,18 +171,6 @@ INLINE void read_numbers(const packed_numbers_t *packing, const uint8_t *block, 
     }
 }
 
-INLINE size_t group_factor_count(const block_layout_t *layout) {
-    return layout->offset_at ? 2u * layout->groups : layout->groups;
-}
-
-INLINE int group_scale_bits(const block_layout_t *layout) {
-    return layout->group_scales.low.bits + layout->group_scales.high.bits;
-}
-
-INLINE int group_scale_bias(const block_layout_t *layout) {
-    return layout->offset_at ? 0 : 1 << group_scale_bits(layout) >> 1;
-}
-
 /* Blocks that follow one another, and where the first of them is among a part's. */
 typedef struct {
     const uint8_t *bytes;
@@ -262,12 +207,6 @@ VECTORIZED static void read_halves(const block_run_t *run, size_t pitch, size_t 
  * weights, which are under 4e-38, become zeros. */
 INLINE float read_power_of_two(uint8_t byte) {
     return byte == 255 ? NAN : float_from_bits((uint32_t)byte << 23);
-}
-
-/* Half of an E4M3, whose bits are an f16's but for the bias. ggml ignores the sign, and reads the
- * NaN that has none as 0. */
-INLINE float read_fp8_scale(uint8_t byte) {
-    return byte == 0x7f ? 0 : 128 * f16_to_float((uint16_t)((byte & 0x7f) << 7));
 }
 
 /* With two levels, those of the super-blocks. */
@@ -373,125 +312,4 @@ bool ggml_is_surely_finite(const ggml_type_t *type, bool big_endian, const uint8
                                (blocks[offset_at] & F16_EXPONENT) == F16_EXPONENT)
             return false;
     return true;
-}
-
-/* The writers below add their bits to a block that began as zeros. */
-static void write_field(bit_field_t field, const uint8_t *restrict numbers, size_t count,
-                        unsigned place, uint8_t *restrict block) {
-    const unsigned mask = field_mask(field), bias = field_bias(field);
-    uint8_t *bytes = block + field.at;
-    for (const uint8_t *end = numbers + count; numbers < end; bytes += field.run)
-        for (unsigned shift = 0; shift < 8; shift += field.bits, numbers += field.run)
-            for (size_t i = 0; i < field.run; i++)
-                bytes[i] |= (uint8_t)(((numbers[i] ^ bias) >> place & mask) << shift);
-}
-
-static void write_6bit_scales(const uint8_t *numbers, uint8_t *bytes) {
-    for (size_t half = 0; half < 2; half++, numbers += 8)
-        for (size_t i = 0; i < 4; i++) {
-            bytes[4 * half + i] = (uint8_t)(numbers[i] | numbers[i + 4] >> 4 << 6);
-            bytes[8 + i] |= (uint8_t)((numbers[i + 4] & 15) << 4 * half);
-        }
-}
-
-static void write_trits(const uint8_t *trits, uint8_t *bytes) {
-    enum { DIGITS = 5, WHOLE = 243 };
-    for (size_t run = 0; run < COUNT_OF(trit_runs); run++) {
-        const size_t count = trit_runs[run].bytes, digits = trit_runs[run].digits;
-        for (size_t i = 0; i < count; i++) {
-            size_t number = 0;
-            for (size_t digit = 0; digit < DIGITS; digit++)
-                number = 3 * number + (digit < digits ? trits[digit * count + i] : 0);
-            *bytes++ = (uint8_t)divide_up(number * 256, WHOLE);
-        }
-        trits += count * digits;
-    }
-}
-
-static void write_numbers(const packed_numbers_t *packing, const uint8_t *numbers, size_t count,
-                          uint8_t *block) {
-    if (packing->scheme == TRITS)
-        write_trits(numbers, block);
-    else if (packing->scheme == SIX_BIT_SCALES)
-        write_6bit_scales(numbers, block + packing->low.at);
-    else
-        write_field(packing->low, numbers, count, 0, block);
-    if (packing->high.bits)
-        write_field(packing->high, numbers, count, packing->low.bits, block);
-}
-
-static void write_half(float value, uint8_t *bytes) {
-    const uint16_t half = f16_from_float(value);
-    memcpy(bytes, &half, sizeof half);
-}
-
-static status_t pack_two_levels(const block_layout_t *layout, const part_t *part, size_t index,
-                                uint8_t *block) {
-    const size_t groups = layout->groups, count = group_factor_count(layout);
-    const int bias = group_scale_bias(layout);
-    uint8_t numbers[MAX_GROUP_FACTORS] = {0};
-    for (size_t i = 0; i < count; i++) {
-        const int number =
-            i < groups ? sub_scale_of(part->scales[index * groups + i], part->super_scales[index])
-                       : sub_scale_of(part->offsets[index * groups + i - groups],
-                                      part->super_offsets[index]);
-        if (number + bias < 0 || number + bias >= 1 << group_scale_bits(layout))
-            return FAIL(UNAVAILABLE, "%s cannot hold a group's factor of %d", layout->type.name,
-                        number);
-        numbers[i] = (uint8_t)(number + bias);
-    }
-    write_numbers(&layout->group_scales, numbers, count, block);
-    write_half(part->super_scales[index], block + layout->scale_at);
-    if (layout->offset_at)
-        write_half(-part->super_offsets[index], block + layout->offset_at);
-    return OK;
-}
-
-static status_t pack_fp8_scales(const block_layout_t *layout, const float *scales, uint8_t *block) {
-    for (size_t i = 0; i < layout->fp8_scales; i++) {
-        const uint8_t byte = (uint8_t)(f16_from_float(scales[i] / 128) >> 7);
-        block[i] = byte == 0x7f ? 0xff : byte;
-        if (read_fp8_scale(block[i]) != scales[i])
-            return FAIL(UNAVAILABLE, "%s cannot hold a scale of %g", layout->type.name, scales[i]);
-    }
-    return OK;
-}
-
-static status_t pack_block(const block_layout_t *layout, const part_t *part, size_t index,
-                           uint8_t *block) {
-    const size_t size = layout->type.block_size;
-    const bool has_exponent = part->shape.encoding.scale_type == SCALES_POWER_OF_TWO;
-    memset(block, 0, layout->type.block_bytes);
-    if (has_exponent && part->scales[index] == 0) /* ggml's byte 0 is not a scale of zero */
-        return OK;
-    write_numbers(&layout->codes, part->codes + index * size, size, block);
-    if (layout->groups)
-        return pack_two_levels(layout, part, index, block);
-    if (layout->fp8_scales)
-        return pack_fp8_scales(layout, part->scales + index * layout->fp8_scales, block);
-    if (has_exponent)
-        block[layout->scale_at] = (uint8_t)(float_bits(part->scales[index]) >> 23);
-    else
-        write_half(part->scales[index], block + layout->scale_at);
-    if (layout->offset_at)
-        write_half(part->offsets[index], block + layout->offset_at);
-    return OK;
-}
-
-status_t ggml_pack_rows(const ggml_type_t *type, const part_t *part, size_t rows, uint8_t *blocks) {
-    const size_t count = rows * (part->shape.k / type->block_size);
-    const block_layout_t *layout = (const block_layout_t *)type;
-    if (part->shape.encoding.scaling == SCALE_PER_TENSOR && part->scales[0] != 1)
-        return FAIL(UNAVAILABLE, "%s has no scale, and these weights have one", type->name);
-    if (type->block_size == 1) {
-        memcpy(blocks, part->codes, count * type->block_bytes);
-        return OK;
-    }
-    for (size_t i = 0; part->tables && i < (size_t)1 << part->shape.encoding.bits; i++)
-        if (part->tables[i] != layout->table[i])
-            return FAIL(UNAVAILABLE, "%s has a fixed table, and these weights have another",
-                        type->name);
-    for (size_t i = 0; i < count; i++)
-        TRY(pack_block(layout, part, i, blocks + i * type->block_bytes));
-    return OK;
 }
