@@ -96,7 +96,7 @@ def onnx_seeds():
             tensors = {"w": ones(kind, 17, 3), "s": ones("f2", *shape), "z": np.zeros(shape, kind)}
             yield model(node("d = DequantizeLinear w s z", **settings), "y = MatMul x d", **tensors)
     yield model("g = Gather w x", "y = DequantizeLinear g s", w=codes, s=one)
-    scaling = ["c = CastLike p x", "m = Mul a s", "y = Mul c m"]
+    scaling = ["e = Add p x", "c = CastLike e x", "m = Mul a s", "y = Mul c m"]
     for product, w in ("MatMulInteger", codes), ("ConvInteger", ones("i1", 2, 2, 1)):
         steps = ["q a b = DynamicQuantizeLinear x", f"p = {product} q w b z", *scaling]
         yield model(*steps, w=w, s=one, z=ones("i1"))

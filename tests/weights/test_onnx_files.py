@@ -264,6 +264,19 @@ def test_dynamic_quantization_is_kept(models, kind, per_channel):
         assert_kept(models, path, 64, "int8" if kind == "QInt8" else "int8z", 2**-21)
 
 
+def test_dynamically_quantized_tables_and_convolutions_are_kept(models):
+    from onnxruntime import quantization
+
+    nodes = [models.node("Conv", "x c bias"), models.node("Gather", "table rows", "found")]
+    tensors = {"c": SQUARE[:, :, None], "bias": SQUARE[0], "table": SQUARE, "rows": np.arange(2)}
+    models.save(nodes, tensors, outputs="y found")
+    quantization.quantize_dynamic("m.onnx", "q.onnx")
+    found = converted("q.onnx")["tensors"]
+    assert {t["name"] for t in found if t["kept"]} == {"c_quantized", "table_quantized"}
+    for tensor in found:
+        assert np.abs(decode("--name", tensor["name"]) - SQUARE).max() < np.abs(SQUARE).max() / 253
+
+
 @pytest.mark.parametrize("layout", ["QDQ", "QOperator"])
 def test_static_quantization_is_kept(models, layout):
     """Its outputs are rounded too, so each weight is compared with the float that it came from."""

@@ -120,6 +120,14 @@ static status_t trace_multiply(const node_t *node) {
     return OK;
 }
 
+/* A bias may be added to an integer product before it is scaled. */
+static status_t trace_add(const node_t *node) {
+    const bool is_first = node_input(node, 0)->kind == TRACED_INTEGER_PRODUCT;
+    if (is_first != (node_input(node, 1)->kind == TRACED_INTEGER_PRODUCT))
+        *node->output = *node_input(node, !is_first);
+    return OK;
+}
+
 static const struct {
     const char *name;
     status_t (*trace)(const node_t *node);
@@ -129,6 +137,7 @@ static const struct {
                {"Transpose", trace_transpose},
                {"DequantizeLinear", trace_dequantize},
                {"ms.DequantizeLinear", trace_dequantize},
+               {"Add", trace_add},
                {"Mul", trace_multiply}};
 
 static bool has_subgraph(const Onnx__Node *node) {

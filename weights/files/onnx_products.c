@@ -214,8 +214,7 @@ static const weight_operator_t operators[] = {
     {"QLinearConv", find_convolution, 3, 4, 5, NULL},
     {"Gather", find_gathered, 0, 0, 0, NULL},
     {"ms.EmbedLayerNormalization", find_embeddings, 2, 0, 0, NULL},
-    {"ms.@(*MatMul*|*Gemm*|?(Q)MoE?(Packed)|GatherBlockQuantized|QEmbed*|QOrdered*Attention|"
-     "DynamicQuantizeLSTM)",
+    {"ms.@(*MatMul*|*Gemm*|?(Q)MoE?(Packed)|GatherBlockQuantized|QEmbed*|QOrdered*Attention)",
      refuse_operator, 0, 0, 0, NULL}};
 
 status_t find_uses(const node_t *node) {
