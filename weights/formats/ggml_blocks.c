@@ -1,35 +1,16 @@
-/* Describes ggml's blocks, and copies between them and codes and scales. Unpacking is inlined for
+/* Describes ggml's blocks, and unpacks them into codes and scales. Unpacking is inlined for
  * each type, so that its description is constant and a field takes a few vector operations. */
 #include "weights/formats/ggml_blocks.h"
 
 #include <math.h>
 
-#include "base/simd.h"
-#include "weights/formats/half.h"
+#include "weights/formats/ggml_layout.h"
+#include "weights/formats/minifloat.h"
 #include "weights/formats/names.h"
 
-/* Numbers of `bits` bits, from byte `at` of a block. A run of `run` bytes holds `run` numbers in
- * its lowest bits, as many in the bits above those, and so on; then the next run begins. */
-typedef struct {
-    uint8_t at, bits, run;
-} bit_field_t;
-
-typedef enum { BIT_FIELDS, SIX_BIT_SCALES, TRITS } number_scheme_t;
-
-/* With bit fields, a number may have its low bits in one field and its high bits in another. */
-typedef struct {
-    bit_field_t low, high;
-    number_scheme_t scheme;
-} packed_numbers_t;
-
-typedef struct {
-    ggml_type_t type;
-    uint8_t scale_at, offset_at; /* with two levels, the super-block's factors; 0 is no offset */
-    packed_numbers_t codes;
-    uint8_t groups; /* in a block of two levels */
-    packed_numbers_t
-        group_scales; /* the groups' scales, then any offsets; alone, they are biased */
-} block_layout_t;
+static const float iq4_table[] = {-127, -104, -83, -65, -49, -35, -22, -10,
+                                  1,    13,   25,  38,  53,  69,  89,  113};
+static const float sign_table[] = {-1, 1};
 
 #define TWO_LEVEL ",scales=two-level"
 #define OFFSETS ",offsets=float"
@@ -68,28 +49,29 @@ static const block_layout_t layouts[] = {
      .codes = {{0, 4, 64}, .high = {128, 2, 32}},
      .groups = 16,
      .group_scales = {.low = {192, 8, 16}}},
-    {{"IQ4_NL", 32, 18, "lut4-g32,table-bytes=1", false}, .codes = {.low = {2, 4, 16}}},
+    {{"IQ4_NL", 32, 18, "lut4-g32,table-bytes=1", false},
+     .codes = {.low = {2, 4, 16}},
+     .table = iq4_table},
     {{"IQ4_XS", 256, 136, "lut4-g32" TWO_LEVEL ",table-bytes=1", false},
      .codes = {.low = {8, 4, 16}},
      .groups = 8,
-     .group_scales = {{4, 4, 1}, .high = {2, 2, 1}}},
+     .group_scales = {{4, 4, 1}, .high = {2, 2, 1}},
+     .table = iq4_table},
     {{"TQ1_0", 256, 54, "ternary-g256", false}, .scale_at = 52, .codes.scheme = TRITS},
     {{"TQ2_0", 256, 66, "ternary-g256", false}, .scale_at = 64, .codes = {.low = {0, 2, 32}}},
     {{"MXFP4", 32, 17, "mx-e2m1", true}, .codes = {.low = {1, 4, 16}}},
+    {{"NVFP4", 64, 36, "lut4-g16,table-bytes=1", true},
+     .codes = {.low = {4, 4, 8}},
+     .fp8_scales = 4,
+     .table = doubled_e2m1},
+    {{"Q1_0", 128, 18, "lut1-g128,table-bytes=1", true},
+     .codes = {.low = {2, 1, 1}},
+     .table = sign_table},
+    {{"Q2_0", 64, 18, "ternary-g64", false}, .codes = {.low = {2, 2, 1}}},
+    {.type = {"F8_E4M3", 1, 1, "fp8-e4m3-tensor", true}},
     {.type = {"F16", 1, 2, "f16", false}},
     {.type = {"BF16", 1, 2, "bf16", false}},
     {.type = {"F32", 1, 4, "f32", false}}};
-
-static const float iq4_table[] = {-127, -104, -83, -65, -49, -35, -22, -10,
-                                  1,    13,   25,  38,  53,  69,  89,  113};
-
-/* TQ1_0's runs. Each byte is a fraction of 256, whose digits in base 3 are dealt out as a field's
- * bits are. */
-static const struct {
-    uint8_t bytes, digits;
-} trit_runs[] = {{32, 5}, {16, 5}, {4, 4}};
-
-enum { MAX_GROUP_FACTORS = 32 };
 
 const ggml_type_t *ggml_find_type(const char *name) {
     const short_name_t wanted = lower_case(name);
@@ -106,8 +88,13 @@ status_t ggml_create_encoded(const ggml_type_t *type, size_t rows, size_t cols, 
     format_t storage;
     TRY(format_parse_storage(type->storage, &storage));
     TRY(encoded_create_periodic(&storage, rows, cols, period, out));
-    if (storage.base.map == MAP_TABLE)
-        memcpy(out->parts[0].tables, iq4_table, sizeof iq4_table);
+    const part_t *part = &out->parts[0];
+    if (part->tables)
+        memcpy(part->tables, ((const block_layout_t *)type)->table,
+               sizeof(float) << storage.base.bits);
+    const size_t held_rows = period ? min_size(period, rows) : rows;
+    for (size_t row = 0; storage.base.scaling == SCALE_PER_TENSOR && row < held_rows; row++)
+        part->scales[row] = 1;
     return OK;
 }
 
@@ -118,15 +105,6 @@ INLINE size_t field_byte(bit_field_t field, size_t index) {
 
 INLINE unsigned field_shift(bit_field_t field, size_t index) {
     return (unsigned)(index / field.run * field.bits % 8);
-}
-
-INLINE uint8_t field_mask(bit_field_t field) {
-    return (uint8_t)((1u << field.bits) - 1);
-}
-
-/* Signed bytes are biased, as all narrower numbers are stored. */
-INLINE uint8_t field_bias(bit_field_t field) {
-    return field.bits == 8 ? 0x80 : 0;
 }
 
 /* Sixteen numbers from `first`, or as many as there are of `count`, each shifted up by `place`. */
@@ -193,18 +171,6 @@ INLINE void read_numbers(const packed_numbers_t *packing, const uint8_t *block, 
     }
 }
 
-INLINE size_t group_factor_count(const block_layout_t *layout) {
-    return layout->offset_at ? 2u * layout->groups : layout->groups;
-}
-
-INLINE int group_scale_bits(const block_layout_t *layout) {
-    return layout->group_scales.low.bits + layout->group_scales.high.bits;
-}
-
-INLINE int group_scale_bias(const block_layout_t *layout) {
-    return layout->offset_at ? 0 : 1 << group_scale_bits(layout) >> 1;
-}
-
 /* Blocks that follow one another, and where the first of them is among a part's. */
 typedef struct {
     const uint8_t *bytes;
@@ -253,6 +219,13 @@ static void unpack_block_factors(const block_layout_t *layout, const block_run_t
                 read_power_of_two(run->bytes[i * pitch + layout->scale_at]);
         return;
     }
+    if (layout->fp8_scales) {
+        float *scales = part->scales + run->first * layout->fp8_scales;
+        for (size_t i = 0; i < run->count; i++)
+            for (size_t j = 0; j < layout->fp8_scales; j++)
+                *scales++ = read_fp8_scale(run->bytes[i * pitch + j]);
+        return;
+    }
     read_halves(run, pitch, layout->scale_at, 0,
                 layout->groups ? part->super_scales : part->scales);
     if (layout->offset_at && layout->groups) /* which ggml subtracts */
@@ -292,11 +265,12 @@ INLINE void unpack_run_as(const block_layout_t *layout, const block_run_t *run,
 
 /* The layouts that have blocks come first. */
 #define FOR_EACH_BLOCK_LAYOUT(X) \
-    X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14)
+    X(0)                         \
+    X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15) X(16) X(17)
 #define UNPACK_IF_IT_IS(index)     \
     if (layout == &layouts[index]) \
         unpack_run_as(&layouts[index], run, part);
-_Static_assert(COUNT_OF(layouts) == 15 + 3, "FOR_EACH_BLOCK_LAYOUT needs another number");
+_Static_assert(COUNT_OF(layouts) == 18 + 4, "FOR_EACH_BLOCK_LAYOUT needs another number");
 
 VECTORIZED static void unpack_run(const block_layout_t *layout, const block_run_t *run,
                                   const part_t *part) {
@@ -321,108 +295,21 @@ void ggml_unpack_rows(const ggml_type_t *type, bool big_endian, const uint8_t *b
     }
 }
 
-/* The writers below add their bits to a block that began as zeros. */
-static void write_field(bit_field_t field, const uint8_t *restrict numbers, size_t count,
-                        unsigned place, uint8_t *restrict block) {
-    const unsigned mask = field_mask(field), bias = field_bias(field);
-    uint8_t *bytes = block + field.at;
-    for (const uint8_t *end = numbers + count; numbers < end; bytes += field.run)
-        for (unsigned shift = 0; shift < 8; shift += field.bits, numbers += field.run)
-            for (size_t i = 0; i < field.run; i++)
-                bytes[i] |= (uint8_t)(((numbers[i] ^ bias) >> place & mask) << shift);
-}
-
-static void write_6bit_scales(const uint8_t *numbers, uint8_t *bytes) {
-    for (size_t half = 0; half < 2; half++, numbers += 8)
-        for (size_t i = 0; i < 4; i++) {
-            bytes[4 * half + i] = (uint8_t)(numbers[i] | numbers[i + 4] >> 4 << 6);
-            bytes[8 + i] |= (uint8_t)((numbers[i + 4] & 15) << 4 * half);
-        }
-}
-
-static void write_trits(const uint8_t *trits, uint8_t *bytes) {
-    enum { DIGITS = 5, WHOLE = 243 };
-    for (size_t run = 0; run < COUNT_OF(trit_runs); run++) {
-        const size_t count = trit_runs[run].bytes, digits = trit_runs[run].digits;
-        for (size_t i = 0; i < count; i++) {
-            size_t number = 0;
-            for (size_t digit = 0; digit < DIGITS; digit++)
-                number = 3 * number + (digit < digits ? trits[digit * count + i] : 0);
-            *bytes++ = (uint8_t)divide_up(number * 256, WHOLE);
-        }
-        trits += count * digits;
-    }
-}
-
-static void write_numbers(const packed_numbers_t *packing, const uint8_t *numbers, size_t count,
-                          uint8_t *block) {
-    if (packing->scheme == TRITS)
-        write_trits(numbers, block);
-    else if (packing->scheme == SIX_BIT_SCALES)
-        write_6bit_scales(numbers, block + packing->low.at);
-    else
-        write_field(packing->low, numbers, count, 0, block);
-    if (packing->high.bits)
-        write_field(packing->high, numbers, count, packing->low.bits, block);
-}
-
-static void write_half(float value, uint8_t *bytes) {
-    const uint16_t half = f16_from_float(value);
-    memcpy(bytes, &half, sizeof half);
-}
-
-static status_t pack_two_levels(const block_layout_t *layout, const part_t *part, size_t index,
-                                uint8_t *block) {
-    const size_t groups = layout->groups, count = group_factor_count(layout);
-    const int bias = group_scale_bias(layout);
-    uint8_t numbers[MAX_GROUP_FACTORS] = {0};
-    for (size_t i = 0; i < count; i++) {
-        const int number =
-            i < groups ? sub_scale_of(part->scales[index * groups + i], part->super_scales[index])
-                       : sub_scale_of(part->offsets[index * groups + i - groups],
-                                      part->super_offsets[index]);
-        if (number + bias < 0 || number + bias >= 1 << group_scale_bits(layout))
-            return FAIL(UNAVAILABLE, "%s cannot hold a group's factor of %d", layout->type.name,
-                        number);
-        numbers[i] = (uint8_t)(number + bias);
-    }
-    write_numbers(&layout->group_scales, numbers, count, block);
-    write_half(part->super_scales[index], block + layout->scale_at);
-    if (layout->offset_at)
-        write_half(-part->super_offsets[index], block + layout->offset_at);
-    return OK;
-}
-
-static status_t pack_block(const block_layout_t *layout, const part_t *part, size_t index,
-                           uint8_t *block) {
-    const size_t size = layout->type.block_size;
-    const bool has_exponent = part->shape.encoding.scale_type == SCALES_POWER_OF_TWO;
-    memset(block, 0, layout->type.block_bytes);
-    if (has_exponent && part->scales[index] == 0) /* ggml's byte 0 is not a scale of zero */
-        return OK;
-    write_numbers(&layout->codes, part->codes + index * size, size, block);
-    if (layout->groups)
-        return pack_two_levels(layout, part, index, block);
-    if (has_exponent)
-        block[layout->scale_at] = (uint8_t)(float_bits(part->scales[index]) >> 23);
-    else
-        write_half(part->scales[index], block + layout->scale_at);
-    if (layout->offset_at)
-        write_half(part->offsets[index], block + layout->offset_at);
-    return OK;
-}
-
-status_t ggml_pack_rows(const ggml_type_t *type, const part_t *part, size_t rows, uint8_t *blocks) {
-    const size_t count = rows * (part->shape.k / type->block_size);
-    if (type->block_size == 1) {
-        memcpy(blocks, part->codes, count * type->block_bytes);
-        return OK;
-    }
-    for (size_t i = 0; part->tables && i < COUNT_OF(iq4_table); i++)
-        if (part->tables[i] != iq4_table[i])
-            return FAIL(UNAVAILABLE, "%s has a fixed table, and these weights have another",
-                        type->name);
-    for (size_t i = 0; i < count; i++)
-        TRY(pack_block((const block_layout_t *)type, part, i, blocks + i * type->block_bytes));
-    return OK;
+/* No product of a finite f16 and a block's small integers overflows f32. Where MXFP4's exponent is
+ * 252, its largest weight is 1.5 x 2^127. */
+bool ggml_is_surely_finite(const ggml_type_t *type, bool big_endian, const uint8_t *blocks,
+                           size_t count) {
+    enum { F16_EXPONENT = 0x7c, MAX_POWER_OF_TWO = 252 };
+    const block_layout_t *layout = (const block_layout_t *)type;
+    if (type->block_size == 1 || layout->fp8_scales)
+        return layout->fp8_scales;
+    const bool has_exponent = strncmp(type->storage, "mx-", strlen("mx-")) == 0;
+    const size_t scale_at = (size_t)layout->scale_at + !big_endian;
+    const size_t offset_at = layout->offset_at ? (size_t)layout->offset_at + !big_endian : scale_at;
+    for (size_t i = 0; i < count / type->block_size; i++, blocks += type->block_bytes)
+        if (has_exponent ? blocks[layout->scale_at] > MAX_POWER_OF_TWO
+                         : (blocks[scale_at] & F16_EXPONENT) == F16_EXPONENT ||
+                               (blocks[offset_at] & F16_EXPONENT) == F16_EXPONENT)
+            return false;
+    return true;
 }
