@@ -85,9 +85,7 @@ static status_t require_quantizable(const request_list_t *requests, const layer_
     AUTO_FREE available_format_t *formats = NULL;
     size_t count;
     TRY(available_formats_of_layer(&requests->available_formats, layer, &formats, &count));
-    SCOPED(opened_layer_free) opened_layer_t opened = {0};
-    TRY(layer_open(layer, &opened));
-    return rows_require_finite(&opened.rows);
+    return layer_require_finite(layer);
 }
 
 static status_t lookup_tensor(const request_list_t *requests, const tensor_request_t *request,

@@ -38,6 +38,7 @@ static status_t add_options(const request_list_t *requests, const tensor_request
     options.available_formats = available;
     SCOPED(source_tensor_free) source_tensor_t source = {0};
     TRY(stage_read(requests->model, request->layer, FIT_UNCALIBRATED, &source));
+    TRY(source_tensor_measure(&source));
     TRY(rows_require_finite(&source.quant_source.weights));
     const size_inputs_t inputs = {&source.quant_source, NULL,
                                   requests->model->calibration_path != NULL, &options};

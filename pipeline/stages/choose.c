@@ -13,6 +13,12 @@ status_t stage_choose(const request_list_t *requests, const tensor_request_t *re
                                    &options.available_format_count));
     options.available_formats = available;
 
+    const bool is_surely_kept = source->quant_source.prequantized && !options.has_format &&
+                                !options.has_budget && !options.has_storage &&
+                                !options.available_format_count && !source_calibration(source);
+    if (!is_surely_kept)
+        TRY(source_tensor_measure(source));
+
     format_choice_t *choice = &format->choice;
     choice_free(choice);
     encoded_free(quantized);

@@ -4,10 +4,12 @@
 status_t stage_quantize(source_tensor_t *source, const format_choice_t *choice,
                         encoded_t *quantized, bool *is_as_chosen) {
     *is_as_chosen = true;
-    if (choice->kept)
+    if (choice->kept) {
         *is_as_chosen = source->quant_source.prequantized;
-    else if (!quantized->part_count)
+    } else if (!quantized->part_count) {
+        TRY(source_tensor_measure(source));
         TRY(choice_replay(&source->quant_source, choice, quantized, is_as_chosen));
+    }
     if (!*is_as_chosen)
         return OK;
     quant_source_free(&source->quant_source);

@@ -57,8 +57,18 @@ status_t stage_read(const model_t *model, const layer_t *layer, fitting_t fittin
     if (model->calibration_path && fitting != FIT_UNCALIBRATED)
         TRY(with_context(model->calibration_path,
                          read_calibration(&model->calibration, layer, fitting, &out->calibration)));
-    TRY(calibrated_source_open(&out->layer.rows, source_calibration(out), &out->quant_source));
-    out->quant_source.prequantized = opened_layer_encoded(&out->layer);
+    out->quant_source = (quant_source_t){.weights = out->layer.rows,
+                                         .prequantized = opened_layer_encoded(&out->layer)};
+    return OK;
+}
+
+status_t source_tensor_measure(source_tensor_t *source) {
+    if (source->is_measured)
+        return OK;
+    TRY(calibrated_source_open(&source->layer.rows, source_calibration(source),
+                               &source->quant_source));
+    source->quant_source.prequantized = opened_layer_encoded(&source->layer);
+    source->is_measured = true;
     return OK;
 }
 

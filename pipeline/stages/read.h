@@ -33,10 +33,13 @@ typedef struct {
     fitting_t fitting;
     calibration_t calibration;
     quant_source_t quant_source; /* both, as a quantizer takes them */
+    bool is_measured;            /* until then, that has only its weights and any codes */
 } source_tensor_t;
 
 status_t stage_read(const model_t *model, const layer_t *layer, fitting_t fitting,
                     source_tensor_t *out);
+/* Gathers the statistics that quantizing needs, and that keeping a checkpoint's codes does not. */
+status_t source_tensor_measure(source_tensor_t *source);
 void source_tensor_free(source_tensor_t *source);
 
 /* NULL if the tensor has no calibration data. */

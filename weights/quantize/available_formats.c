@@ -179,6 +179,19 @@ static status_t estimate_then_measure(selector_t *selector, storage_result_t *re
     return result->estimated ? OK : measure_storage(selector, result);
 }
 
+/* Wider scales for the same codes gain almost nothing, and are worth their bytes only if they bring
+ * the error within the budget. */
+static bool is_better(const storage_result_t *result, const storage_result_t *best, double budget) {
+    static const double min_gain = 1.01;
+    if (!best || isnan(best->error) || (result->error <= budget && best->error > budget))
+        return true;
+    const bool has_same_name = strcmp(format_name(&result->available->format).text,
+                                      format_name(&best->available->format).text) == 0;
+    const bool is_wider = result->available->format.base.scale_type == SCALES_F32 &&
+                          best->available->format.base.scale_type == SCALES_F16;
+    return result->error * (has_same_name && is_wider ? min_gain : 1) < best->error;
+}
+
 /* A format within the budget is more accurate than any that is not. Nothing larger than a tie with
  * the first such format is tried, so the lowest error wins in either case. */
 static status_t try_smallest_first(selector_t *selector, storage_selection_t *selection,
@@ -196,7 +209,7 @@ static status_t try_smallest_first(selector_t *selector, storage_selection_t *se
             limit = fmin(limit, SIZE_TIE_RATIO * result->bits);
         snprintf(result->outcome, sizeof result->outcome, "%s",
                  fits ? "as small, but no more accurate" : "over the budget");
-        if (!*best || result->error < (*best)->error || isnan((*best)->error))
+        if (is_better(result, *best, selector->budget->max_error))
             *best = result;
     }
     return OK;
