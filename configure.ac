@@ -1,4 +1,4 @@
-AC_INIT([opscope-gen], [0.1.0])
+AC_INIT([opscope-gen], [0.2.0])
 AC_CONFIG_SRCDIR([runtime/opscope.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])

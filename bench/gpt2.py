@@ -17,12 +17,12 @@ from collections import defaultdict
 from collections.abc import Callable
 from itertools import product
 from pathlib import Path
-from pydoc_data.topics import topics
 from statistics import median
 from typing import Any
 
 import torch
 from huggingface_hub import snapshot_download
+from prose import python_reference
 from transformers import AutoTokenizer, DynamicCache, GPT2LMHeadModel
 
 import opscope.torch
@@ -34,13 +34,6 @@ PEER = "PyTorch f32"
 
 Model = Any
 Loop = Callable[[Model, torch.Tensor, int], torch.Tensor]
-
-
-def python_reference() -> str:
-    """The plain paragraphs of Python's language reference, which comes with every Python."""
-    paragraphs = (text for _, topic in sorted(topics.items()) for text in topic.split("\n\n"))
-    prose = (text for text in paragraphs if text[:1].isupper() and text.endswith("."))
-    return "\n\n".join(dict.fromkeys(" ".join(text.split()) for text in prose if "\n " not in text))
 
 
 def windows(text: str, count: int) -> torch.Tensor:

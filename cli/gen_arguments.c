@@ -222,7 +222,9 @@ static option_t *add_weight_options(gen_arguments_t *out, option_t *next) {
     const option_t options[] = {
         OPTION_GROUP("Which weights"),
         {"tensor", 0, "PATH",
-         "the same as PATH: a model folder, or a GGUF, safetensors, .npz, .npy, .bin or raw file",
+         "the same as PATH: a model folder, or a GGUF, safetensors, PyTorch, ONNX, .npz, .npy, "
+         ".bin "
+         "or raw file",
          .text = &weights->path},
         {"name", 0, "GLOB", "take only these tensors; may be repeated",
          .parse = parse_repeated_text, &weights->names},

@@ -29,8 +29,9 @@ static status_t resolve(const char *name, path_t *out) {
 
 /* A model's folder or index leads to files that no option names. */
 static bool may_belong_to_a_model(const char *name) {
-    static const char *const extensions[] = {".safetensors", ".gguf", ".json",
-                                             ".bin",         ".npy",  ".npz"};
+    static const char *const extensions[] = {".safetensors", ".gguf", ".json",      ".bin",
+                                             ".npy",         ".npz",  ".pt",        ".pth",
+                                             ".ckpt",        ".onnx", ".onnx_data", ".data"};
     const char *dot = strrchr(name, '.');
     for (size_t i = 0; dot && i < COUNT_OF(extensions); i++)
         if (strcmp(dot, extensions[i]) == 0)

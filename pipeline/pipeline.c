@@ -179,10 +179,17 @@ static status_t add_target(pipeline_t *pipeline, const tensor_request_t *request
 }
 
 /* A known format is fitted as it was before, and a lock file needs bytes that can be made again. */
-static fitting_t choose_fitting(const pipeline_t *pipeline, const tensor_format_t *format) {
-    const bool may_hurry = pipeline->model.calibration_path && !pipeline->options->lock_path;
-    const bool hurries = format->is_known ? format->was_hurried
-                                          : may_hurry && schedule_is_behind(&pipeline->schedule);
+static fitting_t choose_fitting(const pipeline_t *pipeline, const tensor_request_t *request,
+                                const tensor_format_t *format) {
+    const pipeline_options_t *options = pipeline->options;
+    const layer_t *layer = request->layer;
+    if (layer->import && keeps_any_codes(&request->options) && !options->kernels_folder)
+        return FIT_WITHOUT_FEEDBACK;
+    const bool may_hurry = options->calibration && !options->lock_path;
+    const bool hurries =
+        format->is_known ? format->was_hurried
+                         : may_hurry && schedule_lacks_time_for_feedback(&pipeline->schedule,
+                                                                         layer->rows, layer->cols);
     return hurries ? FIT_WITHOUT_FEEDBACK : FIT_IN_FULL;
 }
 
@@ -190,8 +197,8 @@ static status_t add_tensor(pipeline_t *pipeline, const tensor_request_t *request
                            tensor_result_t *tensor) {
     SCOPED(source_tensor_free) source_tensor_t source = {0};
     SCOPED(encoded_free) encoded_t quantized = {0};
-    TRY(stage_read(&pipeline->model, request->layer, choose_fitting(pipeline, tensor->format),
-                   &source));
+    TRY(stage_read(&pipeline->model, request->layer,
+                   choose_fitting(pipeline, request, tensor->format), &source));
     TRY(choose_and_quantize(pipeline, request, &source, tensor->format, &quantized));
     for (size_t i = 0; i < TARGET_COUNT; i++)
         if (pipeline->tuning.targets[i])

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "pipeline/embeddings.h"
 #include "pipeline/string_map.h"
+#include "runtime/cpu.h"
 
 /* However short of time, a search tries the cost model's best and the untuned kernel. */
 static const double min_trials = 2;
@@ -155,11 +156,15 @@ static double min_search_seconds_left(const schedule_t *schedule) {
     return schedule->searches_left * min_trials * seconds_per_unit(schedule->per_trial);
 }
 
-bool schedule_is_behind(const schedule_t *schedule) {
-    const double seconds = schedule->limits.deadline - schedule->start;
-    return seconds > 0 && clock_seconds() + quantizing_seconds_left(schedule, false) +
-                                  min_search_seconds_left(schedule) >
-                              schedule->limits.deadline;
+bool schedule_lacks_time_for_feedback(const schedule_t *schedule, size_t n, size_t k) {
+    static const double flops_per_core = 3e10;
+    /* The rate for each weight is of earlier tensors, and a wide one's factor takes far longer. */
+    const double feedback = (double)k * (double)k * ((double)k / 3 + (double)n) /
+                            (flops_per_core * opscope_cpu_count());
+    const double left =
+        feedback + quantizing_seconds_left(schedule, false) + min_search_seconds_left(schedule);
+    const double deadline = schedule->limits.deadline;
+    return deadline > schedule->start && clock_seconds() + left > deadline;
 }
 
 search_limits_t schedule_begin_search(schedule_t *schedule) {

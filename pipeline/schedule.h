@@ -67,9 +67,9 @@ static inline const scheduled_tensor_t *schedule_current(const schedule_t *sched
 
 void schedule_end_tensor(schedule_t *schedule);
 
-/* Whether the run would miss its deadline even with the shortest searches. Never for a limit of 0,
- * which asks only for no tuning. */
-bool schedule_is_behind(const schedule_t *schedule);
+/* Whether error feedback for an N x K tensor would take the run past its deadline, even with the
+ * shortest searches. Never for a limit of 0, which asks only for no tuning. */
+bool schedule_lacks_time_for_feedback(const schedule_t *schedule, size_t n, size_t k);
 
 /* Gives the limits of the current tensor's next search. */
 search_limits_t schedule_begin_search(schedule_t *schedule);

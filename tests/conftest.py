@@ -24,7 +24,7 @@ LONG_MODULES = {
     *("limits", "ulimit"),  # whose caps cannot be held there
     *("models", "mutation", "pitfalls", "probes", "ptxsim_cutlass", "python", "recipes"),
     *("guides", "swap", "swap_checks", "swap_names", "cuda_types", "kit_race"),
-    *("compiling", "python_pack", "quantize_layers", "saving", "torch_attention"),
+    *("calibrating", "compiling", "python_pack", "quantize_layers", "saving", "torch_attention"),
     *("vulkan", "vulkan_faults", "vulkan_kernels"),
 }
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from gpt2 import python_reference
+from prose import python_reference
 from transformers.modeling_outputs import BaseModelOutput
 
 Model = Any

@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+#include "weights/quantize/error_feedback.h"
+
 status_t stage_choose(const request_list_t *requests, const tensor_request_t *request,
                       source_tensor_t *source, cache_t *cache, tensor_format_t *format,
                       encoded_t *quantized) {
@@ -13,10 +15,8 @@ status_t stage_choose(const request_list_t *requests, const tensor_request_t *re
                                    &options.available_format_count));
     options.available_formats = available;
 
-    const bool is_surely_kept = source->quant_source.prequantized && !options.has_format &&
-                                !options.has_budget && !options.has_storage &&
-                                !options.available_format_count && !source_calibration(source);
-    if (!is_surely_kept)
+    if (!source->quant_source.prequantized || !keeps_any_codes(&options) ||
+        source_calibration(source))
         TRY(source_tensor_measure(source));
 
     format_choice_t *choice = &format->choice;
@@ -28,8 +28,9 @@ status_t stage_choose(const request_list_t *requests, const tensor_request_t *re
     TRY(sketch_layer(&source->layer, &format->sketch));
     format->is_known = true;
 
-    format->was_hurried = source->fitting == FIT_WITHOUT_FEEDBACK;
-    if (format->was_hurried)
+    format->was_hurried = source->fitting == FIT_WITHOUT_FEEDBACK && !choice->kept;
+    if (format->was_hurried && !choice->exact && benefits_from_feedback(&choice->format) &&
+        !choice->remark[0])
         snprintf(
             choice->remark, sizeof choice->remark,
             "--time-limit left no time for error feedback, which makes it less accurate; allow "

@@ -51,6 +51,12 @@ static inline double error_budget_of(const choice_options_t *options) {
     return options->has_budget ? options->budget : DEFAULT_ERROR_BUDGET;
 }
 
+/* Whether a checkpoint's own codes would be kept, whatever they are. */
+static inline bool keeps_any_codes(const choice_options_t *options) {
+    return !options->has_format && !options->has_budget && !options->has_storage &&
+           !options->available_format_count;
+}
+
 /* `source` was opened with `calibration`, which may be NULL. Missing an explicit budget
  * is CHECK_FAILED. `tensor` is left empty if the choice is `kept`. */
 status_t choose_format(quant_source_t *source, const calibration_t *calibration,

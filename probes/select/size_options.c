@@ -13,8 +13,8 @@
 typedef struct {
     const char *storage;
     double bits, gaussian_error;
-    /* A step is always an option. Of the rungs between steps, only the best that the whole model
-     * could take is, since near its size it beats a mix of the steps. */
+    /* A step is always an option. A rung between steps is one only if the average size is a little
+     * above it, where it beats a mix of the steps. */
     bool is_step;
 } rung_t;
 
@@ -26,14 +26,17 @@ static const rung_t ladder[] = {{"lut1" BYTES, 1, 0.61, false},
                                 {"lut1-g128" BYTES, 1.13, 0.6, false},
                                 {"lut1-g32" TWO_LEVEL BYTES, 1.31, 0.58, true},
                                 {"ternary", 2, 0.44, false},
+                                {"lut2" BYTES, 2, 0.34, false},
                                 {"lut2-row" BYTES, 2, 0.34, false},
                                 {"lut2-g128" BYTES, 2.13, 0.33, false},
                                 {"lut2-g32" TWO_LEVEL BYTES, 2.31, 0.31, true},
+                                {"lut3" BYTES, 3, 0.185, false},
                                 {"lut3-row" BYTES, 3, 0.185, false},
                                 {"lut3-g128" BYTES, 3.13, 0.17, false},
                                 {"lut3-g32" TWO_LEVEL BYTES, 3.31, 0.152, true},
                                 {"int4", 4, 0.11, false},
                                 {"int4-g128", 4.13, 0.098, false},
+                                {"lut4" BYTES, 4, 0.097, false},
                                 {"lut4-row" BYTES, 4, 0.097, false},
                                 {"lut4-g128" BYTES, 4.13, 0.085, false},
                                 {"lut4-g64" BYTES, 4.25, 0.079, false},
@@ -134,65 +137,83 @@ static status_t count_outlier_columns(lister_t *lister) {
     return OK;
 }
 
-/* The rung between steps that is worth listing, or NULL. Its size is judged by this tensor's shape.
- * If nothing fits, it is the smallest, so that a refusal names the true minimum. */
-static const rung_t *find_rung_between_steps(const lister_t *lister) {
-    const planned_tensor_t *tensor = lister->tensor;
-    const double max_bits = 8 * (double)lister->plan->max_bytes / lister->plan->weight_count;
-    const rung_t *best = NULL;
-    for (const rung_t *rung = ladder; rung < ladder + COUNT_OF(ladder); rung++) {
-        format_t storage;
-        if (!find_storage(lister, rung, &storage))
-            continue;
-        const format_t bare = {.base = storage.base};
-        const double bits =
-            rung->is_step ? format_bits_per_weight(&bare, tensor->rows, tensor->cols) : rung->bits;
-        if (!best || bits <= max_bits)
-            best = rung;
-    }
-    return best && !best->is_step ? best : NULL;
+static double average_bits(const size_plan_t *plan) {
+    return 8 * (double)plan->max_bytes / plan->weight_count;
 }
 
-/* Grouped steps differ only in width, so those far from the average size are not fitted. They take
- * the nearest fitted step's error, in the ratio that a Gaussian would have. */
-static status_t add_ladder(lister_t *lister) {
-    const double average_bits = 8 * (double)lister->plan->max_bytes / lister->plan->weight_count;
-    const double centre = fmin(fmax(average_bits, 2.5), 6);
-    const rung_t *between = find_rung_between_steps(lister);
-    double errors[COUNT_OF(ladder)];
-    format_t storages[COUNT_OF(ladder)];
-    bool is_listed[COUNT_OF(ladder)], is_fitted[COUNT_OF(ladder)] = {0};
-    for (size_t i = 0; i < COUNT_OF(ladder); i++) {
-        const rung_t *rung = &ladder[i];
-        is_listed[i] =
-            (rung->is_step || rung == between) && find_storage(lister, rung, &storages[i]);
-        if (!is_listed[i])
+typedef struct {
+    bool is_listed, is_fitted;
+    format_t storage;
+    double error;
+} rung_option_t;
+
+/* The lowest rung is always listed, so that the smallest size does not depend on the limit. */
+static void list_rungs(const lister_t *lister, rung_option_t *options) {
+    const planned_tensor_t *tensor = lister->tensor;
+    const double max_bits = average_bits(lister->plan);
+    rung_option_t *lowest = NULL;
+    bool has_step_that_fits = false;
+    for (size_t i = COUNT_OF(ladder); i-- > 0;) {
+        if (!find_storage(lister, &ladder[i], &options[i].storage))
             continue;
-        is_fitted[i] =
-            !rung->is_step || storages[i].base.group != 32 || fabs(rung->bits - centre) <= 1;
-        if (is_fitted[i])
-            TRY(estimate_error(lister, storages[i], &errors[i]));
+        lowest = &options[i];
+        options[i].is_listed =
+            ladder[i].is_step || (!has_step_that_fits && ladder[i].bits <= max_bits);
+        const double bytes = (double)size_plan_bytes(lister->plan, tensor, &options[i].storage);
+        has_step_that_fits |= ladder[i].is_step &&
+                              8 * bytes <= max_bits * (double)tensor->rows * (double)tensor->cols;
+    }
+    if (lowest)
+        lowest->is_listed = true;
+}
+
+static bool is_grouped_step(const rung_t *rung) {
+    return rung->is_step && rung->bits < 8;
+}
+
+/* Grouped steps differ only in width, so those far from the average size are not fitted. Their
+ * errors are a Gaussian's, times the factor that the nearest fitted step shows. That fails for
+ * weights that happen to lie on its grid, and then there is no factor, and this gives 0. */
+static double error_factor_near(const lister_t *lister, const rung_option_t *options, size_t rung) {
+    double factor = 0;
+    for (size_t i = 0; i < COUNT_OF(ladder); i++) {
+        if (!options[i].is_fitted || !is_grouped_step(&ladder[i]))
+            continue;
+        const double own = options[i].error / ladder[i].gaussian_error;
+        if (own < 0.7 * lister->metric.output_gain)
+            return 0;
+        factor = factor == 0 || i < rung ? own : factor;
+    }
+    return factor;
+}
+
+static status_t add_ladder(lister_t *lister) {
+    const double centre = fmin(fmax(average_bits(lister->plan), 2.5), 6);
+    rung_option_t options[COUNT_OF(ladder)] = {0};
+    list_rungs(lister, options);
+    for (size_t i = 0; i < COUNT_OF(ladder); i++) {
+        options[i].is_fitted = options[i].is_listed &&
+                               (!is_grouped_step(&ladder[i]) || fabs(ladder[i].bits - centre) <= 1);
+        if (options[i].is_fitted)
+            TRY(estimate_error(lister, options[i].storage, &options[i].error));
     }
     for (size_t i = 0; i < COUNT_OF(ladder); i++) {
-        size_t nearest = i;
-        for (size_t j = 0; j < COUNT_OF(ladder) && is_listed[i] && !is_fitted[i]; j++)
-            if (is_fitted[j] && ladder[j].is_step && storages[j].base.group == 32 &&
-                (nearest == i || j < i))
-                nearest = j;
-        if (is_listed[i] && !is_fitted[nearest])
-            TRY(estimate_error(lister, storages[i], &errors[i]));
-        else if (nearest != i)
-            errors[i] = errors[nearest] * ladder[i].gaussian_error / ladder[nearest].gaussian_error;
-        if (is_listed[i])
-            TRY(add_option(lister, &storages[i], errors[i], i));
+        if (!options[i].is_listed)
+            continue;
+        double error = options[i].error;
+        if (!options[i].is_fitted)
+            error = ladder[i].gaussian_error * error_factor_near(lister, options, i);
+        if (!options[i].is_fitted && error == 0)
+            TRY(estimate_error(lister, options[i].storage, &error));
+        TRY(add_option(lister, &options[i].storage, error, i));
     }
     return OK;
 }
 
-static bool has_narrow_steps(const lister_t *lister) {
+static bool has_grouped_steps(const lister_t *lister) {
     format_t storage;
     for (const rung_t *rung = ladder; rung < ladder + COUNT_OF(ladder); rung++)
-        if (rung->is_step && rung->bits < 8 && find_storage(lister, rung, &storage))
+        if (is_grouped_step(rung) && find_storage(lister, rung, &storage))
             return true;
     return false;
 }
@@ -253,7 +274,7 @@ status_t list_size_options(const size_plan_t *plan, const size_inputs_t *inputs,
     bool is_pruning_lossy;
     TRY(check_pruning_is_lossy(inputs->source, &is_pruning_lossy));
     lister.is_sparse = !is_pruning_lossy && !lister.available.count;
-    TRY(has_narrow_steps(&lister) ? add_ladder(&lister) : add_available_storages(&lister));
+    TRY(has_grouped_steps(&lister) ? add_ladder(&lister) : add_available_storages(&lister));
     if (!tensor->option_count)
         return FAIL(BAD_INPUT, "floats cannot be fitted to what the kernel library offers");
     return OK;

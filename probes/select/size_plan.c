@@ -139,7 +139,7 @@ static void usual_sensitivities(const size_plan_t *plan, double *out) {
 /* A tensor that the samples never reached gets its usual sensitivity, in the others' units. One
  * that they barely reached gets a share of that. */
 static status_t settle_sensitivities(size_plan_t *plan) {
-    static const double min_share = 0.02;
+    static const double min_share = 0.1;
     AUTO_FREE double *usual = NULL;
     TRY(ALLOCATE(usual, 2 * plan->count));
     usual_sensitivities(plan, usual);

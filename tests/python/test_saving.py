@@ -5,9 +5,10 @@ import os
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from models import distance, logits, tiny_model
-from support.helpers import BUILD, run
+from support.helpers import BUILD, SOURCE, run
 
 pytestmark = [pytest.mark.full, pytest.mark.filterwarnings("error:.*decoded each time")]
 
@@ -174,3 +175,14 @@ def test_tuning_gives_kernels_for_the_very_shapes(opscope, torch, monkeypatch):
     assert op.kernel(1) == op.kernel(500)
     assert built_in.kernel(1) != built_in.kernel(500)
     assert distance(model(ids), expected) < 1e-5
+
+
+@pytest.mark.parametrize("release", ["0.2.0"])
+@pytest.mark.parametrize("name", ["default", "sized"])
+def test_what_a_release_saved_still_loads(opscope, torch, release, name):
+    archive = SOURCE / f"tests/samples/{release}.tar.xz"
+    run("tar", "-xf", archive, "--no-same-owner", "./saved-models")
+    stored = np.load(f"saved-models/{name}.npz")
+    model = opscope.torch.load(f"saved-models/{name}")
+    actual = logits(model, {"input_ids": torch.from_numpy(stored["tokens"])})
+    assert distance(actual, torch.from_numpy(stored["logits"])) < 0.01

@@ -18,6 +18,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from support.helpers import BUILD, SOURCE, decode, gaussian, report, run, tool
+from support.package import install_package
 from support.packing import Packer, offering
 
 TARGETS = ("cpu", "cuda", "vulkan")
@@ -38,6 +39,7 @@ VERSIONED = {
     "manifest": ("bundle/manifest.c", r"MANIFEST_VERSION = (\d+)"),
     "cache entry": ("cache/store.c", r"ENTRY_VERSION = (\d+)"),
     "lock file": ("pipeline/lock/file.c", r"LOCK_VERSION = (\d+)"),
+    "saved model": ("python/opscope/torch/_transformers.py", r"\nVERSION = (\d+)"),
     "report": ("tuner/timing/kernel_report.h", r"REPORT_VERSION = (\d+)"),
 }
 
@@ -189,6 +191,20 @@ def store_open_library(out):
     store_weights(out / "open.opscope", ("int4-g32", "int4-g32+outliers"))
 
 
+def store_saved_models(out):
+    """A folder of opscope.torch.save's for the default formats and for a size, with its logits."""
+    sys.path[:0] = [str(install_package(Path("package").resolve())), str(SOURCE / "tests/python")]
+    import opscope.torch
+    from models import logits, tiny_model
+
+    for name, max_size in (("default", None), ("sized", "8bpw")):
+        model, inputs = tiny_model("llama", num_hidden_layers=1, tie_word_embeddings=True)
+        opscope.torch.quantize(model, max_size=max_size, calibration=max_size and [inputs])
+        opscope.torch.save(model, out / "saved-models" / name)
+        tokens, expected = inputs["input_ids"].numpy(), logits(model, inputs).numpy()
+        np.savez(out / "saved-models" / f"{name}.npz", tokens=tokens, logits=expected)
+
+
 def main():
     archive = Path(__file__).resolve().parent / f"{sys.argv[1]}.tar.xz"
     if archive.exists():
@@ -203,6 +219,7 @@ def main():
         facts["python"] = python_interface()
         store_job(out)
         store_open_library(out)
+        store_saved_models(out)
         facts["decoded"] = [
             (file, name, decoded_digest(out / file, name, "cpu"))
             for file, name in store_weights(out / "weights.opscope", FORMATS) + store_details(out)

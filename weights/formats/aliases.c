@@ -49,7 +49,7 @@ static const format_alias_t aliases[] = {
     IMPORTED("fp4", "mx-e2m1", "has a power-of-two scale for each 32 weights"),
     IMPORTED("nvfp4", "mx-e2m1",
              "has a power-of-two scale for each 32 weights in place of an fp8 scale for each 16"),
-    IMPORTED("gptq", "int4-g128", "rounds without GPTQ's error compensation"),
+    IMPORTED("gptq", "int4-g128", "has GPTQ's error feedback only when given --calibration"),
     IMPORTED("awq", "int4-g128z", "scales salient channels only when given --calibration"),
     IMPORTED("w4a16", "int4-g128", "leaves activations unrounded only with --activations float"),
     IMPORTED("w4a16_asym", "int4-g128z",

@@ -8,9 +8,13 @@
 
 enum { BAND_ROWS = 96 };
 
-bool can_feed_back_errors(const hessian_t *hessian, const format_t *format) {
-    return hessian && hessian->matrix.values && format->structure != STRUCTURE_LOW_RANK &&
+bool benefits_from_feedback(const format_t *format) {
+    return format->structure != STRUCTURE_LOW_RANK &&
            (format->base.sparse || !is_wide_float(&format->base));
+}
+
+bool can_feed_back_errors(const hessian_t *hessian, const format_t *format) {
+    return hessian && hessian->matrix.values && benefits_from_feedback(format);
 }
 
 typedef struct {

@@ -7,7 +7,9 @@
 #include "weights/formats/encoded.h"
 #include "weights/quantize/hessian.h"
 
-/* Whether there is a factor, and the format has codes to round or weights to prune. */
+/* Whether the format has codes to round, or weights to prune. */
+bool benefits_from_feedback(const format_t *format);
+/* The same, if there is a Hessian with a factor. */
 bool can_feed_back_errors(const hessian_t *hessian, const format_t *format);
 
 /* `tensor` is `weights` rounded to nearest. Its tables, offsets and column scales stay. Its codes,

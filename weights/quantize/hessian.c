@@ -13,8 +13,9 @@ enum { PENDING_TOKENS = 256 };
  * a token. */
 static const double base_damping = 0.1, damping_for_few_tokens = 0.5;
 /* A column that is quiet or dead in the data may be huge on a token that the data lacks, so none
- * may be sacrificed for the others. Each gets this share of a typical column's diagonal. */
-static const double min_importance = 0.2;
+ * may be sacrificed for the others. Each gets this share of a typical column's diagonal, and more
+ * if there are only a few tokens. */
+static const double min_importance = 0.5, min_importance_for_one_token = 8;
 static const double max_importance = 1e4;
 
 static status_t f64_matrix_create(size_t rows, size_t cols, f64_matrix_t *out) {
@@ -166,8 +167,10 @@ status_t hessian_factor(hessian_t *hessian) {
     const size_t cols = hessian->cols;
     double typical;
     TRY(median_of_positive(hessian->diagonal, cols, &typical));
+    const double share =
+        min_importance + min_importance_for_one_token / (double)hessian->token_count;
     for (size_t col = 0; col < cols; col++)
-        hessian->diagonal[col] += min_importance * typical;
+        hessian->diagonal[col] += share * typical;
     if (hessian->matrix.values)
         TRY(factor_matrix(hessian));
     TRY(median_of_positive(hessian->diagonal, cols, &typical));

@@ -106,7 +106,7 @@ static void add_groups(histogram_t *histogram, const quant_source_t *source, con
 /* The best table depends on the scales, and they on the table, so the two are fitted in turn. A few
  * thousand weights settle so few entries, and each turn takes other rows. */
 static status_t fit_grouped_table(quant_source_t *source, part_t *out) {
-    enum { TURNS = 4, WEIGHTS_PER_ENTRY = 512 };
+    enum { TURNS = 4, WEIGHTS_PER_ENTRY = 1024 };
     const row_reader_t *weights = &source->weights;
     const size_t entries = (size_t)1 << out->shape.encoding.bits;
     const size_t rows =

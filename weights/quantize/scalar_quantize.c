@@ -39,10 +39,12 @@ typedef struct {
  * every machine, which powf() need not. */
 static void choose_calibrated_gains(const quant_source_t *source, const balance_t *balance,
                                     float *gains) {
+    /* A large column that is quiet in the data may be there for a token that the data lacks. */
+    static const float min_gain = 0.75f;
     balancing_gains(balance, COLUMNS_AXIS, gains);
     for (size_t col = 0; col < source->weights.cols; col++) {
         const float eighth_root = sqrtf(sqrtf(sqrtf(source->importance[col])));
-        gains[col] = eighth_root * sqrtf(eighth_root) * sqrtf(gains[col]);
+        gains[col] = fmaxf(eighth_root * sqrtf(eighth_root) * sqrtf(gains[col]), min_gain);
     }
 }
 

@@ -96,7 +96,12 @@ def predict(model: nn.Module, sample: Any) -> Predictions:
     is_real, tokens, losses = mask.bool(), arguments.get("input_ids"), None
     is_causal = not is_encoder_decoder and getattr(model, "can_generate", lambda: True)()
     has_tokens = isinstance(tokens, Tensor) and not tokens.is_floating_point()
-    if is_causal and has_tokens and tokens.shape == is_real.shape:
+    if (
+        is_causal
+        and has_tokens
+        and tokens.shape == is_real.shape
+        and tokens.max() < logits.shape[-1]
+    ):
         picked = log_probabilities[..., :-1, :].gather(-1, tokens[..., 1:, None].long())
         losses = -picked[..., 0][is_real[..., :-1] & is_real[..., 1:]]
     return Predictions(log_probabilities[is_real], losses)
