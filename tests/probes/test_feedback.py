@@ -157,8 +157,9 @@ def test_a_fitted_palette_beats_a_fixed_one():
     random = np.random.default_rng(0)
     for weights in (gaussian(64, 512), np.float32(random.standard_t(5, (64, 512)))):
         groups, least = weights.reshape(-1, 32), np.inf
-        for ratio in np.outer([-1, 1], np.linspace(0.85, 1.2, 16)).flat:
-            scales = np.abs(groups).max(1, keepdims=True) * ratio / 127
+        peaks = np.take_along_axis(groups, np.abs(groups).argmax(1)[:, None], 1)
+        for ratio in np.linspace(0.85, 1.2, 32):
+            scales = peaks * ratio / -127
             levels = table[np.searchsorted((table[1:] + table[:-1]) / 2, groups / scales)]
             least = np.minimum(least, ((levels * scales - groups) ** 2).sum(1))
         fixed = np.sqrt(least.sum() / (groups**2).sum())

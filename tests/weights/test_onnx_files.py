@@ -409,6 +409,7 @@ def test_opscope_run_names_onnx_and_needs_no_protobuf(models):
     assert "protobuf" not in run("ldd", BUILD / "opscope-run").stdout
 
 
+@pytest.mark.unsanitized
 def test_minilm_is_the_model_that_it_was_exported_from():
     hub = pytest.importorskip("huggingface_hub")
     from safetensors.numpy import load_file

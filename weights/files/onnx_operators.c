@@ -28,14 +28,20 @@ static status_t trace_identity(const node_t *node) {
     return OK;
 }
 
-/* Codes that are cast to floats are on their way to some scaling of the graph's own. */
+static bool is_stored_as_floats(const node_t *node, const traced_t *value) {
+    return value->kind == TRACED_STORED &&
+           (value->weights.scales ||
+            dtype_is_float(node_tensor(node, value->weights.values)->type));
+}
+
+/* Codes that are cast to floats are on their way to some scaling of the graph's own. CastLike takes
+ * its type from an activation, or from a stored tensor, which need not be of floats. */
 static status_t trace_cast(const node_t *node) {
-    const traced_t *input = node_input(node, 0);
-    const bool holds_floats =
-        input->kind == TRACED_STORED &&
-        (input->weights.scales || dtype_is_float(node_tensor(node, input->weights.values)->type));
-    const bool gives_floats =
-        strcmp(node->name, "CastLike") == 0 || onnx_is_float_type(node_integer(node, "to", 0));
+    const traced_t *input = node_input(node, 0), *like = node_input(node, 1);
+    const bool holds_floats = is_stored_as_floats(node, input);
+    const bool gives_floats = strcmp(node->name, "CastLike") == 0
+                                  ? like->kind != TRACED_STORED || is_stored_as_floats(node, like)
+                                  : onnx_is_float_type(node_integer(node, "to", 0));
     if (gives_floats && (holds_floats || input->kind == TRACED_INTEGER_PRODUCT))
         *node->output = *input;
     return OK;

@@ -15,8 +15,9 @@ static const double base_damping = 0.1, damping_for_few_tokens = 0.5;
 /* A column that is quiet or dead in the data may be huge on a token that the data lacks, so none
  * may be sacrificed for the others. Each gets this share of a typical column's diagonal, and more
  * if there are only a few tokens. */
-static const double min_importance = 0.5, min_importance_for_one_token = 8;
-static const double max_importance = 1e4;
+static const double added_share = 0.3, added_share_for_one_token = 8;
+/* Nor may its large weights be clipped for their sake. */
+static const double min_importance = 0.8, max_importance = 1e4;
 
 static status_t f64_matrix_create(size_t rows, size_t cols, f64_matrix_t *out) {
     *out = (f64_matrix_t){NULL, rows, cols, cols};
@@ -167,8 +168,7 @@ status_t hessian_factor(hessian_t *hessian) {
     const size_t cols = hessian->cols;
     double typical;
     TRY(median_of_positive(hessian->diagonal, cols, &typical));
-    const double share =
-        min_importance + min_importance_for_one_token / (double)hessian->token_count;
+    const double share = added_share + added_share_for_one_token / (double)hessian->token_count;
     for (size_t col = 0; col < cols; col++)
         hessian->diagonal[col] += share * typical;
     if (hessian->matrix.values)
@@ -176,6 +176,7 @@ status_t hessian_factor(hessian_t *hessian) {
     TRY(median_of_positive(hessian->diagonal, cols, &typical));
     TRY(ALLOCATE(hessian->importance, cols));
     for (size_t col = 0; col < cols; col++)
-        hessian->importance[col] = (float)fmin(hessian->diagonal[col] / typical, max_importance);
+        hessian->importance[col] =
+            (float)fmin(fmax(hessian->diagonal[col] / typical, min_importance), max_importance);
     return OK;
 }

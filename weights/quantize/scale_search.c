@@ -38,10 +38,14 @@ VECTORIZED static void measure_scale(const scale_group_t *group, scale_trial_t *
     for (; levels.map == MAP_AFFINE && !importance && i + LANE_COUNT <= count; i += LANE_COUNT)
         add_values(&levels, lanes_load(values + i, LANE_COUNT) * inverse, lanes_broadcast(1),
                    &total);
-    for (; i < count; i += LANE_COUNT)
-        add_values(&levels, lanes_load(values + i, count - i) * inverse,
-                   lanes_load(importance ? importance + i : ones, count - i), &total);
     const float unit = scale / signed_absmax(group);
+    /* Without calibration data, a large weight is the best sign of a large input. */
+    const float emphasis = levels.map == MAP_TABLE && !importance ? 2 * unit * unit : 0;
+    for (; i < count; i += LANE_COUNT) {
+        const float_lanes_t scaled = lanes_load(values + i, count - i) * inverse;
+        const float_lanes_t weights = lanes_load(importance ? importance + i : ones, count - i);
+        add_values(&levels, scaled, weights + emphasis * scaled * scaled, &total);
+    }
     trial->error = lanes_sum(total.error) * unit * unit;
     trial->least_squares_scale =
         scale * (1 + lanes_sum(total.cross) / lanes_sum(total.squared_norm));
