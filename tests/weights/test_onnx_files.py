@@ -357,6 +357,7 @@ REFUSED = {
     "a stack of matrices": (after_dequantizing(), BYTES | {"w": codes("i1", 2, 4, 4)}),
     "by way of DequantizeLinear": (by_way_of("DequantizeLinear", "w x"), BYTES),
     "by way of Cast": (by_way_of("Cast", "w", to=1), BYTES),
+    "by way of CastLike": (by_way_of("CastLike", "w s"), {"w": W, "s": codes("i1", 1)}),
     "by way of Mul": (by_way_of("Mul", "w s"), BYTES | {"w": W}),
     "by way of QuantizeLinear": (
         [("QuantizeLinear", "w s", "q", {}), *by_way_of("DequantizeLinear", "q s")],
