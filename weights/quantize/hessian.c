@@ -11,7 +11,7 @@ enum { PENDING_TOKENS = 256 };
 /* Other inputs will not be correlated quite as these are, and fewer tokens show more correlations
  * by chance. So the diagonal is raised by this share of itself, and by this much for each column to
  * a token. */
-static const double base_damping = 0.1, damping_for_few_tokens = 0.5;
+static const double base_damping = 0.04, damping_for_few_tokens = 0.3;
 /* A column that is quiet or dead in the data may be huge on a token that the data lacks, so none
  * may be sacrificed for the others. Each gets this share of a typical column's diagonal, and more
  * if there are only a few tokens. */

@@ -44,7 +44,7 @@ static void choose_calibrated_gains(const quant_source_t *source, const balance_
     balancing_gains(balance, COLUMNS_AXIS, gains);
     for (size_t col = 0; col < source->weights.cols; col++) {
         const float eighth_root = sqrtf(sqrtf(sqrtf(source->importance[col])));
-        gains[col] = fmaxf(eighth_root * sqrtf(eighth_root) * sqrtf(gains[col]), min_gain);
+        gains[col] = fmaxf(eighth_root * sqrtf(sqrtf(eighth_root)) * sqrtf(gains[col]), min_gain);
     }
 }
 
