@@ -66,9 +66,8 @@ typedef struct {
     uint64_t transposed; /* non-zero if they are stored K x N */
 } opscope_floats;
 
-/* Quantizes finite floats as opscope-gen does, and to the same bytes. Low rank and two-level
- * offsets are never chosen. Nothing that is passed in need outlive the call, and `result` may be
- * NULL. */
+/* Quantizes finite floats as opscope-gen does, and to the same bytes. Low rank and two-level scales
+ * are never chosen. Nothing that is passed in need outlive the call, and `result` may be NULL. */
 OPSCOPE_API opscope_status opscope_pack_floats(opscope_packer *packer,
                                                const opscope_pack_tensor *tensor,
                                                const opscope_floats *floats,

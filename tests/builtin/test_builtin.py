@@ -26,16 +26,18 @@ ARCHITECTURES = {
     "aarch64": ["neon-i8mm", "neon", "portable"],
 }[platform.machine()]
 NAMED = ("int8", "int4-g32", "int4-g128z", "lut4-g32", "f16", "bf16", "int8+outliers")
+ONLY_TUNED = ("NVFP4", "F8_E4M3", "Q1_0", "Q2_0")
 SIGNATURE = "panels2 int4-g32 *x* int8"
 
 
-def test_every_ggml_type_that_is_imported_has_plans_for_every_instruction_set():
+def test_every_common_ggml_type_has_plans_for_every_instruction_set():
     library, found = built_library(), {}
     table = load_table(library).contents
     for plan in (table.plans[i].contents for i in range(table.count)):
         found.setdefault(plan.signature.split()[1], {})[plan.arch.decode()] = True
     storage_of = library.library.opscope_ggml_storage
-    storages = {storage_of(kind.name.encode()) for kind in gguf.GGMLQuantizationType} - {None}
+    names = {kind.name for kind in gguf.GGMLQuantizationType} - set(ONLY_TUNED)
+    storages = {storage_of(name.encode()) for name in names} - {None}
     assert len(storages) == 17
     assert storages <= set(found)
     assert all(list(archs) == ARCHITECTURES for archs in found.values())

@@ -500,7 +500,7 @@ def test_a_host_s_mistakes_are_explained():
     invalid[40, 4] = np.inf
     matrix = HostMatrix(host, "int4-g32", (ROWS // 2, COLS), count=2)
     gathered = HostMatrix(host, "int8,gathered", SHAPE)
-    two_level = HostMatrix(host, "int4-g32,scales=two-level", SHAPE)
+    two_level = HostMatrix(host, "int4-g32z,scales=two-level,offsets=float", SHAPE)
 
     def rows_of(**fields):
         described = Matrix(**{"rows": 1, "cols": 1, "storage": b"f16", **fields})
@@ -524,7 +524,7 @@ def test_a_host_s_mistakes_are_explained():
         "1: `values` is a null": lambda: matrix.call("rows", None, WORD(1), None),
         "1: row 40, column 4 is infinite": lambda: matrix.from_floats(invalid),
         "4: weights of this magnitude need f32": lambda: matrix.from_floats(WEIGHTS * 1e9),
-        "4: two-level scales come only": lambda: two_level.from_floats(WEIGHTS),
+        "4: two-level offsets come only": lambda: two_level.from_floats(WEIGHTS),
         "4: scales.* not exactly f16": lambda: matrix.from_codes(
             QUANTIZED["int4-g32,scales=f32"][0]
         ),

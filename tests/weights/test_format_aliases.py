@@ -55,7 +55,7 @@ def test_reports_show_our_name(name, ours):
         ("iq4_nl", "lut4-g32", "table", True),
         ("NF4", "lut4-g64", "table", True),
         ("nvfp4", "mx-e2m1", "fp8 scale", True),
-        ("gptq", "int4-g128", "error compensation", True),
+        ("gptq", "int4-g128", "error feedback", True),
         ("awq", "int4-g128z", "--calibration", True),
         ("W4A16", "int4-g128", "--activations float", True),
         ("iq2_xxs", "lut2-g32", "codebook", False),

@@ -179,6 +179,15 @@ static status_t estimate_then_measure(selector_t *selector, storage_result_t *re
     return result->estimated ? OK : measure_storage(selector, result);
 }
 
+/* A library's plans for two-level scales are mostly for ggml's K-quants, with coarse activations.
+ */
+static status_t try_storage(selector_t *selector, storage_result_t *result, bool has_rivals) {
+    if (result->available->format.base.scale_type == SCALES_TWO_LEVEL)
+        return FAIL(UNAVAILABLE,
+                    "two-level scales come only with a checkpoint's codes or a size limit");
+    return has_rivals ? estimate_then_measure(selector, result) : measure_storage(selector, result);
+}
+
 /* Wider scales for the same codes gain almost nothing, and are worth their bytes only if they bring
  * the error within the budget. */
 static bool is_better(const storage_result_t *result, const storage_result_t *best, double budget) {
@@ -199,8 +208,7 @@ static status_t try_smallest_first(selector_t *selector, storage_selection_t *se
     double limit = INFINITY;
     for (storage_result_t *result = selection->results;
          result < selection->results + selection->count && result->bits <= limit; result++) {
-        const status_t status = selection->count > 1 ? estimate_then_measure(selector, result)
-                                                     : measure_storage(selector, result);
+        const status_t status = try_storage(selector, result, selection->count > 1);
         if (skip_if_unavailable(result, status))
             continue;
         TRY(status);
