@@ -9,7 +9,7 @@
 
 /* Every token counts alike. */
 static status_t typical_output_error(const quant_source_t *source, const encoded_t *tensor,
-                                     const matrix_t *x, double *error) {
+                                     const matrix_t *x, output_unit_t unit, double *error) {
     AUTO_FREE double *exact = NULL;
     AUTO_FREE double *rounded = NULL;
     const row_reader_t dequantized = encoded_rows(tensor);
@@ -23,6 +23,8 @@ static status_t typical_output_error(const quant_source_t *source, const encoded
             squared_norm += weight * exact[i] * exact[i];
         }
     }
+    if (unit == OUTPUTS_OF_WHITE_NOISE)
+        squared_norm = (double)x->rows * source->squared_norm / (double)x->cols;
     *error = relative_error(squared_error, squared_norm);
     return OK;
 }
@@ -30,7 +32,7 @@ static status_t typical_output_error(const quant_source_t *source, const encoded
 /* The output error for a unit of weight error, where that is weighted by importance and has had no
  * error feedback. It is much the same for every format, so one is tried, on a sample of rows. */
 static status_t measure_output_gain(quant_source_t *source, const calibration_t *calibration,
-                                    double *gain) {
+                                    output_unit_t unit, double *gain) {
     quant_source_t *sample;
     TRY(quant_source_sample(source, &sample));
     format_t typical;
@@ -43,7 +45,7 @@ static status_t measure_output_gain(quant_source_t *source, const calibration_t 
     if (can_feed_back_errors(source->hessian, &tensor.format))
         TRY(feed_back_errors(&sample->weights, source->hessian, &tensor));
     double after;
-    TRY(typical_output_error(sample, &tensor, &calibration->x, &after));
+    TRY(typical_output_error(sample, &tensor, &calibration->x, unit, &after));
     *gain = after > 0 && isfinite(after / before.weighted) ? after / before.weighted : 1;
     return OK;
 }
@@ -72,7 +74,7 @@ static status_t compute_outputs(const error_metric_t *metric, const encoded_t *t
 
 status_t error_metric_create(quant_source_t *source, const calibration_t *calibration,
                              error_metric_t *out) {
-    *out = error_metric_for_estimates(source, calibration);
+    *out = error_metric_for_estimates(source, calibration, REAL_OUTPUTS);
     if (!calibration)
         return OK;
     TRY(channel_sample_all(source->weights.rows, &out->output_channels));
@@ -115,7 +117,8 @@ status_t error_metric_measure(const error_metric_t *metric, const encoded_t *ten
 static status_t estimate_from(error_metric_t *metric, quant_source_t *sample,
                               const format_t *format, double limit, error_estimate_t *out) {
     if (isnan(metric->output_gain))
-        TRY(measure_output_gain(metric->source, metric->calibration, &metric->output_gain));
+        TRY(measure_output_gain(metric->source, metric->calibration, metric->unit,
+                                &metric->output_gain));
     SCOPED(encoded_free) encoded_t tensor = {0};
     TRY(scalar_quantize(sample, format, &tensor));
     weight_error_t weight_error;

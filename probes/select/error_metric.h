@@ -9,12 +9,17 @@
 #include "weights/formats/reference_gemm.h"
 #include "weights/quantize/weight_error.h"
 
+/* What an estimated output error is relative to. A few channels may hold most of the real outputs,
+ * so a sample of rows gives the second, for white noise as large as the inputs, far more surely. */
+typedef enum { REAL_OUTPUTS, OUTPUTS_OF_WHITE_NOISE } output_unit_t;
+
 typedef struct {
     quant_source_t *source;
     const calibration_t *calibration; /* may be NULL */
     channel_sample_t output_channels;
     matrix_t reference_outputs; /* of the original weights: a row for each token */
     balance_t output_balance;
+    output_unit_t unit;
     double output_gain; /* NaN until an estimate needs it */
 } error_metric_t;
 
@@ -22,8 +27,10 @@ status_t error_metric_create(quant_source_t *source, const calibration_t *calibr
                              error_metric_t *out);
 /* One that can only estimate, and need not be freed. */
 static inline error_metric_t error_metric_for_estimates(quant_source_t *source,
-                                                        const calibration_t *calibration) {
-    return (error_metric_t){source, calibration, .output_gain = calibration ? NAN : 1};
+                                                        const calibration_t *calibration,
+                                                        output_unit_t unit) {
+    return (error_metric_t){source, calibration, .unit = unit,
+                            .output_gain = calibration ? NAN : 1};
 }
 void error_metric_free(error_metric_t *metric);
 

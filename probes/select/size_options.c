@@ -264,7 +264,8 @@ status_t list_size_options(const size_plan_t *plan, const size_inputs_t *inputs,
     const choice_options_t *options = inputs->options;
     SCOPED(lister_free) lister_t lister = {
         plan, inputs, tensor,
-        .metric = error_metric_for_estimates(inputs->source, inputs->calibration)};
+        .metric = error_metric_for_estimates(inputs->source, inputs->calibration,
+                                             OUTPUTS_OF_WHITE_NOISE)};
     if (options->available_format_count)
         TRY(filter_available_formats(options->available_formats, options->available_format_count,
                                      NULL, options->has_activations ? &options->activations : NULL,

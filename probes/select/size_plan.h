@@ -38,8 +38,8 @@ typedef struct {
     const char *name; /* must outlive the plan */
     size_t rows, cols;
     tensor_role_t role;
-    /* The model's loss for a unit of squared relative error in the tensor's outputs, if that was
-     * measured. If this is 0, it is estimated from the tensor's size, role and name. */
+    /* The model's loss for a unit of squared relative error, as white noise in the weights, if that
+     * was measured. If this is 0, it is estimated from the tensor's size, role and name. */
     double sensitivity;
 
     size_t option_count;

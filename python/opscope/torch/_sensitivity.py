@@ -1,8 +1,9 @@
-"""Measures how much noise in each layer's outputs would change a model's own.
+"""Measures how much noise in each layer's weights would change a model's outputs.
 
 One backward pass from a random direction in the model's outputs gives a gradient g at each layer's
-output y. Noise of relative size e in y then costs e^2 |g|^2 |y|^2 / N, on average. For logits the
-direction is drawn from the softmax's Fisher matrix, which makes that cost the KL divergence.
+output, for its input x. White noise of variance v in the weights then costs v |g|^2 |x|^2, on
+average. For logits the direction is drawn from the softmax's Fisher matrix, which makes that cost
+the KL divergence.
 """
 
 import math
@@ -17,13 +18,13 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
-from opscope.torch._packed_layers import CONVOLUTIONS
+from opscope.torch._packed_layers import CONVOLUTIONS, windows_of
 from opscope.torch._samples import evaluating, run
 from opscope.torch._shared_weights import SharedWeight
 
 ENOUGH_TOKENS = 1024
 MAX_SAMPLES = 32
-# Error feedback all but cancels the error on the few tokens whose outputs are huge.
+# Error feedback all but cancels the error on the few tokens whose inputs are huge.
 MAX_RATIO_TO_MEDIAN = 16
 
 
@@ -35,15 +36,19 @@ class Probe:
         # Every layer's output depends on this, so its gradient needs theirs, and no weight's.
         self.anchor = torch.zeros((), requires_grad=True)
 
-    def hook(self, weight: SharedWeight, layer: nn.Module, _: Any, y: Tensor) -> Tensor:
+    def hook(
+        self, weight: SharedWeight, layer: nn.Module, args: Any, kwargs: dict[str, Any], y: Tensor
+    ) -> Tensor:
         if not torch.is_grad_enabled() or not y.numel():
             return y
-        channels = -1 - len(layer.kernel_size) if isinstance(layer, CONVOLUTIONS) else -1
-        product = y.detach().movedim(channels, -1).float()
-        if getattr(layer, "bias", None) is not None:
-            product = product - layer.bias.detach()
-        norms = product.square().sum(-1)
-        norms = norms.clamp(max=MAX_RATIO_TO_MEDIAN * norms.median()) / product.shape[-1]
+        x, channels = (*args, *kwargs.values())[0].detach(), -1
+        if isinstance(layer, CONVOLUTIONS):
+            x, channels = windows_of(layer, x)
+        if isinstance(layer, nn.Embedding):  # whose input is one-hot
+            norms = y.new_ones(y.shape[:-1], dtype=torch.float32)
+        else:
+            norms = x.float().square().sum(-1)
+            norms = norms.clamp(max=MAX_RATIO_TO_MEDIAN * norms.median())
         self.token_counts[layer] += norms.numel()
 
         def add(gradient: Tensor) -> None:
@@ -89,6 +94,10 @@ def first_of_batch(sample: Any) -> Any:
     return sample[:count]
 
 
+def mean_square(matrix: Tensor) -> float:
+    return float(torch.linalg.vector_norm(matrix, dim=1).double().square().sum()) / matrix.numel()
+
+
 def measure_sensitivities(
     model: nn.Module, weights: list[SharedWeight], samples: list[Any]
 ) -> dict[SharedWeight, float]:
@@ -97,7 +106,8 @@ def measure_sensitivities(
         probe = Probe()
         for weight in weights:
             for layer in weight.layers:
-                hooks.enter_context(layer.register_forward_hook(partial(probe.hook, weight)))
+                hook = partial(probe.hook, weight)
+                hooks.enter_context(layer.register_forward_hook(hook, with_kwargs=True))
         for sample in random.Random(0).sample(samples, min(len(samples), MAX_SAMPLES)):
             try:
                 probe.backward(run(model, first_of_batch(sample)))
@@ -110,4 +120,8 @@ def measure_sensitivities(
                 return {}
             if max(probe.token_counts.values(), default=0) >= ENOUGH_TOKENS:
                 break
-    return {weight: s for weight, s in probe.sensitivities.items() if 0 < s < math.inf}
+    return {
+        weight: s * mean_square(weight.matrix)
+        for weight, s in probe.sensitivities.items()
+        if 0 < s < math.inf
+    }
