@@ -81,6 +81,11 @@ run_main_job() (
     ./with-bundle model.opscope/weights.opw >y
     test "$(wc -l <y)" = 256
     ./with-installed model.opscope/weights.opw | cmp - y
+
+    read -ra builtin < <(pkg-config --cflags --libs opscope-builtin opscope-pack)
+    cc "${example%/*}/host.c" -pthread "${builtin[@]}" -o with-builtin
+    tail -c +9 w.bin | ./with-builtin int8 256 512 | paste - y |
+        awk '{ error += ($1 - $2) ^ 2; norm += $2 ^ 2 } END { exit !(NR == 256 && error < 0.001 * norm) }'
 )
 
 check_git() {

@@ -83,6 +83,15 @@ def test_bits_go_where_the_outputs_depend_on_them(opscope, torch):
         assert done.errors[f"parts.{gains.index(1)}"] < done.errors[f"parts.{gains.index(0.1)}"] / 2
 
 
+def test_large_rows_that_hardly_matter_attract_no_bits(opscope, torch):
+    """As where one layer gives large keys and small values."""
+    model = stack(torch, 2)
+    model[0].weight.data[:128] *= 100
+    model.forward = lambda x: 0.1 * model[0](x)[:, 128:] + model[1](x)[:, :128]
+    done = opscope.torch.quantize(model, None, "4.6bpw", [torch.randn(512, 256)])
+    assert done.errors["1"] < done.errors["0"] / 2
+
+
 def test_several_passes_give_the_bytes_of_one(opscope, torch, monkeypatch):
     samples, runs = [correlated(torch, 300, seed) for seed in range(2)], []
     whole, parts = stack(torch), stack(torch)

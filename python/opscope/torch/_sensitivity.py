@@ -1,9 +1,9 @@
 """Measures how much noise in each layer's weights would change a model's outputs.
 
 One backward pass from a random direction in the model's outputs gives a gradient g at each layer's
-output, for its input x. White noise of variance v in the weights then costs v |g|^2 |x|^2, on
-average. For logits the direction is drawn from the softmax's Fisher matrix, which makes that cost
-the KL divergence.
+output, for its input x. White noise of variance v in row n of the weights then costs v g[n]^2 |x|^2,
+on average. Rows have scales of their own, so v follows the row's mean square. For logits the
+direction is drawn from the softmax's Fisher matrix, which makes that cost the KL divergence.
 """
 
 import math
@@ -28,6 +28,12 @@ MAX_SAMPLES = 32
 MAX_RATIO_TO_MEDIAN = 16
 
 
+def row_mean_squares(weight: SharedWeight) -> Tensor:
+    matrix = weight.matrix.T if weight.is_transposed else weight.matrix
+    norms: Tensor = torch.linalg.vector_norm(matrix, dim=1)
+    return norms.float().square() / matrix.shape[1]
+
+
 class Probe:
     def __init__(self) -> None:
         self.sensitivities: dict[SharedWeight, float] = defaultdict(float)
@@ -44,15 +50,15 @@ class Probe:
         x, channels = (*args, *kwargs.values())[0].detach(), -1
         if isinstance(layer, CONVOLUTIONS):
             x, channels = windows_of(layer, x)
-        if isinstance(layer, nn.Embedding):  # whose input is one-hot
-            norms = y.new_ones(y.shape[:-1], dtype=torch.float32)
+        if isinstance(layer, nn.Embedding):  # whose input is one-hot, and whose output is a row
+            norms, variances = y.detach().float().square().mean(-1), torch.ones(())
         else:
-            norms = x.float().square().sum(-1)
+            norms, variances = x.float().square().sum(-1), row_mean_squares(weight)
             norms = norms.clamp(max=MAX_RATIO_TO_MEDIAN * norms.median())
         self.token_counts[layer] += norms.numel()
 
         def add(gradient: Tensor) -> None:
-            squares = gradient.float().square().sum(channels)
+            squares = gradient.movedim(channels, -1).float().square().mul_(variances).sum(-1)
             self.sensitivities[weight] += float((squares * norms).sum())
 
         y = y + self.anchor
@@ -94,10 +100,6 @@ def first_of_batch(sample: Any) -> Any:
     return sample[:count]
 
 
-def mean_square(matrix: Tensor) -> float:
-    return float(torch.linalg.vector_norm(matrix, dim=1).double().square().sum()) / matrix.numel()
-
-
 def measure_sensitivities(
     model: nn.Module, weights: list[SharedWeight], samples: list[Any]
 ) -> dict[SharedWeight, float]:
@@ -120,8 +122,4 @@ def measure_sensitivities(
                 return {}
             if max(probe.token_counts.values(), default=0) >= ENOUGH_TOKENS:
                 break
-    return {
-        weight: s * mean_square(weight.matrix)
-        for weight, s in probe.sensitivities.items()
-        if 0 < s < math.inf
-    }
+    return {weight: s for weight, s in probe.sensitivities.items() if 0 < s < math.inf}
