@@ -16,7 +16,7 @@ static status_t add_own_format(const request_list_t *requests, const tensor_requ
                                size_plan_t *plan) {
     SCOPED(source_tensor_free) source_tensor_t source = {0};
     SCOPED(encoded_free) encoded_t quantized = {0};
-    tensor_format_t format = {0};
+    tensor_format_t format = {.keeps_candidates = request->options.estimates_all};
     TRY(stage_read(requests->model, request->layer, FIT_IN_FULL, &source));
     const status_t status =
         stage_choose(requests, request, &source, &requests->tuning->cache, &format, &quantized);

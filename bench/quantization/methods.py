@@ -35,9 +35,9 @@ def in_python(subject: Subject, setting: str) -> Quantized:
     others = [
         p for p in others if model.get_submodule(p).weight.ndim == 2 and p not in subject.layers
     ]
-    choice = (None, setting) if is_size(setting) else (setting, None)
+    format, max_size = (None, setting) if is_size(setting) else (setting, None)
     start = time.perf_counter()
-    report = opscope.torch.quantize(model, *choice, subject.samples, others)
+    report = opscope.torch.quantize(model, format, max_size, subject.samples, others)
     seconds = time.perf_counter() - start
     matrices = {}
     for path, layer in subject.layers.items():

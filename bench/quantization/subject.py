@@ -1,4 +1,4 @@
-"""A language model, the texts to calibrate and test it on, and the measure of its quantized weights."""
+"""A language model, the texts to calibrate and test it on, and the measure of its loss."""
 
 from collections.abc import Iterable
 from importlib.metadata import metadata

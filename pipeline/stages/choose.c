@@ -35,14 +35,14 @@ status_t stage_choose(const request_list_t *requests, const tensor_request_t *re
             choice->remark, sizeof choice->remark,
             "--time-limit left no time for error feedback, which makes it less accurate; allow "
             "more time");
-    json_auto_t *entry =
-        tensor_format_to_json(format, layer->rows, layer->cols, advised_io_type(requests));
-    if (!format->was_hurried)
-        cache_put_json(cache, CACHED_CHOICE, choice_cache_key(requests, request), entry);
     if (!format->keeps_candidates) {
         free(choice->results);
         choice->results = NULL;
         choice->result_count = 0;
     }
+    json_auto_t *entry =
+        tensor_format_to_json(format, layer->rows, layer->cols, advised_io_type(requests));
+    if (!format->was_hurried)
+        cache_put_json(cache, CACHED_CHOICE, choice_cache_key(requests, request), entry);
     return OK;
 }

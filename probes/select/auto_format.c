@@ -115,6 +115,12 @@ static status_t record_estimate(format_search_t *search, const format_candidate_
                                 candidate->bits, error, true, outcome);
 }
 
+static status_t record_untried(format_search_t *search, const format_candidate_t *candidate,
+                               const char *outcome) {
+    return format_search_record(search, format_candidate_name(&candidate->format).text,
+                                candidate->bits, NAN, false, outcome);
+}
+
 /* Without calibration data, which may forgive any error in the weights. The margin is for the few
  * runs that the bound is from. */
 static status_t has_too_few_levels(format_search_t *search, const format_t *format, bool *out) {
@@ -128,28 +134,28 @@ static status_t has_too_few_levels(format_search_t *search, const format_t *form
 
 static status_t record_too_few_levels(format_search_t *search,
                                       const format_candidate_t *candidate) {
-    error_estimate_t estimate = {.error = NAN};
-    if (search->options->estimates_all)
-        TRY(error_metric_estimate(&search->metric, &candidate->format, &estimate));
+    if (!search->options->estimates_all)
+        return OK;
+    error_estimate_t estimate;
+    TRY(error_metric_estimate(&search->metric, &candidate->format, &estimate));
     return record_estimate(search, candidate, estimate.error, "over the budget");
 }
 
 /* `estimate` is left alone if the candidate is not tried. */
 static status_t try_candidate(format_search_t *search, const format_candidate_t *candidate,
                               runner_up_t *runner_up, error_estimate_t *estimate) {
-    const short_name_t name = format_candidate_name(&candidate->format);
     if (candidate->bits < search->min_bits)
-        return format_search_record(search, name.text, candidate->bits, NAN, false,
-                                    "too coarse for the weights alone");
+        return record_untried(search, candidate, "too coarse for the weights alone");
     if (candidate->bits > SIZE_TIE_RATIO * search->smallest_bits ||
         (candidate->is_fallback && format_search_has_best(search)))
-        return format_search_record(search, name.text, candidate->bits, NAN, false,
-                                    "larger, so not tried");
+        return record_untried(search, candidate, "larger, so not tried");
     bool is_ruled_out, fits;
     TRY(has_too_few_levels(search, &candidate->format, &is_ruled_out));
     if (is_ruled_out)
         return record_too_few_levels(search, candidate);
-    TRY(error_metric_screen(&search->metric, &candidate->format, search->budget, estimate));
+    const double error_to_beat =
+        format_search_has_best(search) ? fmin(search->best.error, search->budget) : search->budget;
+    TRY(error_metric_screen(&search->metric, &candidate->format, error_to_beat, estimate));
     if (estimate->lower_bound > search->budget)
         return record_estimate(search, candidate, estimate->error, "over the budget");
     if (!format_search_has_best(search))

@@ -1,6 +1,7 @@
 """Error feedback lowers the output error on fresh inputs, and is safe on poor calibration data."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -111,7 +112,7 @@ def test_bytes_do_not_depend_on_the_cpu_or_the_threads():
     """OpenBLAS's oldest kernels have no fused multiply-add, and so round differently."""
     tokens = correlated(2048, 1)
     first = fit("lut4-g32", tokens)[1]
-    os.rename("w.opscope", "first.opscope")
+    Path("w.opscope").rename("first.opscope")
     settings = {**os.environ, "OPENBLAS_CORETYPE": "Prescott", "OPSCOPE_CACHE_DIR": "other"}
     one_cpu = {min(os.sched_getaffinity(0))}
     again = fit(

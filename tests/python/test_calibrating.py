@@ -123,7 +123,7 @@ def test_failures_change_nothing(opscope, torch):
     model, quantize = stack(torch, 2), opscope.torch.quantize
     with pytest.raises(opscope.Error, match="smallest possible") as refusal:
         quantize(model, max_size="1bpw")
-    with pytest.raises(opscope.Error, match="0's calibration inputs.*NaN"):
+    with pytest.raises(opscope.Error, match=r"0's calibration inputs.*NaN"):
         quantize(model, calibration=[torch.full((4, 256), math.nan)])
     with pytest.raises(RuntimeError, match="shapes"):
         quantize(model, calibration=[torch.ones(4, 100)])

@@ -194,8 +194,9 @@ def store_open_library(out):
 def store_saved_models(out):
     """A folder of opscope.torch.save's for the default formats and for a size, with its logits."""
     sys.path[:0] = [str(install_package(Path("package").resolve())), str(SOURCE / "tests/python")]
-    import opscope.torch
     from models import logits, tiny_model
+
+    import opscope.torch
 
     for name, max_size in (("default", None), ("sized", "8bpw")):
         model, inputs = tiny_model("llama", num_hidden_layers=1, tie_word_embeddings=True)

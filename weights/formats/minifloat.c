@@ -7,6 +7,11 @@
 
 const float doubled_e2m1[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 
+/* No small float's exponent is near the ends of f32's. */
+static float power_of_two(int exponent) {
+    return float_from_bits((uint32_t)(exponent + 127) << 23);
+}
+
 minifloat_t minifloat_of(const encoding_t *encoding) {
     minifloat_t type = {.bits = (int)encoding->bits,
                         .mantissa_bits = (int)(encoding->bits - 1 - encoding->exponent_bits),
@@ -16,7 +21,7 @@ minifloat_t minifloat_of(const encoding_t *encoding) {
         type.max_code = 0x7e;
     if (encoding->bits == 8 && encoding->exponent_bits == 5)
         type.max_code = 0x7b;
-    type.min_normal = ldexpf(1, 1 - type.bias);
+    type.min_normal = power_of_two(1 - type.bias);
     type.min_subnormal = minifloat_decode(&type, 1);
     type.max_value = minifloat_decode(&type, type.max_code);
     return type;
@@ -26,8 +31,8 @@ float minifloat_decode(const minifloat_t *type, unsigned code) {
     const unsigned sign_bit = 1u << (type->bits - 1), hidden_bit = 1u << type->mantissa_bits;
     const unsigned magnitude = code & (sign_bit - 1), mantissa = code & (hidden_bit - 1);
     const int exponent = (int)(magnitude >> type->mantissa_bits);
-    float value = ldexpf((float)(exponent ? hidden_bit + mantissa : mantissa),
-                         (exponent ? exponent : 1) - type->bias - type->mantissa_bits);
+    float value = (float)(exponent ? hidden_bit + mantissa : mantissa) *
+                  power_of_two((exponent ? exponent : 1) - type->bias - type->mantissa_bits);
     if (magnitude > type->max_code)
         value = mantissa ? NAN : INFINITY;
     return code & sign_bit ? -value : value;

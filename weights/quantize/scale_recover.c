@@ -173,14 +173,16 @@ static void try_nearby_scales(const scale_group_t *guess, float scale, bool refi
 
 /* The best storable scale and offset that a guess at the scale leads to. */
 static scale_fit_t refine(const scale_group_t *group, float scale) {
-    /* A guess is off by at most the rounding of the one or two values that it came from. */
-    const float slack =
-        group->encoding->offsets ? tolerance_at(group->precision, signed_absmax(group)) : 0;
+    /* A guess is off by at most the rounding of the one or two values that it came from. That is in
+     * proportion to each value, unless there is an offset to cancel it. */
+    const float slack = group->encoding->offsets == OFFSETS_FLOAT
+                            ? tolerance_at(group->precision, signed_absmax(group))
+                            : 0;
     const bool is_imprecise = group->precision.relative > 0x1p-10f || group->encoding->offsets;
     scale_group_t guess = *group;
     guess.scale = scale;
     scale_fit_t best = {.deviation = INFINITY};
-    if (scale == 0 ||
+    if (fabsf(scale) <= 4 * slack || /* which would fit any values */
         !(max_deviation(&guess, min_size(guess.count, MAX_ESTIMATE_VALUES), slack, 3) <= 3))
         return best;
     try_nearby_scales(&guess, scale, false, &best);

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from opscope import Error
@@ -76,9 +77,22 @@ class Baseline:
 
 
 def perplexity(losses: list[Tensor | None]) -> float | None:
-    known = [part for part in losses if part is not None]
-    count = sum(map(len, known))
-    return float((sum(part.double().sum() for part in known) / count).exp()) if count else None
+    known = [part for part in losses if part is not None and len(part)]
+    return float(torch.cat(known).double().mean().exp()) if known else None
+
+
+def next_token_losses(log_probabilities: Tensor, tokens: Any, is_real: Tensor) -> Tensor | None:
+    """None unless the inputs are tokens that the logits could predict."""
+    if (
+        not isinstance(tokens, Tensor)
+        or tokens.is_floating_point()
+        or tokens.shape != is_real.shape
+    ):
+        return None
+    if tokens.max() >= log_probabilities.shape[-1]:
+        return None
+    picked = log_probabilities[..., :-1, :].gather(-1, tokens[..., 1:, None].long())
+    return -picked[..., 0][is_real[..., :-1] & is_real[..., 1:]]
 
 
 def predict(model: nn.Module, sample: Any) -> Predictions:
@@ -93,15 +107,7 @@ def predict(model: nn.Module, sample: Any) -> Predictions:
     mask = arguments.get("decoder_attention_mask" if is_encoder_decoder else "attention_mask")
     if mask is None or mask.shape != logits.shape[:-1]:
         mask = logits.new_ones(logits.shape[:-1])
-    is_real, tokens, losses = mask.bool(), arguments.get("input_ids"), None
-    is_causal = not is_encoder_decoder and getattr(model, "can_generate", lambda: True)()
-    has_tokens = isinstance(tokens, Tensor) and not tokens.is_floating_point()
-    if (
-        is_causal
-        and has_tokens
-        and tokens.shape == is_real.shape
-        and tokens.max() < logits.shape[-1]
-    ):
-        picked = log_probabilities[..., :-1, :].gather(-1, tokens[..., 1:, None].long())
-        losses = -picked[..., 0][is_real[..., :-1] & is_real[..., 1:]]
+    is_real, losses = mask.bool(), None
+    if not is_encoder_decoder and getattr(model, "can_generate", lambda: True)():
+        losses = next_token_losses(log_probabilities, arguments.get("input_ids"), is_real)
     return Predictions(log_probabilities[is_real], losses)

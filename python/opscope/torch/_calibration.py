@@ -23,7 +23,7 @@ Calibrations = dict[SharedWeight, "_native.Calibration | None"]
 class Pass:
     """One run over the samples, for as many weights as there is memory for.
 
-    Each needs a K x K matrix. Those that are given the very same tensor, as Q, K and V are, share one.
+    Each needs a K x K matrix. Those that get the very same tensor, as Q, K and V do, share one.
     """
 
     def __init__(self, spare_bytes: int) -> None:
@@ -89,8 +89,8 @@ def calibrate(
 ) -> Iterator[Calibrations]:
     """Gives every weight once, with None if the samples never reach it.
 
-    A pass's matrices may take as much memory as half of the weights. Clear each result before asking
-    for the next, unless it has all the weights.
+    A pass's matrices may take as much memory as half of the weights. Clear each result before
+    asking for the next, unless it has all the weights.
     """
     pass_bytes = max(MIN_PASS_BYTES, sum(weight.matrix.nbytes for weight in weights) // 2)
     while weights:

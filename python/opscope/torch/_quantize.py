@@ -66,9 +66,9 @@ def quantize(
     """Packs the weights of each linear layer, embedding, and convolution that is a plain product.
 
     `format` and `max_error` are as for `opscope.pack`. In their place, `max_size` fits the packed
-    weights in a size, such as "90M" or "4.5bpw". `calibration` has sample inputs, each for `model(x)`
-    or `model(**x)`. `exclude` has globs of the layers, or their weights, to leave. If anything fails,
-    this raises and changes nothing.
+    weights in a size, such as "90M" or "4.5bpw". `calibration` has sample inputs, each for
+    `model(x)` or `model(**x)`. `exclude` has globs of the layers, or their weights, to leave. If
+    anything fails, this raises and changes nothing.
     """
     if max_size is not None and (format is not None or max_error is not None):
         raise ValueError("max_size decides the formats, so it cannot go with format or max_error")

@@ -1,9 +1,9 @@
 """Measures how much noise in each layer's weights would change a model's outputs.
 
 One backward pass from a random direction in the model's outputs gives a gradient g at each layer's
-output, for its input x. White noise of variance v in row n of the weights then costs v g[n]^2 |x|^2,
-on average. Rows have scales of their own, so v follows the row's mean square. For logits the
-direction is drawn from the softmax's Fisher matrix, which makes that cost the KL divergence.
+output, for its input x. White noise of variance v in row n of the weights then costs
+v g[n]^2 |x|^2, on average. Rows have scales of their own, so v follows the row's mean square. For
+logits the direction is drawn from the softmax's Fisher matrix, so the cost is a KL divergence.
 """
 
 import math

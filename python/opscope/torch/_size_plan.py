@@ -41,8 +41,8 @@ class SizePlan:
     def add(
         self, weight: SharedWeight, calibration: "_native.Calibration | None", sensitivity: float
     ) -> None:
-        """A sensitivity of 0 was not measured. The usual one that replaces it does not allow for what
-        error feedback gains."""
+        """A sensitivity of 0 was not measured. The usual one that replaces it does not allow for
+        what error feedback gains."""
         with (
             weight.named_in_errors(),
             floats_of(weight.matrix, weight.is_transposed) as (floats, threads),
