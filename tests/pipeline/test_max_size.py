@@ -116,6 +116,7 @@ def test_an_impossible_size_is_refused_with_the_smallest(unit):
     smallest = re.search(unit, message)[1]
     assert convert(MODEL, "--max-size", smallest)[1] < 1.25
     if smallest.isdigit():
+        assert Path("w.opscope/weights.opw").stat().st_size <= int(smallest)
         tool("gen", "w.safetensors", "--max-size", int(smallest) - 1, "--weights-only", status=2)
 
 

@@ -77,7 +77,7 @@ def test_the_reported_error_is_that_of_fresh_tokens():
 def test_few_rows_do_little_harm(count):
     fresh = gaussian(512, K, 2)
     plain = output_error(fit("int4-g32", None)[1], fresh)
-    assert output_error(fit("int4-g32", gaussian(count, K, 1))[1], fresh) < 1.15 * plain
+    assert output_error(fit("int4-g32", gaussian(count, K, 1))[1], fresh) < 1.1 * plain
 
 
 def test_dead_columns_keep_their_weights():
