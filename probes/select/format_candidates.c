@@ -30,8 +30,9 @@ __attribute__((format(printf, 2, 3))) static void add_named(catalog_t *catalog, 
     vsnprintf(name, sizeof name, pattern, arguments);
     va_end(arguments);
     if (catalog->count == COUNT_OF(catalog->items) ||
-        format_parse(name, &catalog->items[catalog->count++].format) != OK)
+        format_parse(name, &catalog->items[catalog->count].format) != OK)
         abort();
+    catalog->count++;
 }
 
 static void add_grouped(catalog_t *catalog, const char *stem, unsigned bits, const char *suffix) {

@@ -68,7 +68,7 @@ double level_bound(const level_bounds_t *bounds, const format_t *format) {
     const unsigned bits = base->bits + has_more_values;
     double bound = 0;
     for (size_t i = 0; i < BOUND_RUN_LENGTHS && bits <= BOUND_WIDTHS; i++)
-        if (base->group % (MIN_RUN << i) == 0)
+        if (base->group % ((size_t)MIN_RUN << i) == 0)
             bound = fmax(bound, bounds->errors[i][bits - 1]);
     return bound;
 }

@@ -20,19 +20,19 @@ typedef struct {
 
 /* The arrays are in the block's order. */
 typedef struct {
-    /* The values that would cancel all the errors of earlier blocks, if they needed no rounding. */
-    float ideal[FEEDBACK_BLOCK];
-    bool is_pruned[FEEDBACK_BLOCK];
-    uint8_t group_of[FEEDBACK_BLOCK];
-    bool has_codes;
-    size_t vector_count; /* 1 if the scales are fixed */
     group_trials_t groups[MAX_BLOCK_GROUPS];
-
     float_lanes_t values[FEEDBACK_BLOCK][TRIAL_VECTORS]; /* what the part's codes stand for */
     float_lanes_t errors[FEEDBACK_BLOCK][TRIAL_VECTORS]; /* from the ideal */
     int_lanes_t codes[FEEDBACK_BLOCK][TRIAL_VECTORS];
     float_lanes_t losses[TRIAL_VECTORS];
-    float loss_unit; /* the inverse of the largest ideal value, which keeps squares within f32 */
+    size_t vector_count; /* 1 if the scales are fixed */
+
+    /* The values that would cancel all the errors of earlier blocks, if they needed no rounding. */
+    float ideal[FEEDBACK_BLOCK];
+    float loss_unit; /* the inverse of the largest of those, which keeps squares within f32 */
+    bool is_pruned[FEEDBACK_BLOCK];
+    uint8_t group_of[FEEDBACK_BLOCK];
+    bool has_codes;
 } trials_t;
 
 static void find_ideal_values(const feedback_block_t *block, const block_row_t *row,
@@ -90,9 +90,10 @@ static float trial_ratio(size_t trial, bool tries_both_signs) {
     static const float lowest = 0.86f, range = 0.3f;
     enum { SAME_SIGN = 20 };
     if (!tries_both_signs)
-        return lowest + range * (float)trial / TRIALS;
-    return trial < SAME_SIGN ? lowest + range * (float)trial / SAME_SIGN
-                             : -lowest - range * (float)(trial - SAME_SIGN) / (TRIALS - SAME_SIGN);
+        return lowest + range * (float)trial / (float)TRIALS;
+    return trial < SAME_SIGN
+               ? lowest + range * (float)trial / (float)SAME_SIGN
+               : -lowest - range * (float)(trial - SAME_SIGN) / (float)(TRIALS - SAME_SIGN);
 }
 
 static void set_trial_scale(group_trials_t *group, size_t trial, float scale) {
@@ -104,8 +105,8 @@ static void prepare_group(const feedback_block_t *block, const block_row_t *row,
     const encoding_t *encoding = &part->shape.encoding;
     group_trials_t *group = &trials->groups[number];
     const size_t table_row = encoding->per_channel_tables ? row->row : 0;
-    group->levels =
-        levels_of(encoding, part->tables ? part->tables + (table_row << encoding->bits) : NULL);
+    group->levels = levels_of(
+        encoding, encoding->map == MAP_TABLE ? part->tables + (table_row << encoding->bits) : NULL);
     if (encoding->offsets == OFFSETS_ZERO_POINT)
         group->levels = levels_with_zero(group->levels, (int)part->offsets[group->index]);
     group->offset = encoding->offsets == OFFSETS_FLOAT ? part->offsets[group->index] : 0;

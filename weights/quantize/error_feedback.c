@@ -54,7 +54,7 @@ static void describe_block(const feedback_t *feedback, size_t end, feedback_bloc
     const hessian_t *hessian = feedback->hessian;
     const encoded_t *tensor = feedback->tensor;
     const float *column_scales = tensor->parts[0].column_scales;
-    out->first_col = hessian->order[end - 1] / FEEDBACK_BLOCK * FEEDBACK_BLOCK;
+    out->first_col = (size_t)hessian->order[end - 1] / FEEDBACK_BLOCK * FEEDBACK_BLOCK;
     out->count = min_size(FEEDBACK_BLOCK, tensor->cols - out->first_col);
     for (size_t i = 0; i < out->count; i++) {
         const size_t position = end - 1 - i, col = hessian->order[position];
