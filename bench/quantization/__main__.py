@@ -86,11 +86,11 @@ def report(results: Path, docs: Path) -> None:
         texts = (f"{cell['kl']:.3g} at {cell['bits']:.2f}" if cell else "" for cell in cells)
         print(f"| {SERIES[method]} | `{setting}` | {' | '.join(texts)} |")
     points = [
-        plot.Point(model, SERIES[method], cell["bits"], cell["kl"], "" if is_size else setting)
+        plot.Point(model, SERIES[method], cell["bits"], cell["kl"], setting * (method == "ggml"))
         for model in CHECKPOINTS
         for (method, setting), cells in rows.items()
         if (cell := cells.get(model))
-        and ((is_size := methods.is_size(setting)) or method in ("ggml", "released"))
+        and (methods.is_size(setting) or method in ("ggml", "released"))
     ]
     (docs / "quantization.svg").write_text(plot.draw(list(SERIES.values()), points))
 
