@@ -27,13 +27,13 @@ class Reservoir:
     """A reservoir sample of a layer's inputs: each token draws a random key, and the lowest stay.
 
     Extreme rows, such as a language model's first tokens, are too rare to be left to chance. Those
-    with the largest values stay whatever their keys.
+    in which the largest channels peak stay whatever their keys.
     """
 
     def __init__(self, max_rows: int) -> None:
         self.max_rows = max_rows
         self.parts: list[Any] = []  # which are joined once there are enough
-        self.keys, self.peaks = np.empty(0), np.empty(0)
+        self.keys, self.peaks, self.channels = np.empty(0), np.empty(0), np.empty(0, np.int64)
         self.random = np.random.default_rng(0)
         self.lock = threading.Lock()
 
@@ -52,9 +52,13 @@ class Reservoir:
     def add(self, x: torch.Tensor) -> None:
         old_count = len(self.keys)
         keys = np.concatenate([self.keys, self.random.random(len(x))])
-        peaks = np.concatenate([self.peaks, x.abs().amax(1).float().cpu().numpy()])
+        new_peaks, new_channels = x.abs().max(1)
+        peaks = np.concatenate([self.peaks, new_peaks.float().cpu().numpy()])
+        channels = np.concatenate([self.channels, new_channels.cpu().numpy()])
+        by_peak = np.argsort(-peaks, kind="stable")
+        highest_of_each_channel = np.sort(np.unique(channels[by_peak], return_index=True)[1])
         ranks = keys.copy()
-        ranks[np.argsort(-peaks, kind="stable")[: self.max_rows // EXTREME_SHARE]] = -1
+        ranks[by_peak[highest_of_each_channel[: self.max_rows // EXTREME_SHARE]]] = -1
         kept = np.sort(np.argsort(ranks)[: self.max_rows])
         arrivals = kept[kept >= old_count]
         rows = x[torch.from_numpy(arrivals - old_count)].float().cpu().numpy()
@@ -66,7 +70,7 @@ class Reservoir:
             self.parts.append(rows[len(vacant) :])
         order = np.concatenate([np.arange(old_count), arrivals[len(vacant) :]])
         order[vacant] = arrivals[: len(vacant)]
-        self.keys, self.peaks = keys[order], peaks[order]
+        self.keys, self.peaks, self.channels = keys[order], peaks[order], channels[order]
 
 
 class Recorder:
