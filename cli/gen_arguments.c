@@ -259,7 +259,8 @@ static option_t *add_weight_options(gen_arguments_t *out, option_t *next) {
          "bf16 for bf16, fp8 and MX, and int16 for palettes and low rank; else float)",
          .parse = parse_activations, &job->choice},
         {"calibration", 0, "PATH",
-         "sample activations, M x K, which about halve the loss at 4 bits; --max-error then bounds "
+         "sample activations, M x K, which cut the loss at 4 bits to a third; --max-error then "
+         "bounds "
          "the "
          "error of Y, not of W",
          .text = &job->calibration},

@@ -259,6 +259,18 @@ static status_t add_usual_format(lister_t *lister) {
                                 (size_option_t){*storage, 0, error, NOT_A_RUNG, false});
 }
 
+/* The plans for ggml's K-quants round X in long blocks, which errors here would not show. They are
+ * dropped unless the library has nothing else. */
+static void drop_coarse_activations(available_format_list_t *available) {
+    size_t kept = 0;
+    for (size_t i = 0; i < available->count; i++) {
+        const activations_t *activations = &available->items[i].activations;
+        if (activations->kind != ACTIVATIONS_INT8 || activations->block == 32)
+            available->items[kept++] = available->items[i];
+    }
+    available->count = kept ? kept : available->count;
+}
+
 status_t list_size_options(const size_plan_t *plan, const size_inputs_t *inputs,
                            planned_tensor_t *tensor) {
     const choice_options_t *options = inputs->options;
@@ -270,6 +282,7 @@ status_t list_size_options(const size_plan_t *plan, const size_inputs_t *inputs,
         TRY(filter_available_formats(options->available_formats, options->available_format_count,
                                      NULL, options->has_activations ? &options->activations : NULL,
                                      &lister.available));
+    drop_coarse_activations(&lister.available);
     TRY(add_usual_format(&lister));
     TRY(count_outlier_columns(&lister));
     bool is_pruning_lossy;

@@ -135,7 +135,9 @@ def test_another_layouts_padding_counts(target):
 
 def test_the_built_in_library_runs_the_result():
     library = BUILD / "builtin-kernels"
-    assert 4.41 <= convert(MODEL, "--max-size", "4.5bpw", "--kernels", library)[1] <= 4.5
+    reported, bits = convert(MODEL, "--max-size", "4.5bpw", "--kernels", library)
+    assert 4.41 <= bits <= 4.5
+    assert {tensor["activations"] for tensor in reported.values()} == {"int8"}
     tool("run", "w.opscope", "--kernels", library, "--verify")
 
 

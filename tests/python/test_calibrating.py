@@ -61,7 +61,7 @@ def test_architectures(opscope, torch, name, dtype, recwarn):
 
 
 @pytest.mark.parametrize("count", [1, 6])
-@pytest.mark.parametrize("bits", [3.7, 4.7, 6, 8.4])
+@pytest.mark.parametrize("bits", [3.7, 4.7, 6, 8.1])
 def test_it_lands_just_under_the_size(opscope, torch, count, bits):
     model = torch.nn.ModuleList(torch.nn.Linear(4096, 192) for _ in range(count))
     done = opscope.torch.quantize(model, max_size=f"{bits}bpw")
