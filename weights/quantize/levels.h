@@ -25,7 +25,7 @@ static inline levels_t levels_of(const encoding_t *encoding, const float *table)
         out.type = minifloat_of(encoding);
         out.highest = out.type.max_value;
         out.lowest = -out.highest;
-    } else {
+    } else if (encoding->map == MAP_TABLE) {
         out.lowest = table[0];
         out.highest = table[out.count - 1];
     }
