@@ -23,7 +23,7 @@ BLOCK = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 COMMAND = re.compile(r"^\$ (?P<command>(?:.*\\\n)*.*)\n(?P<output>(?:(?!\$ ).*\n)*)", re.MULTILINE)
-PROGRESS_LINE = re.compile(r"^\[ *\d+%.*\n", re.MULTILINE)
+PROGRESS_LINE = re.compile(r"^(\[ *\d+%|sizing tensor ).*\n", re.MULTILINE)
 SEPARATOR = "\f"
 
 
