@@ -28,6 +28,7 @@ static status_t add_own_format(const request_list_t *requests, const tensor_requ
 
 static status_t add_options(const request_list_t *requests, const tensor_request_t *request,
                             size_plan_t *plan) {
+    TRY(layer_require_finite(request->layer));
     if (has_own_format(request))
         return add_own_format(requests, request, plan);
     choice_options_t options = request->options;
@@ -39,7 +40,6 @@ static status_t add_options(const request_list_t *requests, const tensor_request
     SCOPED(source_tensor_free) source_tensor_t source = {0};
     TRY(stage_read(requests->model, request->layer, FIT_UNCALIBRATED, &source));
     TRY(source_tensor_measure(&source));
-    TRY(rows_require_finite(&source.quant_source.weights));
     const size_inputs_t inputs = {&source.quant_source, NULL,
                                   requests->model->calibration_path != NULL, &options};
     return list_size_options(plan, &inputs, &plan->tensors[request->index]);

@@ -128,6 +128,16 @@ def test_overrides_keep_their_formats_and_count():
     assert reported["layers.2.attn.q.weight"]["activations"] == "float"
 
 
+@pytest.mark.parametrize("overridden", ["bad", "good"])
+def test_weights_that_are_not_finite_are_refused(overridden):
+    bad = gaussian(64, 256)
+    bad[3, 5] = np.nan
+    save_file({"bad": bad, "good": gaussian(64, 256, 1)}, "w.safetensors")
+    Path("overrides.txt").write_text(f"{overridden} format=int8\n")
+    options = ("--max-size", "8bpw", "--overrides", "overrides.txt", "--weights-only")
+    assert "row 3, column 5" in tool("gen", "w.safetensors", *options, status=2).stderr
+
+
 @pytest.mark.parametrize("target", ["cuda", "vulkan"])
 def test_another_layouts_padding_counts(target):
     assert 4.41 <= convert(MODEL, "--max-size", "4.5bpw", "--target", target)[1] <= 4.5
